@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(stoker VERSION 0.1.0 DESCRIPTION "A training loop for LibTorch" LANGUAGES CXX)
+
+option(STOKER_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_INSTALL "Install the libraries, headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(STOKER_PRECOMPILE_HEADERS "Share one precompiled header between all targets" ON)
+set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(GNUInstallDirs)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/TopLevelSettings.cmake)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Torch REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
+include(cmake/Targets.cmake)
+add_subdirectory(src)
+
+if(STOKER_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(STOKER_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(STOKER_INSTALL)
+  include(cmake/Install.cmake)
+endif()

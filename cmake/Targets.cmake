@@ -1,0 +1,38 @@
+# Every target is compiled with the same flags, which is what lets them share one precompiled header.
+
+function(stoker_set_compile_options target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
+  # -fPIC by hand, since CMake would give executables -fPIE, and with it a different header.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -fPIC)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
+  target_link_libraries(${target} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads)
+endfunction()
+
+if(STOKER_PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/stoker_pch.cpp" CONTENT "")
+  add_library(stoker_pch OBJECT "${PROJECT_BINARY_DIR}/stoker_pch.cpp")
+  stoker_set_compile_options(stoker_pch)
+  target_link_libraries(stoker_pch PRIVATE torch nlohmann_json::nlohmann_json)
+  target_precompile_headers(stoker_pch PRIVATE
+    <torch/torch.h> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem> <fstream> <thread>)
+endif()
+
+function(stoker_configure_target target)
+  stoker_set_compile_options(${target})
+  if(STOKER_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} REUSE_FROM stoker_pch)
+  endif()
+endfunction()
+
+# Adds the library `target`, which users link as stoker::<component>.
+function(stoker_add_library target component)
+  add_library(${target} ${ARGN})
+  add_library(stoker::${component} ALIAS ${target})
+  stoker_configure_target(${target})
+  target_include_directories(${target}
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
+    PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  # The promise is source compatibility only, so the shared library's name carries the whole version.
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${component} SOVERSION ${PROJECT_VERSION})
+endfunction()

@@ -1,0 +1,28 @@
+find_package(CLI11 REQUIRED)
+
+add_library(stoker_example_support STATIC common/command_line.cpp common/program.cpp)
+stoker_configure_target(stoker_example_support)
+target_include_directories(stoker_example_support PUBLIC .)
+target_link_libraries(stoker_example_support PUBLIC stoker::stoker PRIVATE CLI11::CLI11)
+# Reading flags takes no time, and optimising CLI11 takes a lot.
+set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
+add_custom_target(stoker-examples)
+
+function(stoker_add_example name)
+  cmake_parse_arguments(PARSE_ARGV 1 example "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${example_SOURCES})
+  stoker_configure_target(${name})
+  target_link_libraries(${name} PRIVATE ${example_LIBRARIES})
+  add_dependencies(stoker-examples ${name})
+endfunction()
+
+stoker_add_example(stoker-minimal SOURCES minimal.cpp LIBRARIES stoker::stoker)
+stoker_add_example(stoker-distill SOURCES distill.cpp LIBRARIES stoker_example_support)
+stoker_add_example(stoker-lm SOURCES lm/main.cpp lm/corpus.cpp LIBRARIES stoker_example_support stoker::models)
+
+file(CONFIGURE OUTPUT generated/libtorch_headers_path.h CONTENT [[
+#pragma once
+inline constexpr const char* kLibTorchHeaders = R"path(@TORCH_INSTALL_PREFIX@/include/torch/csrc/api/include)path";
+]] @ONLY)
+target_include_directories(stoker-lm PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <stoker/data/dataset.h>
+
+namespace example {
+
+/// A text as one token a Unicode character.
+class Corpus {
+ public:
+  /// `text` is UTF-8.
+  explicit Corpus(std::string_view text);
+
+  /// The characters, in the order of their ids.
+  const std::vector<std::string>& vocabulary() const { return vocabulary_; }
+  const at::Tensor& ids() const { return ids_; }
+  std::string decode(const at::Tensor& ids) const;
+
+ private:
+  std::vector<std::string> vocabulary_;
+  at::Tensor ids_;
+};
+
+/// About 1 MB of the C++ API headers of the LibTorch that this program was built with.
+std::string libtorch_headers();
+
+/// Windows of `context` tokens that cover `ids` once an epoch, cut at other places each epoch.
+std::shared_ptr<stoker::Dataset> training_windows(const at::Tensor& ids, int64_t context);
+/// Windows that predict every token of `ids` but the first, once.
+std::shared_ptr<stoker::Dataset> evaluation_windows(const at::Tensor& ids, int64_t context);
+
+}  // namespace example

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stoker {
+
+/// The choice that `given` is most likely a misspelling of, if any is close.
+std::optional<std::string> nearest_name(std::string_view given, const std::vector<std::string>& choices);
+
+/// "unknown <kind> '<given>'; did you mean ...?", with the choices listed where they are few.
+std::string unknown_name_message(std::string_view kind, std::string_view given,
+                                 const std::vector<std::string>& choices);
+
+}  // namespace stoker

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+namespace stoker {
+
+/// Tensors by name, in the order they were added. A copy shares the tensors' memory.
+class TensorDict {
+ public:
+  using Entry = std::pair<std::string, at::Tensor>;
+
+  TensorDict() = default;
+  TensorDict(std::initializer_list<Entry> entries);
+
+  /// Throws, listing the names that exist, where `name` is absent.
+  const at::Tensor& operator[](std::string_view name) const;
+  /// An undefined tensor where `name` is absent.
+  at::Tensor find(std::string_view name) const;
+  bool contains(std::string_view name) const { return position(name) < size(); }
+  /// Adds or replaces.
+  void set(std::string name, at::Tensor tensor);
+  /// Does nothing where `name` is absent.
+  void erase(std::string_view name);
+
+  std::vector<std::string> names() const;
+  std::vector<at::Tensor> tensors() const;
+  size_t size() const { return entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  size_t position(std::string_view name) const;
+  void extend_index();
+
+  std::vector<Entry> entries_;
+  std::map<std::string, size_t, std::less<>> index_;  // Empty while a scan is quicker.
+};
+
+/// The fields of several samples, with the samples along the first dimension.
+using Batch = TensorDict;
+/// The fields of one sample.
+using Sample = TensorDict;
+
+/// The first dimension of the first field that has one, or 1 where none has.
+int64_t num_rows(const Batch& batch);
+
+/// For messages: "float32[8, 10]", and "{inputs: float32[8, 10], labels: int64[8]}".
+std::string describe(const at::Tensor& tensor);
+std::string describe(const TensorDict& tensors);
+
+}  // namespace stoker

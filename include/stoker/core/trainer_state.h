@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+
+#include <stoker/core/metrics.h>
+
+namespace stoker {
+
+enum class StepOutcome : uint8_t {
+  Updated,
+  /// Skipped: the loss, a gradient or a buffer was NaN or infinite.
+  NonFinite,
+  /// Skipped: the window had no valid label, or gave no parameter a gradient.
+  Empty,
+};
+
+/// What one accumulation window came to.
+struct StepOutput {
+  StepOutcome outcome = StepOutcome::Empty;
+  /// The mean over the window's items, if it had any.
+  std::optional<double> loss{};
+  /// Before clipping.
+  std::optional<double> grad_norm{};
+  /// The rate that this step used, in the first optimizer's first group.
+  std::optional<double> learning_rate{};
+};
+
+/// Where the current or latest run stands.
+struct TrainerState {
+  /// Windows finished in this run, skipped or not.
+  int64_t global_step = 0;
+  /// Passes over the data. It has a fraction only where the data's length is known.
+  double epoch = 0.0;
+  /// 0 where the run's length is not known.
+  int64_t max_steps = 0;
+  int64_t num_train_epochs = 0;
+  int64_t train_batch_size = 0;
+  /// The arguments of the same names, with ratios turned into steps.
+  int64_t logging_steps = 0;
+  int64_t eval_steps = 0;
+  int64_t save_steps = 0;
+  std::deque<Metrics> log_history{};
+  std::optional<double> best_metric{};
+  std::optional<int64_t> best_global_step{};
+  /// The steps of earlier runs, under `incremental_logging`.
+  int64_t past_steps = 0;
+  /// Updates skipped for non-finite values in this run.
+  int64_t skipped_updates = 0;
+  StepOutput last_step{};
+  /// True from `on_train_begin` to `on_train_end`.
+  bool in_training = false;
+
+  /// The `step` that log entries carry.
+  int64_t logged_step() const { return past_steps + global_step; }
+  /// The text of trainer_state.json: only the fields that Hugging Face's `TrainerState` has.
+  std::string to_json_text() const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <stoker/core/json_object.h>
+#include <stoker/core/logger.h>
+#include <stoker/core/spec.h>
+
+namespace stoker {
+
+enum class IntervalStrategy : uint8_t { No, Steps, Epoch };
+enum class SamplingStrategy : uint8_t { Random, Sequential };
+
+/// The settings of a run, under the Hugging Face names. docs/arguments.md and `--help` describe each.
+/// Designated initialisers must follow this order, so new fields go at the end.
+struct TrainingArguments {
+  std::string output_dir = "trainer_output";
+
+  // Length of the run
+  double num_train_epochs = 3.0;
+  int64_t max_steps = -1;
+  int64_t per_device_train_batch_size = 8;
+  int64_t per_device_eval_batch_size = 8;
+  int64_t gradient_accumulation_steps = 1;
+
+  // Schedule
+  double learning_rate = 5e-5;
+  Spec lr_scheduler_type = "linear";
+  JsonObject lr_scheduler_kwargs{};
+  int64_t warmup_steps = 0;
+  double warmup_ratio = 0.0;
+
+  // Optimizer
+  Spec optim = "adamw_torch_fused";
+  double weight_decay = 0.0;
+  double adam_beta1 = 0.9;
+  double adam_beta2 = 0.999;
+  double adam_epsilon = 1e-8;
+  double max_grad_norm = 1.0;
+  int64_t max_non_finite_steps = 10;
+
+  // Logging
+  IntervalStrategy logging_strategy = IntervalStrategy::Steps;
+  double logging_steps = 500;
+  bool logging_first_step = false;
+  bool incremental_logging = false;
+  std::optional<int64_t> max_log_history{};
+  LogLevel log_level = LogLevel::Passive;
+  bool disable_tqdm = false;
+
+  // Evaluation
+  IntervalStrategy eval_strategy = IntervalStrategy::No;
+  std::optional<double> eval_steps{};
+  double eval_delay = 0.0;
+  bool eval_on_start = false;
+  bool eval_with_gradients = false;
+  std::vector<std::string> label_names{"labels"};
+
+  // Saving and the best model
+  IntervalStrategy save_strategy = IntervalStrategy::Steps;
+  double save_steps = 500;
+  std::optional<int64_t> save_total_limit{};
+  bool load_best_model_at_end = false;
+  std::optional<std::string> metric_for_best_model{};
+  std::optional<bool> greater_is_better{};
+
+  // Data
+  SamplingStrategy train_sampling_strategy = SamplingStrategy::Random;
+  bool group_by_length = false;
+  std::string length_column_name = "length";
+  int64_t shuffle_buffer_size = 0;
+  bool dataloader_drop_last = false;
+  int64_t dataloader_num_workers = 0;
+  int64_t dataloader_prefetch_factor = 2;
+
+  // Process
+  int64_t seed = 42;
+  std::optional<int64_t> data_seed{};
+  bool manage_global_rng = true;
+  std::optional<int64_t> num_threads{};
+
+  /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
+  void validate() const;
+  /// Sets the named fields. An unknown name or unreadable value throws and changes nothing.
+  void update(const JsonObject& values);
+  JsonObject to_json() const;
+  /// The defaults, updated with `values` and validated.
+  static TrainingArguments from_json(const JsonObject& values);
+
+  bool operator==(const TrainingArguments&) const = default;
+};
+
+}  // namespace stoker

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <stoker/core/tensor_dict.h>
+#include <stoker/runtime/rng.h>
+
+namespace stoker {
+
+/// Joins samples into a batch: any function of `(samples)`, or of `(samples, rng)` where it needs randomness.
+/// Worker threads may call it at the same time.
+class Collator {
+ public:
+  Collator() = default;
+  template <std::invocable<const std::vector<Sample>&, Rng&> Function>
+    requires(!std::same_as<Function, Collator>)
+  Collator(Function function) : function_(std::move(function)) {}
+  template <std::invocable<const std::vector<Sample>&> Function>
+    requires(!std::same_as<Function, Collator>)
+  Collator(Function function)
+      : function_([function = std::move(function)](const std::vector<Sample>& samples, Rng& /*rng*/) {
+          return function(samples);
+        }) {}
+
+  explicit operator bool() const { return static_cast<bool>(function_); }
+  /// An empty collator stacks.
+  Batch operator()(const std::vector<Sample>& samples, Rng& rng) const;
+
+ private:
+  std::function<Batch(const std::vector<Sample>&, Rng&)> function_;
+};
+
+/// Stacks each field along a new first dimension. The samples must have the same fields and shapes.
+Batch stack_samples(const std::vector<Sample>& samples);
+Collator stack_collator();
+
+enum class PaddingSide : uint8_t { Right, Left };
+
+struct PadOptions {
+  /// By field. Otherwise "labels" is padded with -100, and the rest with 0.
+  std::map<std::string, double> pad_values{};
+  /// The field whose real positions `attention_mask` marks. No mask is added where the samples have one, or lack
+  /// this field.
+  std::string sequence_name = "input_ids";
+  std::optional<int64_t> pad_to_multiple_of{};
+  PaddingSide padding_side = PaddingSide::Right;
+};
+
+/// Pads the first dimension of each field to the batch's longest, then stacks.
+Collator pad_collator(PadOptions options = {});
+
+}  // namespace stoker

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <utility>
+
+#include <stoker/data/loader.h>
+
+namespace stoker {
+
+/// Data in any of its three forms. The Trainer batches a data set or a stream, and uses a loader as it is.
+class DataSource {
+ public:
+  DataSource() = default;
+  template <std::derived_from<Dataset> T>
+  DataSource(std::shared_ptr<T> dataset) : dataset_(std::move(dataset)) {}
+  template <std::derived_from<Stream> T>
+  DataSource(std::shared_ptr<T> stream) : stream_(std::move(stream)) {}
+  template <std::derived_from<DataLoader> T>
+  DataSource(std::shared_ptr<T> loader) : loader_(std::move(loader)) {}
+
+  explicit operator bool() const { return dataset_ || stream_ || loader_; }
+  // At most one of these is not null.
+  const std::shared_ptr<const Dataset>& dataset() const { return dataset_; }
+  const std::shared_ptr<const Stream>& stream() const { return stream_; }
+  const std::shared_ptr<DataLoader>& loader() const { return loader_; }
+
+ private:
+  std::shared_ptr<const Dataset> dataset_;
+  std::shared_ptr<const Stream> stream_;
+  std::shared_ptr<DataLoader> loader_;
+};
+
+}  // namespace stoker

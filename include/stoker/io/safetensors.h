@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <stoker/core/state_dict.h>
+#include <stoker/core/tensor_dict.h>
+
+namespace stoker {
+
+struct SafetensorsFile {
+  /// On the CPU, each with memory of its own.
+  TensorDict tensors{};
+  std::map<std::string, std::string> metadata{};
+};
+
+/// Checks the whole header against the file's size before it allocates a tensor. A malformed file is an `IoError`.
+SafetensorsFile load_safetensors(const std::filesystem::path& path);
+
+/// Takes tensors of any layout on any device. After a crash, the file is either the old one or the whole new one.
+void save_safetensors(const std::filesystem::path& path, const TensorDict& tensors,
+                      const std::map<std::string, std::string>& metadata = {});
+
+/// Writes the model's `state_dict` as Python's `safetensors` and `transformers` expect it.
+void save_weights(const Model& model, const std::filesystem::path& path);
+/// `load_state_dict` from a file.
+LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options = {});
+
+}  // namespace stoker

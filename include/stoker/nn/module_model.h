@@ -1,0 +1,103 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include <stoker/core/model.h>
+#include <stoker/optim/loss.h>
+
+// These adapt a module that the caller has defined, so they need only LibTorch's declaration of one.
+namespace torch::nn {
+class Module;
+}  // namespace torch::nn
+
+namespace stoker {
+
+/// A module holder, such as `torch::nn::Sequential`, or a `std::shared_ptr` to a module.
+template <class T>
+concept ModulePointer = requires(T& pointer) {
+  { *pointer } -> std::convertible_to<torch::nn::Module&>;
+};
+
+struct SupervisedOptions {
+  /// The batch field that is passed to `forward`.
+  std::string input_name = "inputs";
+  std::string label_name = "labels";
+};
+
+namespace detail {
+
+using Forward = std::function<ModelOutput(const Batch&)>;
+
+std::shared_ptr<Model> make_module_model(std::shared_ptr<torch::nn::Module> module, Forward forward);
+ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const Loss& loss,
+                      const SupervisedOptions& options);
+[[noreturn]] void fail_without_forward();
+
+/// A tensor with no dimensions is the loss, and any other is the predictions.
+ModelOutput to_output(const at::Tensor& tensor);
+inline ModelOutput to_output(LossValue value) {
+  return {.loss = std::move(value.loss), .num_items = std::move(value.num_items)};
+}
+inline ModelOutput to_output(ModelOutput output) {
+  return output;
+}
+
+template <ModulePointer Pointer>
+std::shared_ptr<torch::nn::Module> shared_module(const Pointer& module) {
+  if constexpr (requires { module.ptr(); }) {
+    return module ? module.ptr() : nullptr;
+  } else {
+    return module;
+  }
+}
+
+}  // namespace detail
+
+/// A module and a function of `(module, batch)` or `(batch)`, which returns a `ModelOutput`, a `LossValue` or a tensor.
+template <ModulePointer Pointer, class Function>
+std::shared_ptr<Model> from_module(Pointer module, Function forward) {
+  auto shared = detail::shared_module(module);
+  return detail::make_module_model(
+      std::move(shared), [module = std::move(module), forward = std::move(forward)](const Batch& batch) mutable {
+        if constexpr (std::invocable<Function&, const Batch&>) {
+          return detail::to_output(forward(batch));
+        } else {
+          return detail::to_output(forward(module, batch));
+        }
+      });
+}
+
+/// A module whose `forward` takes the whole `Batch`, or else the batch's "inputs". It may have no `forward` at all,
+/// for a Trainer subclass that calls its parts.
+template <ModulePointer Pointer>
+std::shared_ptr<Model> from_module(Pointer module) {
+  return from_module(std::move(module), [](Pointer& self, [[maybe_unused]] const Batch& batch) -> ModelOutput {
+    // Tensors first, since Sequential's `forward` compiles with any argument.
+    if constexpr (requires { detail::to_output(self->forward(batch["inputs"])); }) {
+      return detail::to_output(self->forward(batch["inputs"]));
+    } else if constexpr (requires { self->forward(batch); }) {
+      return detail::to_output(self->forward(batch));
+    } else {
+      detail::fail_without_forward();
+    }
+  });
+}
+
+/// A module from one tensor to its predictions, and the loss between those and the labels.
+template <ModulePointer Pointer>
+std::shared_ptr<Model> supervised(Pointer module, Loss loss, SupervisedOptions options = {}) {
+  return from_module(std::move(module),
+                     [loss = std::move(loss), options = std::move(options)](Pointer& self, const Batch& batch) {
+                       return detail::with_loss(self->forward(batch[options.input_name]), batch, loss, options);
+                     });
+}
+
+/// The module behind a model that `from_module` or `supervised` made. Throws for any other model.
+torch::nn::Module& unwrap_model(Model& model);
+
+}  // namespace stoker

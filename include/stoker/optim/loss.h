@@ -1,0 +1,58 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include <stoker/core/model_output.h>
+#include <stoker/core/registry.h>
+
+namespace stoker {
+
+/// A mean loss, and the number of items that it is over. A bare tensor is a mean over the batch's rows.
+struct LossValue {
+  LossValue(at::Tensor loss, ItemCount num_items = {}) : loss(std::move(loss)), num_items(std::move(num_items)) {}
+
+  at::Tensor loss;
+  ItemCount num_items;
+};
+
+/// A function of `(predictions, labels)`, or the name or `Spec` of one in `loss_registry`.
+class Loss {
+ public:
+  template <std::invocable<const at::Tensor&, const at::Tensor&> Function>
+    requires(!std::same_as<Function, Loss>)
+  Loss(Function function) : function_(std::move(function)) {}
+  Loss(const Spec& spec);
+  Loss(const char* name_or_json) : Loss(Spec(name_or_json)) {}
+  Loss(const std::string& name_or_json) : Loss(Spec(name_or_json)) {}
+  Loss(std::string name, JsonObject options) : Loss(Spec(std::move(name), std::move(options))) {}
+
+  LossValue operator()(const at::Tensor& predictions, const at::Tensor& labels) const {
+    return function_(predictions, labels);
+  }
+
+ private:
+  std::function<LossValue(const at::Tensor&, const at::Tensor&)> function_;
+};
+
+/// Holds cross_entropy, nll, binary_cross_entropy, binary_cross_entropy_with_logits, mse, l1 and huber, and whatever
+/// you add.
+Registry<Loss>& loss_registry();
+
+struct CrossEntropyOptions {
+  int64_t ignore_index = kIgnoreIndex;
+  double label_smoothing = 0.0;
+  /// One weight a class.
+  at::Tensor weight{};
+  /// Where the classes are in the logits. Use 1 for images.
+  int64_t class_dim = -1;
+};
+
+/// `labels` are class indices, shaped as the logits without their class dimension, or probabilities, shaped as the
+/// logits. The count leaves out ignored labels, and where it is 0 so is the loss.
+LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const CrossEntropyOptions& options = {});
+
+}  // namespace stoker

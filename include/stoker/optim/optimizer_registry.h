@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <stoker/core/registry.h>
+#include <stoker/optim/optimizer.h>
+
+namespace stoker {
+
+/// What an optimizer takes where its `Spec` is silent. The Trainer fills this from its arguments.
+struct OptimizerDefaults {
+  double learning_rate = 1e-3;
+  double weight_decay = 0.0;
+  double adam_beta1 = 0.9;
+  double adam_beta2 = 0.999;
+  double adam_epsilon = 1e-8;
+};
+
+using OptimizerRegistry = Registry<std::shared_ptr<Optimizer>, std::vector<ParameterGroup>, OptimizerDefaults>;
+
+/// Holds adamw, adam, sgd, rmsprop, adagrad and lbfgs, and whatever you add.
+OptimizerRegistry& optimizer_registry();
+
+std::shared_ptr<Optimizer> get_optimizer(const Spec& spec, const std::vector<ParameterGroup>& groups,
+                                         const OptimizerDefaults& defaults = {});
+
+}  // namespace stoker

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <stoker/core/logger.h>
+#include <stoker/core/metrics.h>
+#include <stoker/core/model.h>
+#include <stoker/core/stateful.h>
+#include <stoker/core/trainer_state.h>
+#include <stoker/core/training_arguments.h>
+
+namespace stoker {
+
+class Trainer;
+
+/// What happens next. The Trainer sets these from its arguments before `on_step_end` and `on_epoch_end`, so a callback
+/// can add a request or cancel one. A stop waits for the end of the step under way.
+struct TrainerControl {
+  bool should_training_stop = false;
+  bool should_epoch_stop = false;
+  bool should_log = false;
+  bool should_evaluate = false;
+  bool should_save = false;
+};
+
+struct CallbackContext {
+  const TrainingArguments& args;
+  const TrainerState& state;
+  TrainerControl& control;
+  Model& model;
+  Trainer& trainer;
+  const Logger& logger;
+};
+
+/// One batch of an evaluation or prediction.
+struct PredictionStep {
+  const Batch& batch;
+  const ModelOutput& output;
+  std::string_view metric_key_prefix{};
+  /// Counting this one.
+  int64_t batches_done = 0;
+  std::optional<int64_t> num_batches{};
+};
+
+/// Hugging Face's events, in their order.
+class Callback : public Stateful {
+ public:
+  /// From the Trainer's constructor, so a subclass's overrides are not yet in place.
+  virtual void on_init_end(const CallbackContext& /*context*/) {}
+  virtual void on_train_begin(const CallbackContext& /*context*/) {}
+  virtual void on_epoch_begin(const CallbackContext& /*context*/) {}
+  virtual void on_step_begin(const CallbackContext& /*context*/) {}
+  /// After each micro-batch of a window but the last.
+  virtual void on_substep_end(const CallbackContext& /*context*/) {}
+  /// The gradients are the window's mean, not yet checked or clipped, and may be changed.
+  virtual void on_pre_optimizer_step(const CallbackContext& /*context*/) {}
+  /// Also where the update was skipped; `state.last_step` tells.
+  virtual void on_optimizer_step(const CallbackContext& /*context*/) {}
+  virtual void on_step_end(const CallbackContext& /*context*/) {}
+  virtual void on_log(const CallbackContext& /*context*/, const Metrics& /*logs*/) {}
+  virtual void on_prediction_step(const CallbackContext& /*context*/, const PredictionStep& /*step*/) {}
+  /// Once for each `evaluate`, with the metrics of all its sets.
+  virtual void on_evaluate(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}
+  virtual void on_predict(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}
+  virtual void on_save(const CallbackContext& /*context*/) {}
+  virtual void on_epoch_end(const CallbackContext& /*context*/) {}
+  virtual void on_train_end(const CallbackContext& /*context*/) {}
+  /// After every run, also one that threw or was abandoned: the place to undo what `on_train_begin` did.
+  virtual void on_cleanup(const CallbackContext& /*context*/) noexcept {}
+
+  void save_state(SavedState& /*state*/) const override {}
+  void load_state(const SavedState& /*state*/) override {}
+};
+
+}  // namespace stoker

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <stoker/train/callback.h>
+
+namespace stoker {
+
+struct EarlyStoppingOptions {
+  /// The run stops at this many evaluations in a row without an improvement.
+  int64_t patience = 1;
+  /// An improvement must beat the best so far by more than this.
+  double threshold = 0.0;
+};
+
+/// Stops the run when `metric_for_best_model`, or else `eval_loss`, no longer improves.
+class EarlyStoppingCallback : public Callback {
+ public:
+  explicit EarlyStoppingCallback(const EarlyStoppingOptions& options = {});
+
+  void on_train_begin(const CallbackContext& context) override;
+  void on_evaluate(const CallbackContext& context, const Metrics& metrics) override;
+  void save_state(SavedState& state) const override;
+  void load_state(const SavedState& state) override;
+
+ private:
+  EarlyStoppingOptions options_;
+  std::optional<double> best_;
+  int64_t evaluations_without_gain_ = 0;
+};
+
+}  // namespace stoker

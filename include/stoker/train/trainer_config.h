@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <stoker/core/model.h>
+#include <stoker/core/training_arguments.h>
+#include <stoker/data/data_source.h>
+#include <stoker/eval/metric.h>
+#include <stoker/eval/prediction.h>
+#include <stoker/optim/optimizer.h>
+#include <stoker/optim/scheduler.h>
+#include <stoker/train/callback.h>
+
+namespace stoker {
+
+using ModelCallback = std::function<void(Model& model, const DataSource& train_dataset)>;
+
+/// What a Trainer is made of. Only `model` is required.
+struct TrainerConfig {
+  std::shared_ptr<Model> model{};
+  TrainingArguments args{};
+  DataSource train_dataset{};
+  DataSource eval_dataset{};
+  /// Each is reported as `eval_<name>_<metric>`.
+  std::map<std::string, DataSource> eval_datasets{};
+  /// Unset stacks the samples.
+  Collator data_collator{};
+  /// For evaluation and prediction. Unset uses `data_collator`.
+  Collator eval_data_collator{};
+  std::vector<std::shared_ptr<Metric>> metrics{};
+  ComputeMetrics compute_metrics{};
+  /// In place of the one that `args` describe. It keeps its own rate and decay.
+  std::shared_ptr<Optimizer> optimizer{};
+  /// In place of the one that `args` describe.
+  std::shared_ptr<Scheduler> lr_scheduler{};
+  std::vector<std::shared_ptr<Callback>> callbacks{};
+  /// Runs before the optimizer is built, so it may replace or freeze layers.
+  ModelCallback pre_train_callback{};
+  /// Runs after the best model is loaded, and before the final weights are written.
+  ModelCallback post_train_callback{};
+  /// Unset uses the spdlog logger named "stoker" if there is one, or else standard error.
+  std::shared_ptr<spdlog::logger> logger{};
+};
+
+}  // namespace stoker

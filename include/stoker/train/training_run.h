@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <stoker/core/metrics.h>
+#include <stoker/core/tensor_dict.h>
+#include <stoker/core/trainer_state.h>
+
+namespace stoker {
+
+class Trainer;
+
+struct TrainOptions {
+  std::vector<std::string> ignore_keys_for_eval{};
+};
+
+struct RunOptions {
+  /// Where given, epochs end by themselves, and `num_train_epochs` can fix the schedule's length.
+  std::optional<int64_t> batches_per_epoch{};
+  TrainOptions train{};
+};
+
+struct TrainOutput {
+  int64_t global_step = 0;
+  /// The mean over all items of the run, or NaN where there were none.
+  double training_loss = 0.0;
+  /// The `train_*` figures, and the `eval_*` ones of the final weights where those were evaluated.
+  Metrics metrics{};
+};
+
+/// One run, for a host that owns the loop; `Trainer::train` is written on it. It logs, evaluates and calls the
+/// callbacks as `train` does. Use it from one thread at a time, and keep its Trainer alive.
+class TrainingRun {
+ public:
+  TrainingRun(TrainingRun&& other) noexcept;
+  TrainingRun& operator=(TrainingRun&& other) noexcept;
+  /// Without `finish`, it cleans up and writes nothing.
+  ~TrainingRun();
+
+  /// Trains on one micro-batch, and returns the step's result if that completed a window.
+  /// If the model throws, the window is dropped and the run can go on.
+  std::optional<StepOutput> step(const Batch& batch);
+  /// Trains on these micro-batches as one window, whatever their number.
+  StepOutput step_window(std::span<const Batch> batches);
+  /// The micro-batches that the next window should have: fewer than usual at the end of an epoch.
+  int64_t next_window_size() const;
+
+  /// Optional, since the first step of an epoch does it too.
+  void begin_epoch();
+  /// Updates with an unfinished window, and ends the epoch. Does nothing between epochs.
+  void end_epoch();
+  int64_t epochs_done() const;
+
+  /// Whether the planned length is reached, or a callback has asked to stop.
+  bool should_stop() const;
+  /// A copy of the weights and buffers to hand to another thread, which `load_state_dict` can put in its own model.
+  TensorDict snapshot() const;
+  /// Ends the epoch, evaluates the last step, loads the best model and writes the files.
+  TrainOutput finish();
+
+ private:
+  friend class Trainer;
+  class Impl;
+
+  explicit TrainingRun(Trainer& trainer);
+  Impl& live() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace stoker

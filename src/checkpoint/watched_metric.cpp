@@ -1,0 +1,97 @@
+#include "checkpoint/watched_metric.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::string_view kPrefix = "eval_";
+
+std::string_view without_prefix(std::string_view name) {
+  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : name;
+}
+
+std::string list_names(const Metrics& figures) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : figures) {
+    names.push_back(name);
+  }
+  return join_first(names);
+}
+
+bool sounds_like_an_error(const std::string& word) {
+  constexpr auto kErrorWords = std::to_array<std::string_view>(
+      {"error", "err", "mse", "rmse", "mae", "mape", "nll", "perplexity", "ppl", "wer", "cer", "distance", "runtime"});
+  return word.ends_with("loss") || std::ranges::find(kErrorWords, word) != kErrorWords.end();
+}
+
+}  // namespace
+
+WatchedMetric::WatchedMetric(const TrainingArguments& args, std::vector<std::shared_ptr<Metric>> metrics, Logger logger)
+    : asked_for_(args.metric_for_best_model.value_or("eval_loss")),
+      asked_direction_(args.greater_is_better),
+      metrics_(std::move(metrics)),
+      logger_(std::move(logger)) {}
+
+std::optional<MetricReading> WatchedMetric::read(const Metrics& figures) {
+  if (!choice_) {
+    choice_ = choose(figures);
+  }
+  const auto found = choice_ ? figures.find(choice_->name) : figures.end();
+  if (!choice_ || found == figures.end()) {
+    return std::nullopt;
+  }
+  choice_->value = found->second;
+  return choice_;
+}
+
+std::optional<MetricReading> WatchedMetric::choose(const Metrics& figures) {
+  const std::array<std::string, 7> candidates = {
+      asked_for_, std::string(kPrefix) + asked_for_, std::string(without_prefix(asked_for_)),
+      "eval_accuracy", "accuracy", "eval_loss", "loss"};
+  const auto* const name = std::ranges::find_if(candidates, [&](const auto& each) { return figures.contains(each); });
+  if (name == candidates.end()) {
+    if (!std::exchange(warned_of_none_, true)) {
+      logger_.warn(fmt::format("metric_for_best_model is '{}', but the evaluation gave only {}; no model counts as best",
+                               asked_for_, list_names(figures)));
+    }
+    return std::nullopt;
+  }
+  if (*name != asked_for_) {
+    logger_.warn(fmt::format("metric_for_best_model is '{}', but the evaluation gave {}; using '{}'", asked_for_,
+                             list_names(figures), *name));
+  }
+  return MetricReading{.name = *name, .greater_is_better = direction_of(*name)};
+}
+
+bool WatchedMetric::direction_of(const std::string& name) const {
+  if (asked_direction_ && without_prefix(name) == without_prefix(asked_for_)) {
+    return *asked_direction_;
+  }
+  // The prefix and the set's name come first, so try each ending of the name.
+  for (size_t start = 0; start != std::string::npos;) {
+    const std::string_view ending = std::string_view(name).substr(start);
+    for (const std::shared_ptr<Metric>& metric : metrics_) {
+      if (const std::optional<bool> known = metric->greater_is_better(ending)) {
+        return *known;
+      }
+    }
+    if (ending == "loss") {
+      return false;
+    }
+    const size_t separator = name.find('_', start);
+    start = separator == std::string::npos ? separator : separator + 1;
+  }
+  const bool greater = std::ranges::none_of(split(to_lower(name), "_/-@ "), sounds_like_an_error);
+  logger_.info(fmt::format("going by its name, a {} '{}' is better; set greater_is_better if it is not",
+                           greater ? "higher" : "lower", name));
+  return greater;
+}
+
+}  // namespace stoker

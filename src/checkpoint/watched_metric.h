@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <stoker/core/logger.h>
+#include <stoker/core/training_arguments.h>
+#include <stoker/eval/metric.h>
+
+namespace stoker {
+
+/// Finds the figure that `metric_for_best_model` means, and its direction. The first one found stays the choice.
+class WatchedMetric {
+ public:
+  WatchedMetric(const TrainingArguments& args, std::vector<std::shared_ptr<Metric>> metrics, Logger logger);
+
+  std::optional<MetricReading> read(const Metrics& figures);
+
+ private:
+  std::optional<MetricReading> choose(const Metrics& figures);
+  bool direction_of(const std::string& name) const;
+
+  std::string asked_for_;
+  std::optional<bool> asked_direction_;
+  std::vector<std::shared_ptr<Metric>> metrics_;
+  Logger logger_;
+  std::optional<MetricReading> choice_;
+  bool warned_of_none_ = false;
+};
+
+}  // namespace stoker

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdio>
+#include <string_view>
+
+namespace stoker {
+
+// A terminal has one last line, whoever draws on it, so this state is the process's.
+
+/// Draws `text` over the last line of `terminal`.
+void draw_status_line(std::FILE* terminal, std::string_view text);
+/// Erases the line, if one is showing, so that a message can take its place.
+void erase_status_line();
+/// Leaves the line standing and moves below it.
+void keep_status_line();
+
+}  // namespace stoker

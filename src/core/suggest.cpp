@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <stoker/core/suggest.h>
+
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), size_t{0});
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string initials(std::string_view name) {
+  std::string letters;
+  for (const std::string& word : split(name, "_-")) {
+    letters += word.front();
+  }
+  return letters;
+}
+
+/// From 0 for the same name to 1 for nothing in common.
+double dissimilarity(std::string_view given, std::string_view choice) {
+  const double edits = static_cast<double>(edit_distance(given, choice)) /
+                       static_cast<double>(std::max({given.size(), choice.size(), size_t{1}}));
+  // "batch_size" and "lr" are many edits away from the names that they are short for.
+  const std::string_view bare = given.substr(std::min(given.find_first_not_of('-'), given.size()));
+  const bool is_short_for = (bare.size() >= 3 && choice.find(bare) != std::string_view::npos) ||
+                            (bare.size() >= 2 && bare == initials(choice));
+  return is_short_for ? edits / 3 : edits;
+}
+
+}  // namespace
+
+std::optional<std::string> nearest_name(std::string_view given, const std::vector<std::string>& choices) {
+  const std::string lowered = to_lower(shorten(given));
+  std::optional<std::string> nearest;
+  double least = 0.55;
+  for (const std::string& choice : choices) {
+    if (const double score = dissimilarity(lowered, to_lower(choice)); score < least) {
+      least = score;
+      nearest = choice;
+    }
+  }
+  return nearest;
+}
+
+std::string unknown_name_message(std::string_view kind, std::string_view given,
+                                 const std::vector<std::string>& choices) {
+  std::string message = fmt::format("unknown {} '{}'", kind, shorten(given));
+  if (const auto nearest = nearest_name(given, choices)) {
+    message += fmt::format("; did you mean '{}'?", *nearest);
+  }
+  if (!choices.empty() && choices.size() <= 16) {
+    message += fmt::format(" (known: {})", fmt::join(choices, ", "));
+  }
+  return message;
+}
+
+}  // namespace stoker

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include <stoker/core/model.h>
+
+namespace stoker {
+
+/// For each tensor, the position of the first one that is the same weight: the same tensor, or the same view of the
+/// same memory, which is what `set_data` makes.
+std::vector<size_t> first_of_each_tie(const std::vector<at::Tensor>& tensors);
+
+/// Parameters and buffers under all their names.
+TensorDict all_model_tensors(const Model& model);
+
+}  // namespace stoker

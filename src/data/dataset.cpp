@@ -1,0 +1,95 @@
+#include <utility>
+
+#include <ATen/ops/tensor.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/data/dataset.h>
+
+#include "core/range.h"
+#include "core/rethrow.h"
+#include "data/draws.h"
+
+namespace stoker {
+namespace {
+
+class TensorDataset final : public Dataset {
+ public:
+  explicit TensorDataset(const TensorDict& columns) : size_(num_rows(columns)) {
+    if (columns.empty()) {
+      throw DataError("tensor_dataset needs at least one column");
+    }
+    for (const auto& [name, column] : columns) {
+      if (!column.defined() || column.dim() == 0 || column.size(0) != size_) {
+        throw DataError(fmt::format("tensor_dataset needs the same number of rows in every column, but was given {}",
+                                    describe(columns)));
+      }
+      columns_.set(name, column.detach());
+    }
+  }
+
+  int64_t size() const override { return size_; }
+
+  Samples fetch(const FetchRequest& request) const override {
+    const at::Tensor indices = at::tensor(at::IntArrayRef(request.indices.data(), request.indices.size()));
+    Batch batch;
+    for (const auto& [name, column] : columns_) {
+      batch.set(name, column.index_select(0, indices.to(column.device())));
+    }
+    return batch;
+  }
+
+ private:
+  TensorDict columns_;
+  int64_t size_;
+};
+
+class FunctionDataset final : public SampleDataset {
+ public:
+  FunctionDataset(int64_t size, std::function<Sample(int64_t, Rng&)> get)
+      : size_(Range::at_least(0).check("a data set's size", size)), get_(std::move(get)) {}
+
+  int64_t size() const override { return size_; }
+  Sample get(int64_t index, Rng& rng) const override { return get_(index, rng); }
+
+ private:
+  int64_t size_;
+  std::function<Sample(int64_t, Rng&)> get_;
+};
+
+}  // namespace
+
+Rng FetchRequest::rng(int64_t index) const {
+  return epoch_rng(seed, epoch, Draw::Sample).fork(static_cast<uint64_t>(index));
+}
+
+Samples SampleDataset::fetch(const FetchRequest& request) const {
+  std::vector<Sample> samples;
+  samples.reserve(request.indices.size());
+  for (const int64_t index : request.indices) {
+    Rng rng = request.rng(index);
+    try {
+      samples.push_back(get(index, rng));
+    } catch (...) {
+      rethrow_as<DataError>(fmt::format("reading sample {}", index));
+    }
+  }
+  return samples;
+}
+
+std::shared_ptr<Dataset> tensor_dataset(const TensorDict& columns) {
+  return std::make_shared<TensorDataset>(columns);
+}
+
+std::shared_ptr<Dataset> make_dataset(std::vector<Sample> samples) {
+  const int64_t size = std::ssize(samples);
+  return make_dataset(size, [samples = std::move(samples)](int64_t index, Rng& /*rng*/) {
+    return samples.at(static_cast<size_t>(index));
+  });
+}
+
+std::shared_ptr<Dataset> make_dataset(int64_t size, std::function<Sample(int64_t, Rng&)> get) {
+  return std::make_shared<FunctionDataset>(size, std::move(get));
+}
+
+}  // namespace stoker

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <stoker/core/error.h>
+#include <stoker/data/loader.h>
+
+#include "core/rethrow.h"
+#include "data/draws.h"
+#include "data/prefetcher.h"
+#include "data/sampler.h"
+
+namespace stoker {
+namespace {
+
+std::vector<Sample> one_by_one(Samples samples) {
+  if (auto* list = std::get_if<std::vector<Sample>>(&samples)) {
+    return std::move(*list);
+  }
+  const Batch& stacked = std::get<Batch>(samples);
+  std::vector<Sample> rows(static_cast<size_t>(num_rows(stacked)));
+  for (const auto& [name, column] : stacked) {
+    for (int64_t i = 0; Sample& row : rows) {
+      row.set(name, column[i++]);
+    }
+  }
+  return rows;
+}
+
+int64_t length_of(const Sample& sample, const std::string& length_name) {
+  if (const at::Tensor length = sample.find(length_name); length.defined()) {
+    return length.item<int64_t>();
+  }
+  return sample.contains("input_ids") ? sample["input_ids"].size(0) : num_rows(sample);
+}
+
+class DatasetLoader final : public DataLoader {
+ public:
+  DatasetLoader(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
+      : dataset_(std::move(dataset)), options_(std::move(options)), size_(dataset_->size()) {
+    if (options_.group_by_length) {
+      measure_lengths();
+    }
+  }
+
+  std::optional<int64_t> num_batches() const override {
+    return (samples_used() + options_.batch_size - 1) / options_.batch_size;
+  }
+  std::optional<int64_t> num_samples() const override { return samples_used(); }
+
+  BatchReader open(int64_t epoch) override {
+    std::vector<int64_t> order = epoch_order(size_, epoch, options_, lengths_);
+    order.resize(static_cast<size_t>(samples_used()));
+    // The jobs view `order`, which lives in this source for as long as any worker does.
+    JobSource source = [this, epoch, order = std::move(order), next = size_t{0}]() mutable -> BatchJob {
+      if (next == order.size()) {
+        return {};
+      }
+      const FetchRequest request = request_at(order, next, epoch);
+      const Rng rng = epoch_rng(options_.seed, epoch, Draw::Collate).fork(next);
+      next += request.indices.size();
+      return [this, request, rng] { return make_batch(request, rng); };
+    };
+    return run_jobs(std::move(source), options_);
+  }
+
+ private:
+  int64_t samples_used() const { return options_.drop_last ? size_ - (size_ % options_.batch_size) : size_; }
+
+  FetchRequest request_at(std::span<const int64_t> order, size_t start, int64_t epoch) const {
+    const size_t count = std::min(static_cast<size_t>(options_.batch_size), order.size() - start);
+    return {.indices = order.subspan(start, count), .epoch = epoch, .seed = options_.seed};
+  }
+
+  Samples fetch(const FetchRequest& request) const {
+    try {
+      return dataset_->fetch(request);
+    } catch (...) {
+      if (dynamic_cast<const SampleDataset*>(dataset_.get()) != nullptr) {
+        throw;  // It already names the one sample.
+      }
+      rethrow_as<DataError>(fmt::format("reading the samples {}", request.indices));
+    }
+  }
+
+  Batch make_batch(const FetchRequest& request, Rng rng) const {
+    Samples samples = fetch(request);
+    if (Batch* stacked = std::get_if<Batch>(&samples); stacked != nullptr && !options_.collator) {
+      return std::move(*stacked);
+    }
+    try {
+      return options_.collator(one_by_one(std::move(samples)), rng);
+    } catch (...) {
+      rethrow_as<DataError>(fmt::format("collating the samples {}", request.indices));
+    }
+  }
+
+  void measure_lengths() {
+    lengths_ = dataset_->lengths();
+    if (lengths_.empty()) {
+      std::vector<int64_t> all(static_cast<size_t>(size_));
+      std::iota(all.begin(), all.end(), 0);
+      for (size_t start = 0; start < all.size(); start += static_cast<size_t>(options_.batch_size)) {
+        for (const Sample& sample : one_by_one(fetch(request_at(all, start, 0)))) {
+          lengths_.push_back(length_of(sample, options_.length_name));
+        }
+      }
+    }
+    if (std::ssize(lengths_) != size_) {
+      throw DataError(fmt::format("group_by_length needs one length a sample, but the data set has {} for {} samples",
+                                  lengths_.size(), size_));
+    }
+  }
+
+  std::shared_ptr<const Dataset> dataset_;
+  LoaderOptions options_;
+  int64_t size_;
+  std::vector<int64_t> lengths_;
+};
+
+}  // namespace
+
+std::shared_ptr<DataLoader> make_loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options) {
+  if (!dataset) {
+    throw ArgumentError("make_loader was given a null data set");
+  }
+  validate(options);
+  return std::make_shared<DatasetLoader>(std::move(dataset), std::move(options));
+}
+
+}  // namespace stoker

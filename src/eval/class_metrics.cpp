@@ -1,0 +1,141 @@
+#include <cmath>
+#include <map>
+
+#include "core/label_shapes.h"
+#include "eval/single_metric.h"
+
+namespace stoker {
+namespace {
+
+/// Two int64 tensors of one shape.
+struct Choices {
+  at::Tensor predicted;
+  at::Tensor labels;
+  bool are_yes_or_no = false;
+};
+
+Choices choices_of(const ModelOutput& output, const ClassOptions& options, std::string_view metric) {
+  const at::Tensor& scores = output.predictions;
+  if (scores.is_floating_point() && scores.numel() != output.labels.numel()) {
+    const at::Tensor labels = class_labels(output.labels, scores, options.class_dim, metric);
+    return {.predicted = scores.argmax(options.class_dim), .labels = labels};
+  }
+  const at::Tensor labels = labels_in_shape(output.labels, scores.sizes(), scores, metric);
+  if (!scores.is_floating_point()) {
+    return {.predicted = scores.to(at::kLong), .labels = labels.to(at::kLong)};
+  }
+  const at::Tensor wide = labels.to(at::kFloat);
+  if (!wide.eq(0).logical_or(wide.eq(1)).logical_or(wide.eq(options.ignore_index)).all().item<bool>()) {
+    throw ModelError(fmt::format("{} takes predictions of {} as one yes-or-no score a label, but the labels are not all "
+                                 "0 or 1; give it class indices",
+                                 metric, describe(scores)));
+  }
+  return {.predicted = scores.gt(options.threshold).to(at::kLong), .labels = wide.to(at::kLong), .are_yes_or_no = true};
+}
+
+class Accuracy final : public SingleMetric {
+ public:
+  explicit Accuracy(const ClassOptions& options) : SingleMetric("accuracy", Better::Greater), options_(options) {}
+
+  void reset() override { correct_ = counted_ = 0; }
+
+  void update(const ModelOutput& output, const Batch& batch) override {
+    require_predictions_and_labels(output, batch, name());
+    const Choices choices = choices_of(output, options_, name());
+    const at::Tensor counted = choices.labels.ne(options_.ignore_index);
+    correct_ += choices.predicted.eq(choices.labels).logical_and(counted).sum().item<double>();
+    counted_ += counted.sum().item<double>();
+  }
+
+ private:
+  double value() const override { return counted_ > 0 ? correct_ / counted_ : NAN; }
+
+  ClassOptions options_;
+  double correct_ = 0;
+  double counted_ = 0;
+};
+
+class F1 final : public SingleMetric {
+ public:
+  explicit F1(const F1Options& options) : SingleMetric("f1", Better::Greater), options_(options) {}
+
+  void reset() override { classes_.clear(); }
+
+  void update(const ModelOutput& output, const Batch& batch) override {
+    require_predictions_and_labels(output, batch, name());
+    const Choices choices = choices_of(output, options_.classes, name());
+    const at::Tensor predicted = choices.predicted.cpu().contiguous();
+    const at::Tensor labels = choices.labels.cpu().contiguous();
+    const bool is_multi_label =
+        choices.are_yes_or_no && labels.dim() == 2 && labels.size(1) > 1 && options_.average != Average::Binary;
+    for (int64_t i = 0; i < labels.numel(); ++i) {
+      const int64_t guess = predicted.const_data_ptr<int64_t>()[i];
+      const int64_t label = labels.const_data_ptr<int64_t>()[i];
+      if (label == options_.classes.ignore_index) {
+        continue;
+      }
+      if (is_multi_label) {
+        classes_[i % labels.size(1)].add(guess == 1, label == 1);
+      } else {
+        classes_[guess].add(true, guess == label);
+        classes_[label].add(false, guess != label);
+      }
+    }
+  }
+
+ private:
+  struct Counts {
+    double predicted = 0;
+    double labelled = 0;
+    double both = 0;
+
+    void add(bool is_predicted, bool is_labelled) {
+      predicted += static_cast<double>(is_predicted);
+      labelled += static_cast<double>(is_labelled);
+      both += static_cast<double>(is_predicted && is_labelled);
+    }
+    double f1() const { return both > 0 ? 2 * both / (predicted + labelled) : 0; }
+  };
+
+  double value() const override {
+    if (classes_.empty()) {
+      return NAN;
+    }
+    Counts all;
+    double plain_sum = 0;
+    double weighted_sum = 0;
+    for (const auto& [label, counts] : classes_) {
+      all = {.predicted = all.predicted + counts.predicted,
+             .labelled = all.labelled + counts.labelled,
+             .both = all.both + counts.both};
+      plain_sum += counts.f1();
+      weighted_sum += counts.f1() * counts.labelled;
+    }
+    switch (options_.average) {
+      case Average::Micro:
+        return all.f1();
+      case Average::Weighted:
+        return all.labelled > 0 ? weighted_sum / all.labelled : 0;
+      case Average::Binary:
+        return classes_.contains(1) ? classes_.at(1).f1() : 0;
+      case Average::Macro:
+        break;
+    }
+    return plain_sum / static_cast<double>(classes_.size());
+  }
+
+  F1Options options_;
+  std::map<int64_t, Counts> classes_;
+};
+
+}  // namespace
+
+std::shared_ptr<Metric> accuracy(const ClassOptions& options) {
+  return std::make_shared<Accuracy>(options);
+}
+
+std::shared_ptr<Metric> f1(const F1Options& options) {
+  return std::make_shared<F1>(options);
+}
+
+}  // namespace stoker

@@ -1,0 +1,58 @@
+#include <cmath>
+
+#include "core/label_shapes.h"
+#include "eval/loss_meter.h"
+#include "eval/single_metric.h"
+
+namespace stoker {
+namespace {
+
+class MeanSquaredError final : public SingleMetric {
+ public:
+  MeanSquaredError() : SingleMetric("mse", Better::Less) {}
+
+  void reset() override { squares_ = elements_ = 0; }
+
+  void update(const ModelOutput& output, const Batch& batch) override {
+    require_predictions_and_labels(output, batch, name());
+    const at::Tensor labels = labels_in_shape(output.labels, output.predictions.sizes(), output.predictions, name());
+    const at::Tensor errors = output.predictions.cpu().to(at::kDouble).sub(labels.cpu().to(at::kDouble));
+    squares_ += errors.square().sum().item<double>();
+    elements_ += static_cast<double>(errors.numel());
+  }
+
+ private:
+  double value() const override { return elements_ > 0 ? squares_ / elements_ : NAN; }
+
+  double squares_ = 0;
+  double elements_ = 0;
+};
+
+class Perplexity final : public SingleMetric {
+ public:
+  Perplexity() : SingleMetric("perplexity", Better::Less) {}
+
+  void reset() override { losses_ = {}; }
+
+  void update(const ModelOutput& output, const Batch& batch) override {
+    require_loss(output, batch);
+    losses_.add(output, num_rows(batch));
+  }
+
+ private:
+  double value() const override { return std::exp(losses_.mean().value_or(NAN)); }
+
+  LossMeter losses_;
+};
+
+}  // namespace
+
+std::shared_ptr<Metric> mse() {
+  return std::make_shared<MeanSquaredError>();
+}
+
+std::shared_ptr<Metric> perplexity() {
+  return std::make_shared<Perplexity>();
+}
+
+}  // namespace stoker

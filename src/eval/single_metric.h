@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/eval/metric.h>
+
+namespace stoker {
+
+inline void require_predictions_and_labels(const ModelOutput& output, const Batch& batch, std::string_view metric) {
+  if (!output.predictions.defined() || !output.labels.defined()) {
+    throw ModelError(fmt::format("{} needs predictions and labels, but the model returned {} for the batch {}{}", metric,
+                                 describe(output), describe(batch),
+                                 output.labels.defined() ? "" : "; set label_names to the field that holds the labels"));
+  }
+}
+
+/// A metric of one figure.
+class SingleMetric : public Metric {
+ public:
+  Metrics compute() const final { return {{std::string(name_), value()}}; }
+  std::optional<bool> greater_is_better(std::string_view name) const final {
+    return name == name_ ? std::optional(better_ == Better::Greater) : std::nullopt;
+  }
+
+ protected:
+  enum class Better : uint8_t { Less, Greater };
+
+  SingleMetric(std::string_view name, Better better) : name_(name), better_(better) {}
+  std::string_view name() const { return name_; }
+  /// NaN where nothing was scored.
+  virtual double value() const = 0;
+
+ private:
+  std::string_view name_;
+  Better better_;
+};
+
+}  // namespace stoker

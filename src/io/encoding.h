@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stoker {
+
+bool is_utf8(std::string_view bytes);
+
+/// Works out the encoding of a file's bytes, and returns them as UTF-8 with no byte-order mark.
+/// Throws an `IoError` with the reason alone.
+std::string decode_text(std::string_view bytes);
+
+}  // namespace stoker

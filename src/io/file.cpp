@@ -1,0 +1,118 @@
+#include "io/file.h"
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <stoker/core/error.h>
+
+namespace stoker {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(std::string_view action, const fs::path& path, int code = errno) {
+  throw IoError(fmt::format("cannot {} '{}': {}", action, path.string(), std::generic_category().message(code)));
+}
+
+fs::path folder_of(const fs::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+/// Makes a rename survive a power cut. Some file systems cannot, and the file is whole either way.
+void sync_folder(const fs::path& path) {
+  if (const int folder = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); folder >= 0) {
+    ::fsync(folder);
+    ::close(folder);
+  }
+}
+
+}  // namespace
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
+  if (!file_) {
+    fail("open", path_);
+  }
+  if (std::error_code ignored; fs::is_directory(path_, ignored)) {
+    fail("open", path_, EISDIR);
+  }
+}
+
+uint64_t InputFile::size() const {
+  struct stat status{};
+  if (::fstat(::fileno(file_.get()), &status) != 0) {
+    fail("measure", path_);
+  }
+  return static_cast<uint64_t>(status.st_size);
+}
+
+void InputFile::read(void* destination, size_t count) {
+  if (count == 0 || std::fread(destination, 1, count, file_.get()) == count) {
+    return;
+  }
+  if (std::ferror(file_.get()) != 0) {
+    fail("read", path_);
+  }
+  throw IoError(fmt::format("cannot read '{}': it ends early", path_.string()));
+}
+
+std::string InputFile::read_rest() {
+  std::string bytes;
+  std::array<char, 65536> chunk{};
+  while (std::feof(file_.get()) == 0) {
+    bytes.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file_.get()));
+    if (std::ferror(file_.get()) != 0) {
+      fail("read", path_);
+    }
+  }
+  return bytes;
+}
+
+AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
+  static std::atomic<uint64_t> serial = 0;
+  make_writable_folder(folder_of(path_));
+  staged_ = folder_of(path_) / fmt::format(".{}.{}-{}.partial", path_.filename().string(), ::getpid(), serial++);
+  file_.reset(std::fopen(staged_.c_str(), "wbe"));
+  if (!file_) {
+    fail("write", path_);
+  }
+}
+
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  fs::remove(staged_, ignored);
+}
+
+void AtomicFile::write(const void* bytes, size_t count) {
+  if (count > 0 && std::fwrite(bytes, 1, count, file_.get()) != count) {
+    fail("write", path_);
+  }
+}
+
+void AtomicFile::commit() {
+  if (std::fflush(file_.get()) != 0 || ::fsync(::fileno(file_.get())) != 0 || std::fclose(file_.release()) != 0 ||
+      std::rename(staged_.c_str(), path_.c_str()) != 0) {
+    fail("write", path_);
+  }
+  sync_folder(folder_of(path_));
+}
+
+void make_writable_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) {
+    fail("make the folder", path, error.value());
+  }
+  if (::access(path.c_str(), W_OK | X_OK) != 0) {
+    fail("write in the folder", path);
+  }
+}
+
+}  // namespace stoker

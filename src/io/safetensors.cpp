@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <bit>
+
+#include <ATen/ops/empty.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/io/safetensors.h>
+
+#include "io/file.h"
+#include "io/safetensors_header.h"
+
+namespace stoker {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+
+/// What people most often have in hand when they think they have a safetensors file.
+std::string_view guess_format(uint64_t first_bytes) {
+  const std::string_view start(reinterpret_cast<const char*>(&first_bytes), sizeof first_bytes);
+  if (start.starts_with("PK\x03\x04")) {
+    return "; it looks like a torch.save archive, which safetensors.torch.save_file can convert";
+  }
+  return start == "version " ? "; it looks like a Git LFS pointer, so fetch the real file" : "";
+}
+
+SafetensorsHeader read_header(InputFile& file) {
+  uint64_t length = 0;
+  const uint64_t file_bytes = file.size();
+  if (file_bytes < sizeof length) {
+    throw IoError(fmt::format("it has only {} bytes", file_bytes));
+  }
+  file.read(&length, sizeof length);
+  const uint64_t rest = file_bytes - sizeof length;
+  if (length > std::min(rest, SafetensorsHeader::kMaxBytes)) {
+    throw IoError(fmt::format("it claims a header of {} bytes, but has {} bytes in all, and the limit is {}{}", length,
+                              file_bytes, SafetensorsHeader::kMaxBytes, guess_format(length)));
+  }
+  std::string text(length, '\0');
+  file.read(text.data(), text.size());
+  return SafetensorsHeader::parse(text, rest - length);
+}
+
+SafetensorsHeader lay_out(const TensorDict& tensors) {
+  // Widest elements first, so that every tensor is aligned for readers that map the file.
+  std::vector<TensorDict::Entry> sorted(tensors.begin(), tensors.end());
+  for (const auto& [name, tensor] : sorted) {
+    if (!tensor.defined()) {
+      throw IoError(fmt::format("the tensor '{}' is undefined", name));
+    }
+  }
+  std::ranges::sort(sorted, [](const auto& a, const auto& b) {
+    return a.second.itemsize() != b.second.itemsize() ? a.second.itemsize() > b.second.itemsize() : a.first < b.first;
+  });
+  SafetensorsHeader header;
+  uint64_t position = 0;
+  for (const auto& [name, tensor] : sorted) {
+    const uint64_t end = position + (static_cast<uint64_t>(tensor.numel()) * tensor.itemsize());
+    header.entries.push_back(
+        {.name = name, .dtype = tensor.scalar_type(), .shape = tensor.sizes().vec(), .begin = position, .end = end});
+    position = end;
+  }
+  return header;
+}
+
+at::Tensor as_plain_bytes(const at::Tensor& tensor) {
+  const at::Tensor dense = tensor.layout() == at::kStrided ? tensor.detach() : tensor.detach().to_dense();
+  return dense.cpu().resolve_conj().resolve_neg().contiguous();
+}
+
+}  // namespace
+
+SafetensorsFile load_safetensors(const std::filesystem::path& path) {
+  InputFile file(path);
+  SafetensorsHeader header;
+  try {
+    header = read_header(file);
+  } catch (const Error& error) {
+    throw IoError(fmt::format("'{}' is not a valid safetensors file: {}", path.string(), error.what()));
+  }
+  SafetensorsFile result{.metadata = std::move(header.metadata)};
+  for (SafetensorsHeader::Entry& entry : header.entries) {
+    // A bool that is neither 0 nor 1 is undefined behaviour, so those are read as bytes and converted.
+    const at::Tensor tensor = at::empty(entry.shape, entry.dtype == at::kBool ? at::kByte : entry.dtype);
+    file.read(tensor.mutable_data_ptr(), tensor.nbytes());
+    result.tensors.set(std::move(entry.name), tensor.to(entry.dtype));
+  }
+  return result;
+}
+
+void save_safetensors(const std::filesystem::path& path, const TensorDict& tensors,
+                      const std::map<std::string, std::string>& metadata) {
+  SafetensorsHeader header;
+  std::string text;
+  try {
+    header = lay_out(tensors);
+    header.metadata = metadata;
+    text = header.to_text();
+  } catch (const Error& error) {
+    throw IoError(fmt::format("cannot write '{}': {}", path.string(), error.what()));
+  }
+  AtomicFile file(path);
+  const uint64_t length = text.size();
+  file.write(&length, sizeof length);
+  file.write(text.data(), text.size());
+  for (const SafetensorsHeader::Entry& entry : header.entries) {
+    const at::Tensor plain = as_plain_bytes(tensors[entry.name]);
+    file.write(plain.const_data_ptr(), plain.nbytes());
+  }
+  file.commit();
+}
+
+void save_weights(const Model& model, const std::filesystem::path& path) {
+  save_safetensors(path, state_dict(model), {{"format", "pt"}});
+}
+
+LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options) {
+  const SafetensorsFile file = load_safetensors(path);
+  try {
+    return load_state_dict(model, file.tensors, options);
+  } catch (const ModelError& error) {
+    throw ModelError(fmt::format("loading '{}': {}", path.string(), error.what()));
+  }
+}
+
+}  // namespace stoker

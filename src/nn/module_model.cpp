@@ -1,0 +1,146 @@
+#include <torch/nn/module.h>
+#include <torch/nn/modules/embedding.h>
+#include <torch/nn/modules/linear.h>
+
+#include <stoker/core/error.h>
+#include <stoker/nn/module_model.h>
+
+#include "nn/norm_layers.h"
+
+namespace stoker {
+namespace {
+
+using torch::nn::Module;
+
+/// Parents before their children.
+void walk(Module& module, const std::string& name, const std::function<void(const std::string&, Module&)>& visit) {
+  visit(name, module);
+  for (const auto& child : module.named_children()) {
+    walk(*child.value(), child_name(name, child.key()), visit);
+  }
+}
+
+/// The usual way to tie in C++, `head->weight = embedding->weight`, leaves the old tensor registered, and unused.
+at::Tensor weight_in_use(Module& module, const at::Tensor& registered) {
+  at::Tensor member;
+  if (const auto* linear = module.as<torch::nn::Linear>()) {
+    member = linear->weight;
+  } else if (const auto* embedding = module.as<torch::nn::Embedding>()) {
+    member = embedding->weight;
+  }
+  return member.defined() && member.is_leaf() ? member : registered;
+}
+
+class ModuleModel final : public Model {
+ public:
+  ModuleModel(std::shared_ptr<Module> module, detail::Forward forward)
+      : module_(std::move(module)), forward_(std::move(forward)) {}
+
+  Module& module() const { return *module_; }
+  ModelOutput forward(const Batch& batch) override { return forward_(batch); }
+
+  TensorDict named_parameters() const override {
+    TensorDict parameters;
+    walk(*module_, "", [&](const std::string& name, Module& part) {
+      for (const auto& own : part.named_parameters(/*recurse=*/false)) {
+        parameters.set(child_name(name, own.key()), own.key() == "weight" ? weight_in_use(part, *own) : *own);
+      }
+    });
+    return parameters;
+  }
+
+  TensorDict named_buffers() const override {
+    TensorDict buffers;
+    walk(*module_, "", [&](const std::string& name, Module& part) {
+      for (const auto& own : part.named_buffers(/*recurse=*/false)) {
+        buffers.set(child_name(name, own.key()), *own);
+      }
+    });
+    return buffers;
+  }
+
+  bool is_training() const override { return module_->is_training(); }
+  void set_training(bool training) override { module_->train(training); }
+
+  std::vector<bool> modes() const override {
+    std::vector<bool> result;
+    walk(*module_, "", [&](const std::string& /*name*/, Module& part) { result.push_back(part.is_training()); });
+    return result;
+  }
+
+  // `train` sets a module's children too, which the walk then reaches and puts right.
+  void restore_modes(const std::vector<bool>& modes) override {
+    size_t next = 0;
+    walk(*module_, "", [&](const std::string& /*name*/, Module& part) {
+      if (next < modes.size() && part.is_training() != modes[next]) {
+        part.train(modes[next]);
+      }
+      ++next;
+    });
+  }
+
+  void to(const MoveOptions& options) override {
+    Model::to(options);
+    if (options.device) {
+      module_->to(*options.device);  // Moves nothing more, but lets a module such as an RNN repack its weights.
+    }
+  }
+
+  std::set<std::string> no_decay_parameters() const override {
+    std::set<std::string> names = Model::no_decay_parameters();
+    walk(*module_, "", [&](const std::string& name, Module& part) {
+      if (is_norm_class(part.name())) {
+        for (const std::string& own : part.named_parameters(/*recurse=*/false).keys()) {
+          names.insert(child_name(name, own));
+        }
+      }
+    });
+    return names;
+  }
+
+ private:
+  std::shared_ptr<Module> module_;
+  detail::Forward forward_;
+};
+
+}  // namespace
+
+namespace detail {
+
+std::shared_ptr<Model> make_module_model(std::shared_ptr<Module> module, Forward forward) {
+  if (!module) {
+    throw ArgumentError("the module is null; construct it before making a model of it");
+  }
+  return std::make_shared<ModuleModel>(std::move(module), std::move(forward));
+}
+
+ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const Loss& loss,
+                      const SupervisedOptions& options) {
+  const at::Tensor labels = batch.find(options.label_name);
+  ModelOutput output = labels.defined() ? to_output(loss(predictions, labels)) : ModelOutput();
+  output.predictions = predictions;
+  output.labels = labels;
+  return output;
+}
+
+void fail_without_forward() {
+  throw ModelError(
+      "the module has no forward that takes a Batch or one tensor; give from_module a function that calls it, or "
+      "override the Trainer's compute_loss");
+}
+
+ModelOutput to_output(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.dim() == 0 ? ModelOutput{.loss = tensor} : ModelOutput{.predictions = tensor};
+}
+
+}  // namespace detail
+
+Module& unwrap_model(Model& model) {
+  const auto* adapter = dynamic_cast<ModuleModel*>(&model);
+  if (adapter == nullptr) {
+    throw ArgumentError("unwrap_model needs a model made from a torch::nn::Module by from_module or supervised");
+  }
+  return adapter->module();
+}
+
+}  // namespace stoker

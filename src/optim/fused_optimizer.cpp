@@ -1,0 +1,205 @@
+#include "optim/fused_optimizer.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/view_as_real.h>
+#include <ATen/ops/zeros_like.h>
+#include <c10/core/GradMode.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/saved_state.h>
+
+#include "core/range.h"
+
+namespace stoker {
+namespace {
+
+std::vector<at::Tensor> all_parameters(const std::vector<ParameterGroup>& groups) {
+  std::vector<at::Tensor> parameters;
+  for (const ParameterGroup& group : groups) {
+    parameters.insert(parameters.end(), group.parameters.begin(), group.parameters.end());
+  }
+  return parameters;
+}
+
+at::Tensor as_real(const at::Tensor& tensor) {
+  return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
+}
+
+/// `tensor` itself, or a copy of it with the layout, dtype and device of `model`.
+at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
+  const bool fits = tensor.strides() == model.strides() || (tensor.is_contiguous() && model.is_contiguous());
+  if (fits && tensor.scalar_type() == model.scalar_type() && tensor.device() == model.device()) {
+    return tensor;
+  }
+  return at::empty_like(model).copy_(tensor);
+}
+
+KernelCall& call_for(std::vector<KernelCall>& calls, const at::Tensor& parameter, int64_t step) {
+  const auto found = std::ranges::find_if(calls, [&](const KernelCall& call) {
+    const at::Tensor& other = call.parameters.front();
+    return call.step == step && other.scalar_type() == parameter.scalar_type() && other.device() == parameter.device();
+  });
+  return found != calls.end() ? *found : calls.emplace_back(KernelCall{.step = step});
+}
+
+void fold_in_clipping(KernelCall& call, double grad_factor) {
+  const at::Tensor& first = call.parameters.front();
+  const double divisor = 1 / grad_factor;
+  if (first.scalar_type() != at::kDouble && divisor < 1e30) {
+    call.grad_scale = at::scalar_tensor(divisor, first.options().dtype(at::kFloat));
+    return;
+  }
+  for (const at::Tensor& gradient : call.gradients) {  // The kernels take the scale in float32 only.
+    gradient.mul_(grad_factor);
+  }
+}
+
+}  // namespace
+
+FusedOptimizer::FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup)
+    : Optimizer(all_parameters(groups)), setup_(std::move(setup)) {
+  const Range range = Range::at_least(0);
+  std::unordered_map<const at::TensorImpl*, size_t> group_of;
+  for (const ParameterGroup& given : groups) {
+    Group group{
+        .learning_rate = range.check("the learning rate", given.learning_rate.value_or(setup_.learning_rate)),
+        .weight_decay = range.check("the weight decay", given.weight_decay.value_or(setup_.weight_decay)),
+    };
+    for (const at::Tensor& parameter : given.parameters) {
+      const auto [place, is_new] = group_of.emplace(parameter.unsafeGetTensorImpl(), groups_.size());
+      if (place->second != groups_.size()) {
+        throw ArgumentError(fmt::format("a parameter of {} is in the groups {} and {}; keep it in one",
+                                        describe(parameter), place->second, groups_.size()));
+      }
+      if (is_new && parameter.requires_grad()) {
+        group.slots.push_back({.parameter = parameter});
+      }
+    }
+    groups_.push_back(std::move(group));
+  }
+}
+
+std::vector<double> FusedOptimizer::learning_rates() const {
+  std::vector<double> rates;
+  rates.reserve(groups_.size());
+  for (const Group& group : groups_) {
+    rates.push_back(group.learning_rate * lr_factor_);
+  }
+  return rates;
+}
+
+bool FusedOptimizer::update(double grad_factor, const StepOptions& /*options*/) {
+  const c10::NoGradGuard no_grad;
+  for (Group& group : groups_) {
+    update_group(group, grad_factor);
+  }
+  return true;
+}
+
+void FusedOptimizer::update_group(Group& group, double grad_factor) const {
+  std::vector<KernelCall> calls;
+  std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins;  // A view with gaps, and the dense copy that is updated.
+  for (Slot& slot : group.slots) {
+    const at::Tensor& gradient = slot.parameter.grad();
+    if (!gradient.defined() || gradient.numel() == 0) {
+      continue;
+    }
+    at::Tensor target = as_real(slot.parameter);
+    if (!target.is_non_overlapping_and_dense()) {
+      target = stand_ins.emplace_back(target, target.contiguous()).second;
+    }
+    KernelCall& call = call_for(calls, target, ++slot.step);
+    call.parameters.push_back(target);
+    call.gradients.push_back(
+        laid_out_like(as_real(gradient.layout() == at::kStrided ? gradient : gradient.to_dense()), target));
+    slot.moments.resize(setup_.moment_names.size());
+    call.moments.resize(slot.moments.size());
+    for (size_t i = 0; at::Tensor& moment : slot.moments) {
+      moment = moment.defined() ? laid_out_like(moment, target) : at::zeros_like(target);
+      call.moments[i++].push_back(moment);
+    }
+    // The kernels do not, and autograd would then let a retained graph use the new values unawares.
+    slot.parameter.unsafeGetTensorImpl()->bump_version();
+  }
+  for (KernelCall& call : calls) {
+    call.learning_rate = group.learning_rate * lr_factor_;
+    call.weight_decay = group.weight_decay;
+    if (grad_factor != 1.0) {
+      fold_in_clipping(call, grad_factor);
+    }
+    run_kernel(call);
+  }
+  for (const auto& [view, updated] : stand_ins) {
+    view.copy_(updated);
+  }
+}
+
+std::string FusedOptimizer::moment_key(size_t slot, size_t moment) const {
+  return fmt::format("{}.{}", slot, setup_.moment_names[moment]);
+}
+
+void FusedOptimizer::save_state(SavedState& state) const {
+  std::vector<double> rates;
+  std::vector<double> decays;
+  std::vector<double> steps;
+  for (const Group& group : groups_) {
+    rates.push_back(group.learning_rate);
+    decays.push_back(group.weight_decay);
+    for (const Slot& slot : group.slots) {
+      for (size_t i = 0; i < slot.moments.size(); ++i) {
+        state.tensors.set(moment_key(steps.size(), i), slot.moments[i]);
+      }
+      steps.push_back(static_cast<double>(slot.step));
+    }
+  }
+  state.values = {{"optimizer", setup_.name},
+                  {"learning_rates", rates},
+                  {"weight_decays", decays},
+                  {"lr_factor", lr_factor_},
+                  {"steps", steps}};
+}
+
+void FusedOptimizer::load_state(const SavedState& state) {
+  const auto name = state.values.get<std::string>("optimizer");
+  const auto rates = state.values.get<std::vector<double>>("learning_rates");
+  const auto decays = state.values.get<std::vector<double>>("weight_decays");
+  const auto steps = state.values.get<std::vector<double>>("steps");
+  const auto lr_factor = state.values.get<double>("lr_factor");
+  if (name != setup_.name || rates.size() != groups_.size() || decays.size() != groups_.size() ||
+      steps.size() != parameters().size()) {
+    throw ArgumentError(fmt::format("the state is of {} with {} groups and {} parameters, not of {} with {} and {}",
+                                    name, rates.size(), steps.size(), setup_.name, groups_.size(),
+                                    parameters().size()));
+  }
+  const c10::NoGradGuard no_grad;
+  std::vector<Group> loaded = groups_;  // So that a failure changes nothing.
+  size_t position = 0;
+  for (size_t g = 0; g < loaded.size(); ++g) {
+    loaded[g].learning_rate = rates[g];
+    loaded[g].weight_decay = decays[g];
+    for (Slot& slot : loaded[g].slots) {
+      slot.step = static_cast<int64_t>(Range::between(0, 1e15).check("a saved step count", steps[position]));
+      slot.moments.assign(slot.step > 0 ? setup_.moment_names.size() : 0, {});
+      const at::Tensor shape = as_real(slot.parameter);
+      for (size_t i = 0; i < slot.moments.size(); ++i) {
+        const at::Tensor& saved = state.tensors[moment_key(position, i)];
+        if (saved.sizes() != shape.sizes()) {
+          throw ArgumentError(fmt::format("the saved moment '{}' is {}, but its parameter is {}",
+                                          moment_key(position, i), describe(saved), describe(shape)));
+        }
+        slot.moments[i] = at::empty_like(shape).copy_(saved);
+      }
+      ++position;
+    }
+  }
+  groups_ = std::move(loaded);
+  lr_factor_ = lr_factor;
+}
+
+}  // namespace stoker

@@ -1,0 +1,140 @@
+#include <ATen/core/Reduction.h>
+#include <ATen/ops/binary_cross_entropy.h>
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/huber_loss.h>
+#include <ATen/ops/l1_loss.h>
+#include <ATen/ops/mse_loss.h>
+#include <ATen/ops/nll_loss.h>
+#include <ATen/ops/tensor.h>
+
+#include <stoker/optim/loss.h>
+
+#include "core/label_shapes.h"
+#include "core/range.h"
+
+namespace stoker {
+namespace {
+
+/// Scores as one row an item, with the classes along it.
+at::Tensor item_rows(const at::Tensor& scores, int64_t class_dim) {
+  if (scores.dim() == 2 && (class_dim == -1 || class_dim == 1)) {
+    return scores;
+  }
+  return scores.movedim(class_dim, -1).reshape({-1, scores.size(class_dim)});
+}
+
+at::Tensor on_device_of(const at::Tensor& weight, const at::Tensor& scores) {
+  return weight.defined() ? weight.to(scores.device(), scores.scalar_type()) : weight;
+}
+
+/// `summed_loss` takes rows of scores, a label a row, and the class weights.
+template <class Function>
+LossValue class_loss(const at::Tensor& scores, const at::Tensor& labels, const CrossEntropyOptions& options,
+                     std::string_view name, Function summed_loss) {
+  const at::Tensor targets = class_labels(labels, scores, options.class_dim, name).flatten();
+  at::Tensor rows = item_rows(scores, options.class_dim);
+  if (at::isReducedFloatingType(rows.scalar_type())) {
+    rows = rows.to(at::kFloat);  // The sum would overflow or lose its digits.
+  }
+  const at::Tensor weight = on_device_of(options.weight, rows);
+  const at::Tensor sum = summed_loss(rows, targets, weight);
+  const at::Tensor counted = targets.ne(options.ignore_index);
+  // With class weights, PyTorch's mean is over the labels' weights.
+  const at::Tensor count = weight.defined() ? weight.index_select(0, targets.mul(counted)).mul(counted).sum() : counted.sum();
+  return {sum.div(count.add(count.eq(0))), count};
+}
+
+at::Tensor read_weights(OptionReader& read, std::string_view name) {
+  const auto weights = read.find<std::vector<double>>(name);
+  return weights ? at::tensor(*weights) : at::Tensor();
+}
+
+CrossEntropyOptions read_class_options(OptionReader& read) {
+  return {.ignore_index = read.get("ignore_index", kIgnoreIndex),
+          .weight = read_weights(read, "weight"),
+          .class_dim = read.get<int64_t>("class_dim", -1)};
+}
+
+Loss make_cross_entropy(OptionReader& read) {
+  CrossEntropyOptions options = read_class_options(read);
+  options.label_smoothing = Range::between(0, 1).check("label_smoothing", read.get("label_smoothing", 0.0));
+  return [options](const at::Tensor& logits, const at::Tensor& labels) { return cross_entropy(logits, labels, options); };
+}
+
+Loss make_nll(OptionReader& read) {
+  return [options = read_class_options(read)](const at::Tensor& log_probabilities, const at::Tensor& labels) {
+    return class_loss(log_probabilities, labels, options, "nll", [&](const auto& rows, const auto& targets, const auto& w) {
+      return at::nll_loss(rows, targets, w, at::Reduction::Sum, options.ignore_index);
+    });
+  };
+}
+
+/// A loss that is a mean over every element.
+template <class Function>
+Loss element_loss(const OptionReader& read, Function mean_loss) {
+  return [name = read.owner(), mean_loss](const at::Tensor& predictions, const at::Tensor& labels) {
+    const at::Tensor targets = labels_in_shape(labels, predictions.sizes(), predictions, name);
+    return LossValue(mean_loss(predictions, targets.to(predictions.scalar_type())), predictions.numel());
+  };
+}
+
+Loss make_mse(OptionReader& read) {
+  return element_loss(read, [](const auto& x, const auto& y) { return at::mse_loss(x, y); });
+}
+
+Loss make_l1(OptionReader& read) {
+  return element_loss(read, [](const auto& x, const auto& y) { return at::l1_loss(x, y); });
+}
+
+Loss make_huber(OptionReader& read) {
+  const double delta = Range::above(0).check("huber's delta", read.get("delta", 1.0));
+  return element_loss(read, [delta](const auto& x, const auto& y) { return at::huber_loss(x, y, at::Reduction::Mean, delta); });
+}
+
+Loss make_binary_cross_entropy(OptionReader& read) {
+  return element_loss(read, [](const at::Tensor& x, const at::Tensor& y) {
+    // The kernel throws on a NaN, which should only skip the update: so it gets a stand-in, and the NaN is added back.
+    const at::Tensor is_nan = x.isnan();
+    return at::binary_cross_entropy(x.masked_fill(is_nan, 0.5), y).add(x.detach().mul(is_nan).sum());
+  });
+}
+
+Loss make_binary_cross_entropy_with_logits(OptionReader& read) {
+  return element_loss(read, [positive = read_weights(read, "pos_weight")](const auto& x, const auto& y) {
+    return at::binary_cross_entropy_with_logits(x, y, {}, on_device_of(positive, x));
+  });
+}
+
+}  // namespace
+
+Loss::Loss(const Spec& spec) : Loss(loss_registry().create(spec)) {}
+
+Registry<Loss>& loss_registry() {
+  static Registry<Loss> registry("loss", {
+                                             {"cross_entropy", make_cross_entropy},
+                                             {"nll", make_nll},
+                                             {"binary_cross_entropy", make_binary_cross_entropy},
+                                             {"binary_cross_entropy_with_logits", make_binary_cross_entropy_with_logits},
+                                             {"mse", make_mse},
+                                             {"l1", make_l1},
+                                             {"huber", make_huber},
+                                         });
+  return registry;
+}
+
+LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const CrossEntropyOptions& options) {
+  const auto reduce = [&](const at::Tensor& rows, const at::Tensor& targets, const at::Tensor& weight, int64_t how) {
+    return at::cross_entropy_loss(rows, targets, weight, how, options.ignore_index, options.label_smoothing);
+  };
+  if (labels.is_floating_point() && labels.sizes() == logits.sizes()) {
+    const at::Tensor rows = item_rows(logits, options.class_dim);
+    const at::Tensor probabilities = item_rows(labels, options.class_dim).to(rows.scalar_type());
+    return {reduce(rows, probabilities, on_device_of(options.weight, rows), at::Reduction::Mean), rows.size(0)};
+  }
+  return class_loss(logits, labels, options, "cross_entropy", [&](const auto& rows, const auto& targets, const auto& w) {
+    return reduce(rows, targets, w, at::Reduction::Sum);
+  });
+}
+
+}  // namespace stoker

@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/optim/adagrad.h>
+#include <torch/optim/lbfgs.h>
+#include <torch/optim/rmsprop.h>
+
+#include <stoker/optim/fused.h>
+#include <stoker/optim/optimizer_registry.h>
+#include <stoker/optim/torch_optimizer.h>
+
+#include "core/rethrow.h"
+
+namespace stoker {
+namespace {
+
+using Groups = std::vector<ParameterGroup>;
+
+AdamOptions read_adam(OptionReader& read, const OptimizerDefaults& defaults) {
+  const auto betas = read.get<std::vector<double>>("betas", {defaults.adam_beta1, defaults.adam_beta2});
+  if (betas.size() != 2) {
+    throw ArgumentError(fmt::format("the option 'betas' of {} must be two numbers, but is {}", read.owner(), betas));
+  }
+  return {.learning_rate = read.get("lr", defaults.learning_rate),
+          .beta1 = betas[0],
+          .beta2 = betas[1],
+          .epsilon = read.get("eps", defaults.adam_epsilon),
+          .weight_decay = read.get("weight_decay", defaults.weight_decay),
+          .amsgrad = read.get("amsgrad", false)};
+}
+
+std::shared_ptr<Optimizer> make_adamw(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  return adamw(groups, read_adam(read, defaults));
+}
+
+std::shared_ptr<Optimizer> make_adam(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  return adam(groups, read_adam(read, defaults));
+}
+
+std::shared_ptr<Optimizer> make_sgd(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  return sgd(groups, {.learning_rate = read.get("lr", defaults.learning_rate),
+                      .momentum = read.get("momentum", 0.0),
+                      .dampening = read.get("dampening", 0.0),
+                      .weight_decay = read.get("weight_decay", defaults.weight_decay),
+                      .nesterov = read.get("nesterov", false)});
+}
+
+template <class TorchOptimizer, class Options>
+std::shared_ptr<Optimizer> with_groups(const Groups& groups, const Options& options) {
+  std::vector<torch::optim::OptimizerParamGroup> torch_groups;
+  for (const ParameterGroup& group : groups) {
+    torch_groups.emplace_back(group.parameters);
+  }
+  auto optimizer = std::make_shared<TorchOptimizer>(std::move(torch_groups), options);
+  // Set afterwards, since the constructor takes a group's decay of 0 for unset, and replaces it.
+  for (size_t i = 0; i < groups.size(); ++i) {
+    auto& own = static_cast<Options&>(optimizer->param_groups()[i].options());
+    own.lr(groups[i].learning_rate.value_or(options.lr()));
+    own.weight_decay(groups[i].weight_decay.value_or(options.weight_decay()));
+  }
+  return torch_optimizer(std::move(optimizer));
+}
+
+std::shared_ptr<Optimizer> make_rmsprop(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  torch::optim::RMSpropOptions options(read.get("lr", defaults.learning_rate));
+  options.alpha(read.get("alpha", options.alpha()));
+  options.eps(read.get("eps", options.eps()));
+  options.weight_decay(read.get("weight_decay", defaults.weight_decay));
+  options.momentum(read.get("momentum", options.momentum()));
+  options.centered(read.get("centered", options.centered()));
+  return with_groups<torch::optim::RMSprop>(groups, options);
+}
+
+std::shared_ptr<Optimizer> make_adagrad(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  torch::optim::AdagradOptions options(read.get("lr", defaults.learning_rate));
+  options.lr_decay(read.get("lr_decay", options.lr_decay()));
+  options.eps(read.get("eps", options.eps()));
+  options.weight_decay(read.get("weight_decay", defaults.weight_decay));
+  options.initial_accumulator_value(read.get("initial_accumulator_value", options.initial_accumulator_value()));
+  return with_groups<torch::optim::Adagrad>(groups, options);
+}
+
+std::shared_ptr<Optimizer> make_lbfgs(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
+  std::vector<at::Tensor> parameters;
+  for (const ParameterGroup& group : groups) {
+    if (group.weight_decay.value_or(defaults.weight_decay) != 0 || group.learning_rate) {
+      throw ArgumentError("L-BFGS has one rate and no weight decay; set weight_decay to 0, and add a term to the loss");
+    }
+    parameters.insert(parameters.end(), group.parameters.begin(), group.parameters.end());
+  }
+  torch::optim::LBFGSOptions options(read.get("lr", defaults.learning_rate));
+  options.max_iter(read.get("max_iter", options.max_iter()));
+  options.max_eval(read.find<int64_t>("max_eval"));
+  options.tolerance_grad(read.get("tolerance_grad", options.tolerance_grad()));
+  options.tolerance_change(read.get("tolerance_change", options.tolerance_change()));
+  options.history_size(read.get("history_size", options.history_size()));
+  if (std::string search = read.choose("line_search_fn", {"none", "strong_wolfe"}); search != "none") {
+    options.line_search_fn(std::move(search));
+  }
+  return torch_optimizer(std::make_shared<torch::optim::LBFGS>(std::move(parameters), options));
+}
+
+}  // namespace
+
+OptimizerRegistry& optimizer_registry() {
+  static OptimizerRegistry registry("optimizer", {
+                                                     {"adamw", make_adamw},
+                                                     {"adamw_torch", make_adamw},  // Hugging Face's names for it.
+                                                     {"adamw_torch_fused", make_adamw},
+                                                     {"adam", make_adam},
+                                                     {"sgd", make_sgd},
+                                                     {"rmsprop", make_rmsprop},
+                                                     {"adagrad", make_adagrad},
+                                                     {"lbfgs", make_lbfgs},
+                                                 });
+  return registry;
+}
+
+std::shared_ptr<Optimizer> get_optimizer(const Spec& spec, const Groups& groups, const OptimizerDefaults& defaults) {
+  try {
+    return optimizer_registry().create(spec, groups, defaults);
+  } catch (const c10::Error&) {
+    rethrow_as<ArgumentError>(fmt::format("building the optimizer '{}'", spec.name));
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+#include <utility>
+
+#include <fmt/format.h>
+#include <torch/optim/lbfgs.h>
+#include <torch/optim/optimizer.h>
+
+#include <stoker/core/error.h>
+#include <stoker/optim/torch_optimizer.h>
+
+#include "optim/gradients.h"
+
+namespace stoker {
+namespace {
+
+std::vector<at::Tensor> remove_repeated_parameters(torch::optim::Optimizer& optimizer) {
+  std::unordered_set<const at::TensorImpl*> seen;
+  std::vector<at::Tensor> kept;
+  for (auto& group : optimizer.param_groups()) {
+    std::erase_if(group.params(), [&](const at::Tensor& p) { return !seen.insert(p.unsafeGetTensorImpl()).second; });
+    kept.insert(kept.end(), group.params().begin(), group.params().end());
+  }
+  return kept;
+}
+
+/// Empty where the options do not override `get_lr` and `set_lr`, whose inherited forms throw.
+std::vector<double> read_rates(torch::optim::Optimizer& optimizer) {
+  std::vector<double> rates;
+  try {
+    for (auto& group : optimizer.param_groups()) {
+      rates.push_back(group.options().get_lr());
+      group.options().set_lr(rates.back());
+    }
+  } catch (const c10::Error&) {
+    rates.clear();
+  }
+  return rates;
+}
+
+class TorchOptimizer final : public Optimizer {
+ public:
+  explicit TorchOptimizer(std::shared_ptr<torch::optim::Optimizer> inner)
+      : Optimizer(remove_repeated_parameters(*inner)),
+        inner_(std::move(inner)),
+        base_rates_(read_rates(*inner_)),
+        is_lbfgs_(dynamic_cast<torch::optim::LBFGS*>(inner_.get()) != nullptr) {}
+
+  std::vector<double> learning_rates() const override {
+    std::vector<double> rates(base_rates_.size());
+    for (size_t i = 0; i < rates.size(); ++i) {
+      rates[i] = inner_->param_groups().at(i).options().get_lr();
+    }
+    return rates;
+  }
+
+  void set_lr_factor(double factor) override {
+    if (base_rates_.empty() && factor != 1.0) {
+      throw ArgumentError(
+          "the optimizer's options do not override get_lr and set_lr, so no schedule can change its rate; override "
+          "them, or set lr_scheduler_type to constant");
+    }
+    for (size_t i = 0; i < base_rates_.size(); ++i) {
+      inner_->param_groups().at(i).options().set_lr(base_rates_[i] * factor);
+    }
+  }
+
+ private:
+  bool update(double grad_factor, const StepOptions& options) override {
+    if (is_lbfgs_) {
+      return update_lbfgs(options);
+    }
+    scale_gradients(parameters(), grad_factor);
+    inner_->step(options.closure ? inner_closure(options, options.max_grad_norm) : nullptr);
+    return true;
+  }
+
+  /// L-BFGS moves the weights many times within one step, so it can meet a NaN after the gradient was checked.
+  bool update_lbfgs(const StepOptions& options) {
+    if (!options.closure) {
+      throw ArgumentError("L-BFGS needs a closure that computes the loss again; pass one to step");
+    }
+    std::vector<at::Tensor> before;
+    for (const at::Tensor& parameter : parameters()) {
+      before.push_back(parameter.detach().clone());
+    }
+    const auto roll_back = [&] {
+      for (size_t i = 0; i < before.size(); ++i) {
+        parameters()[i].detach().copy_(before[i]);
+      }
+      inner_->state().clear();
+    };
+    met_non_finite_ = false;
+    try {
+      inner_->step(inner_closure(options, /*max_grad_norm=*/0));
+    } catch (...) {
+      roll_back();
+      throw;
+    }
+    if (met_non_finite_ || !std::ranges::all_of(l2_norms(parameters()), [](double n) { return std::isfinite(n); })) {
+      roll_back();
+      return false;
+    }
+    return true;
+  }
+
+  /// Every torch optimizer starts by calling its closure, for gradients that are usually there already.
+  Closure inner_closure(const StepOptions& options, double max_grad_norm) {
+    return [this, &options, max_grad_norm, known_loss = options.loss]() mutable {
+      if (const std::optional<double> loss = std::exchange(known_loss, std::nullopt)) {
+        return at::scalar_tensor(*loss, at::kDouble);
+      }
+      const at::Tensor loss = options.closure();
+      const double norm = gradient_norm().value_or(0.0);
+      if (std::isfinite(norm) && std::isfinite(loss.item<double>())) {
+        scale_gradients(parameters(), clip_factor(norm, max_grad_norm));
+      } else {
+        zero_grad();
+        met_non_finite_ = true;
+      }
+      return loss;
+    };
+  }
+
+  std::shared_ptr<torch::optim::Optimizer> inner_;
+  std::vector<double> base_rates_;
+  bool is_lbfgs_;
+  bool met_non_finite_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Optimizer> torch_optimizer(std::shared_ptr<torch::optim::Optimizer> optimizer) {
+  if (!optimizer) {
+    throw ArgumentError("torch_optimizer was given a null optimizer");
+  }
+  return std::make_shared<TorchOptimizer>(std::move(optimizer));
+}
+
+}  // namespace stoker

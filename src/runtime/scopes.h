@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <c10/core/InferenceMode.h>
+
+#include <stoker/core/model.h>
+
+namespace stoker {
+
+/// Runs an action on leaving the scope, however that happens.
+class ScopeExit {
+ public:
+  /// An empty action does nothing.
+  explicit ScopeExit(std::function<void()> action) : action_(std::move(action)) {}
+  ScopeExit(const ScopeExit&) = delete;
+  ScopeExit& operator=(const ScopeExit&) = delete;
+  ~ScopeExit() {
+    if (action_) {
+      action_();
+    }
+  }
+
+ private:
+  std::function<void()> action_;
+};
+
+/// Lifts the host's `InferenceMode` or `NoGradGuard` on this thread.
+class AutogradScope {
+  c10::InferenceMode off_{false};  // Also turns gradient mode on.
+};
+
+/// Sets LibTorch's thread count, where one is given, and puts the host's back.
+[[nodiscard]] ScopeExit thread_count_scope(std::optional<int64_t> count);
+
+/// Puts the model in evaluation mode, and afterwards each part back in the mode it had.
+[[nodiscard]] ScopeExit evaluation_mode_scope(Model& model);
+
+/// The state of LibTorch's global generators for the CPU and for one device.
+class GlobalRngState {
+ public:
+  explicit GlobalRngState(at::Device device);
+  void restore() const;
+
+ private:
+  std::vector<std::pair<at::Device, at::Tensor>> states_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,72 @@
+#include "train/buffer_guard.h"
+
+#include <cmath>
+
+#include <c10/core/GradMode.h>
+
+#include "optim/gradients.h"
+
+namespace stoker {
+namespace {
+
+bool are_alike(const at::Tensor& a, const at::Tensor& b) {
+  return a.defined() && a.sizes() == b.sizes() && a.scalar_type() == b.scalar_type() && a.device() == b.device();
+}
+
+}  // namespace
+
+void BufferGuard::remember() {
+  if (!has_buffers_) {
+    return;
+  }
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, buffer] : model_->named_buffers()) {
+    if (const at::Tensor copy = copies_.find(name); are_alike(copy, buffer)) {
+      copy.copy_(buffer);
+    } else {
+      copies_.set(name, buffer.clone());
+    }
+  }
+}
+
+void BufferGuard::restore() const {
+  if (!has_buffers_) {
+    return;
+  }
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, buffer] : model_->named_buffers()) {
+    const at::Tensor copy = copies_.find(name);
+    if (!copy.defined()) {
+      continue;
+    }
+    if (!are_alike(copy, buffer)) {
+      buffer.set_data(copy.clone());
+    } else if (!buffer.equal(copy)) {  // A constant may be an expanded view, which cannot be written.
+      buffer.copy_(copy);
+    }
+  }
+}
+
+bool BufferGuard::spoiled() const {
+  if (!has_buffers_) {
+    return false;
+  }
+  std::vector<at::Tensor> now;
+  std::vector<at::Tensor> before;
+  for (const auto& [name, buffer] : model_->named_buffers()) {
+    if (buffer.is_floating_point() && copies_.contains(name)) {
+      now.push_back(buffer);
+      before.push_back(copies_[name]);
+    }
+  }
+  const std::vector<double> norms = l2_norms(now);
+  for (size_t i = 0; i < norms.size(); ++i) {
+    if (!std::isfinite(norms[i]) && !now[i].equal(before[i]) && before[i].isfinite().all().item<bool>() &&
+        !now[i].isfinite().all().item<bool>()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace stoker

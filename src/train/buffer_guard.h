@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include <stoker/core/model.h>
+
+namespace stoker {
+
+/// Keeps a copy of the buffers from before a window, since one NaN input spoils batch norm's statistics in the forward
+/// pass, before any update could be skipped.
+class BufferGuard {
+ public:
+  explicit BufferGuard(Model& model) : model_(&model), has_buffers_(!model.named_buffers().empty()) {}
+
+  void remember();
+  void restore() const;
+  /// Whether a buffer that was finite no longer is. A mask of -inf never was.
+  bool spoiled() const;
+
+ private:
+  Model* model_;
+  bool has_buffers_;
+  TensorDict copies_;
+};
+
+}  // namespace stoker

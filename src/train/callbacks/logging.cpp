@@ -1,0 +1,49 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <stoker/train/callbacks/logging.h>
+
+#include "core/ties.h"
+
+namespace stoker {
+namespace {
+
+int64_t count_trainable(const Model& model) {
+  const std::vector<at::Tensor> parameters = model.named_parameters().tensors();
+  const std::vector<size_t> first = first_of_each_tie(parameters);
+  int64_t count = 0;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    count += first[i] == i && parameters[i].requires_grad() ? parameters[i].numel() : 0;
+  }
+  return count;
+}
+
+std::string format_figure(double value) {
+  return std::abs(value) >= 1e3 && std::abs(value) < 1e9 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
+}
+
+}  // namespace
+
+void LoggingCallback::on_train_begin(const CallbackContext& context) {
+  const int64_t steps = context.state.max_steps;
+  context.logger.info(fmt::format("training {} parameters{}", count_trainable(context.model),
+                                  steps > 0 ? fmt::format(" for {} steps", steps) : ""));
+}
+
+void LoggingCallback::on_log(const CallbackContext& context, const Metrics& logs) {
+  if (!context.logger.enabled(LogLevel::Info)) {
+    return;
+  }
+  std::string losses;
+  std::string others;
+  for (const auto& [name, value] : logs) {
+    if (name != "step" && name != "epoch") {
+      (name.ends_with("loss") ? losses : others) += fmt::format("  {} {}", name, format_figure(value));
+    }
+  }
+  context.logger.info(
+      fmt::format("step {}  epoch {:.2f}{}{}", context.state.logged_step(), context.state.epoch, losses, others));
+}
+
+}  // namespace stoker

@@ -1,0 +1,143 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <string_view>
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <stoker/core/error.h>
+#include <stoker/train/callbacks/progress.h>
+
+#include "core/status_line.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawInterval{100};
+
+bool can_redraw(std::FILE* stream) {
+  if (stream == nullptr) {
+    throw ArgumentError("the progress display's stream is null");
+  }
+  const char* kind = std::getenv("TERM");
+  return ::isatty(::fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+/// One less than the terminal's width, since a line that fills it wraps on some terminals.
+size_t usable_columns(std::FILE* terminal) {
+  winsize size{};
+  return (::ioctl(::fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80U) - 1U;
+}
+
+std::string format_duration(double seconds) {
+  const int64_t whole = std::llround(std::min(seconds, 1e12));
+  return whole >= 3600 ? fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60)
+                       : fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+std::string format_count(std::string_view label, int64_t done, int64_t total) {
+  return total > 0 ? fmt::format("{} {}/{}", label, done, total) : fmt::format("{} {}", label, done);
+}
+
+std::optional<double> share_done(int64_t done, int64_t total) {
+  return total > 0 ? std::optional(std::min(1.0, static_cast<double>(done) / static_cast<double>(total))) : std::nullopt;
+}
+
+}  // namespace
+
+ProgressCallback::ProgressCallback(const ProgressOptions& options)
+    : options_(options), is_terminal_(can_redraw(options.stream)) {}
+
+void ProgressCallback::on_train_begin(const CallbackContext& context) {
+  started_ = last_shown_ = Clock::now();
+  first_step_ = last_step_shown_ = context.state.global_step;
+  smoothed_loss_.reset();
+}
+
+void ProgressCallback::on_step_end(const CallbackContext& context) {
+  const StepOutput& step = context.state.last_step;
+  if (step.outcome == StepOutcome::Updated && step.loss) {
+    smoothed_loss_ = (0.9 * smoothed_loss_.value_or(*step.loss)) + (0.1 * *step.loss);
+  }
+  if (is_due()) {
+    show_training(context.state);
+  }
+}
+
+void ProgressCallback::on_log(const CallbackContext& context, const Metrics& /*logs*/) {
+  if (is_terminal_) {
+    erase_status_line();
+    if (context.state.in_training) {
+      show_training(context.state);  // The logged line has taken its place.
+    }
+  }
+}
+
+void ProgressCallback::on_prediction_step(const CallbackContext& context, const PredictionStep& step) {
+  if (step.batches_done == 1 && !context.state.in_training) {
+    last_shown_ = Clock::now();
+  }
+  if (is_due()) {
+    const int64_t total = step.num_batches.value_or(0);
+    show(format_count(step.metric_key_prefix, step.batches_done, total), share_done(step.batches_done, total), "");
+  }
+}
+
+void ProgressCallback::on_predict(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {
+  erase_status_line();
+}
+
+void ProgressCallback::on_train_end(const CallbackContext& context) {
+  if (is_terminal_ || last_step_shown_ != context.state.global_step) {
+    show_training(context.state);
+  }
+  keep_status_line();
+}
+
+void ProgressCallback::on_cleanup(const CallbackContext& /*context*/) noexcept {
+  keep_status_line();
+}
+
+bool ProgressCallback::is_due() const {
+  return Clock::now() - last_shown_ >= (is_terminal_ ? kRedrawInterval : options_.line_interval);
+}
+
+void ProgressCallback::show_training(const TrainerState& state) {
+  const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
+  const double rate = static_cast<double>(state.global_step - first_step_) / std::max(seconds, 1e-9);
+  std::string details;
+  if (rate > 0) {
+    details = rate >= 1 ? fmt::format("  {:.1f} steps/s", rate) : fmt::format("  {:.1f} s/step", 1 / rate);
+    const int64_t steps_left = state.max_steps - state.global_step;
+    details += steps_left > 0 ? fmt::format("  {} left", format_duration(static_cast<double>(steps_left) / rate))
+                              : fmt::format("  in {}", format_duration(seconds));
+  }
+  if (smoothed_loss_) {
+    details += fmt::format("  loss {:.4g}", *smoothed_loss_);
+  }
+  show(format_count("step", state.global_step, state.max_steps), share_done(state.global_step, state.max_steps),
+       details);
+  last_step_shown_ = state.global_step;
+}
+
+void ProgressCallback::show(const std::string& count, std::optional<double> share, const std::string& details) {
+  last_shown_ = Clock::now();
+  const std::string text = share ? fmt::format("{:3.0f}%  {}{}", std::floor(*share * 100), count, details) : count + details;
+  if (!is_terminal_) {
+    std::fputs((text + "\n").c_str(), options_.stream);
+    std::fflush(options_.stream);
+    return;
+  }
+  const size_t columns = usable_columns(options_.stream);
+  constexpr size_t kRoomForText = 62;  // Fixed, so that the bar keeps its width as the figures change.
+  std::string bar;
+  if (share && columns >= kRoomForText + 10) {
+    const size_t width = std::min<size_t>(columns - kRoomForText, 40);
+    bar = fmt::format("[{:.<{}}] ", std::string(static_cast<size_t>(*share * static_cast<double>(width)), '#'), width);
+  }
+  draw_status_line(options_.stream, (bar + text).substr(0, columns));
+}
+
+}  // namespace stoker

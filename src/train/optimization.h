@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <stoker/train/trainer.h>
+
+namespace stoker {
+
+/// A Trainer's optimizers and schedule, which outlast a run.
+class Optimization {
+ public:
+  /// Keeps the optimizers of the last run unless the model's trainable parameters have changed.
+  void prepare_optimizers(const Model& model, const std::function<std::vector<NamedOptimizer>()>& create,
+                          const Logger& logger);
+  /// Keeps the schedule of the last run unless it was reset or has run out.
+  void prepare_scheduler(const std::function<std::shared_ptr<Scheduler>()>& create, const Logger& logger);
+  void reset_scheduler() { wants_fresh_scheduler_ = true; }
+
+  void apply_schedule() const;
+  /// So that an optimizer of the host's leaves a run with the rates that it came with.
+  void restore_base_rates() const;
+
+  const std::vector<NamedOptimizer>& optimizers() const { return optimizers_; }
+  /// An empty name is the first.
+  size_t position_of(std::string_view name) const;
+  Scheduler& scheduler() const;
+
+ private:
+  std::vector<NamedOptimizer> optimizers_;
+  std::vector<at::Tensor> trainable_;
+  std::shared_ptr<Scheduler> scheduler_;
+  bool wants_fresh_scheduler_ = false;
+};
+
+}  // namespace stoker

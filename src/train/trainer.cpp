@@ -1,0 +1,97 @@
+#include <utility>
+
+#include <stoker/core/error.h>
+#include <stoker/io/safetensors.h>
+#include <stoker/train/trainer.h>
+
+#include "train/trainer_impl.h"
+
+namespace stoker {
+
+Trainer::Trainer(TrainerConfig config) : impl_(std::make_unique<Impl>(*this, std::move(config))) {
+  impl_->notify(&Callback::on_init_end);
+}
+
+Trainer::~Trainer() = default;
+
+void Trainer::log(Metrics logs) {
+  TrainerState& state = impl_->state;
+  logs["step"] = static_cast<double>(state.logged_step());
+  logs["epoch"] = state.epoch;
+  state.log_history.push_back(logs);
+  if (std::ssize(state.log_history) > args().max_log_history.value_or(INT64_MAX)) {
+    state.log_history.pop_front();
+  }
+  impl_->notify(&Callback::on_log, logs);
+}
+
+void Trainer::save_model(const std::filesystem::path& folder) {
+  if (folder.empty() && args().output_dir.empty()) {
+    throw ArgumentError("save_model needs a folder, since output_dir is empty");
+  }
+  save_weights(model(), (folder.empty() ? std::filesystem::path(args().output_dir) : folder) / "model.safetensors");
+}
+
+void Trainer::save_metrics(const Metrics& metrics) {
+  for (const auto& [name, value] : metrics) {
+    impl_->results[name] = value;
+  }
+  impl_->write_records();
+}
+
+void Trainer::reset_lr_scheduler() {
+  impl_->optimization.reset_scheduler();
+}
+
+void Trainer::add_callback(std::shared_ptr<Callback> callback) {
+  if (!callback) {
+    throw ArgumentError("add_callback was given a null callback");
+  }
+  auto callbacks = *impl_->callbacks;
+  callbacks.push_back(std::move(callback));
+  impl_->callbacks = std::make_shared<const decltype(callbacks)>(std::move(callbacks));
+}
+
+void Trainer::remove_callback(const std::shared_ptr<Callback>& callback) {
+  auto callbacks = *impl_->callbacks;
+  std::erase(callbacks, callback);
+  impl_->callbacks = std::make_shared<const decltype(callbacks)>(std::move(callbacks));
+}
+
+Model& Trainer::model() const {
+  return *impl_->config.model;
+}
+
+const TrainingArguments& Trainer::args() const {
+  return impl_->config.args;
+}
+
+const TrainerState& Trainer::state() const {
+  return impl_->state;
+}
+
+const TrainerConfig& Trainer::config() const {
+  return impl_->config;
+}
+
+const Logger& Trainer::logger() const {
+  return impl_->logger;
+}
+
+Optimizer& Trainer::optimizer(std::string_view name) const {
+  return *optimizers()[impl_->optimization.position_of(name)].optimizer;
+}
+
+const std::vector<NamedOptimizer>& Trainer::optimizers() const {
+  return impl_->optimization.optimizers();
+}
+
+Scheduler& Trainer::lr_scheduler() const {
+  return impl_->optimization.scheduler();
+}
+
+std::optional<MetricReading> Trainer::watched_metric(const Metrics& metrics) {
+  return impl_->watched_metric.read(metrics);
+}
+
+}  // namespace stoker

@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <utility>
+
+#include <c10/core/GradMode.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
+#include "eval/evaluator.h"
+#include "runtime/stopwatch.h"
+#include "train/batch_prep.h"
+#include "train/trainer_impl.h"
+
+namespace stoker {
+namespace {
+
+template <class Loop>
+PredictionOutput run_timed(const std::shared_ptr<DataLoader>& loader, const EvaluationPass& pass, Loop loop) {
+  if (!loader) {
+    throw DataError(fmt::format("the loader for '{}' is null", pass.metric_key_prefix));
+  }
+  const Stopwatch clock;
+  PredictionOutput output = loop(*loader, pass);
+  output.metrics.merge(speed_metrics(pass.metric_key_prefix, clock.seconds(), output.num_samples, output.num_batches));
+  return output;
+}
+
+}  // namespace
+
+Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& options) {
+  const AutogradScope autograd;
+  const ScopeExit threads = thread_count_scope(args().num_threads);
+  const ScopeExit rng = impl_->shield_global_rng();
+  const std::string prefix = options.metric_key_prefix.value_or("eval");
+  Metrics metrics;
+  const auto score = [&](const DataSource& set, std::string set_prefix) {
+    const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix), .ignore_keys = options.ignore_keys};
+    metrics.merge(run_timed(get_eval_dataloader(set), pass, std::bind_front(&Trainer::evaluation_loop, this)).metrics);
+  };
+  if (dataset) {
+    score(dataset, prefix);
+  } else {
+    if (config().eval_dataset || config().eval_datasets.empty()) {
+      score(config().eval_dataset, prefix);
+    }
+    for (const auto& [name, set] : config().eval_datasets) {
+      score(set, prefix.empty() ? name : fmt::format("{}_{}", prefix, name));
+    }
+  }
+  log(metrics);
+  impl_->notify(&Callback::on_evaluate, metrics);
+  return metrics;
+}
+
+PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptions& options) {
+  const AutogradScope autograd;
+  const ScopeExit threads = thread_count_scope(args().num_threads);
+  const ScopeExit rng = impl_->shield_global_rng();
+  const EvaluationPass pass{.metric_key_prefix = options.metric_key_prefix.value_or("test"),
+                            .ignore_keys = options.ignore_keys,
+                            .is_prediction = true};
+  PredictionOutput output =
+      run_timed(get_test_dataloader(dataset), pass, std::bind_front(&Trainer::evaluation_loop, this));
+  impl_->notify(&Callback::on_predict, output.metrics);
+  return output;
+}
+
+ModelOutput Trainer::prediction_step(const Batch& batch, const EvaluationPass& pass) {
+  const bool has_labels = std::ranges::any_of(args().label_names, [&](const auto& name) { return batch.contains(name); });
+  return pass.is_prediction && !has_labels ? model().forward(batch) : compute_loss(batch);
+}
+
+PredictionOutput Trainer::evaluation_loop(DataLoader& loader, const EvaluationPass& pass) {
+  const ScopeExit mode = evaluation_mode_scope(model());
+  const at::Device device = device_of(model());
+  Evaluator evaluator({.metrics = config().metrics,
+                       .compute_metrics = config().compute_metrics,
+                       .label_names = args().label_names,
+                       .ignore_keys = pass.ignore_keys,
+                       .is_prediction = pass.is_prediction});
+  const std::optional<int64_t> num_batches = loader.num_batches();
+  const BatchReader next = loader.open(0);
+  while (evaluator.num_batches() != num_batches) {
+    const std::optional<Batch> read = next();
+    if (!read) {
+      break;
+    }
+    const Batch batch = prepare_batch(*read, device);
+    ModelOutput output = call_model("evaluation", batch, [&](const Batch& given) {
+      const c10::AutoGradMode gradients(args().eval_with_gradients);
+      return prediction_step(given, pass);
+    });
+    evaluator.add(output, batch);
+    impl_->notify(&Callback::on_prediction_step, PredictionStep{.batch = batch,
+                                                                .output = output,
+                                                                .metric_key_prefix = pass.metric_key_prefix,
+                                                                .batches_done = evaluator.num_batches(),
+                                                                .num_batches = num_batches});
+  }
+  if (evaluator.num_batches() == 0 && !pass.is_prediction) {
+    throw DataError(fmt::format("the evaluation data for '{}' is empty", pass.metric_key_prefix));
+  }
+  return evaluator.finish(pass.metric_key_prefix);
+}
+
+}  // namespace stoker

@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/optim/optimizer_registry.h>
+
+#include "train/run_impl.h"
+
+namespace stoker {
+namespace {
+
+constexpr const char* kNoBatches =
+    "the training data gave no batch; it is empty, or dataloader_drop_last dropped its only, short one";
+
+std::vector<Batch> read_window(const BatchReader& next, int64_t size) {
+  std::vector<Batch> window;
+  while (std::ssize(window) < size) {
+    std::optional<Batch> batch = next();
+    if (!batch) {
+      break;
+    }
+    window.push_back(*std::move(batch));
+  }
+  return window;
+}
+
+/// Returns false where the loader had no batch at all.
+bool train_epoch(TrainingRun& run, DataLoader& loader) {
+  const int64_t epoch = run.epochs_done();
+  run.begin_epoch();
+  const BatchReader next = loader.open(epoch);
+  for (bool is_first = true; !run.should_stop() && run.epochs_done() == epoch; is_first = false) {
+    const int64_t size = run.next_window_size();
+    const std::vector<Batch> window = read_window(next, size);
+    if (!window.empty()) {
+      run.step_window(window);
+    } else if (is_first) {
+      return false;
+    }
+    if (std::ssize(window) < size) {
+      run.end_epoch();
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+TrainOutput Trainer::train(const TrainOptions& options) {
+  const AutogradScope autograd;
+  TrainingRun run(*this);  // Runs `pre_train_callback`, which may change the data, so the loader comes after.
+  const std::shared_ptr<DataLoader> loader = get_train_dataloader();
+  if (!loader || loader->num_batches() == 0) {
+    throw DataError(kNoBatches);
+  }
+  run.live().start({.batches_per_epoch = loader->num_batches(), .train = options});
+  while (!run.should_stop()) {
+    if (train_epoch(run, *loader)) {
+      continue;
+    }
+    if (state().global_step == 0) {
+      throw DataError(kNoBatches);
+    }
+    logger().warn(fmt::format("the training data gave no more batches, so the run ends at step {}", state().global_step));
+    break;
+  }
+  return run.finish();
+}
+
+TrainingRun Trainer::begin(const RunOptions& options) {
+  const AutogradScope autograd;
+  TrainingRun run(*this);
+  run.live().start(options);
+  return run;
+}
+
+ModelOutput Trainer::compute_loss(const Batch& batch) {
+  return model().forward(batch);
+}
+
+ModelOutput Trainer::training_step(const Batch& batch) {
+  ModelOutput output = compute_loss(batch);
+  backward(output);
+  return output;
+}
+
+void Trainer::backward(const ModelOutput& output, const BackwardOptions& options) {
+  impl_->open_window("backward").backward(output, options);
+}
+
+void Trainer::optimizer_step(const Closure& closure) {
+  for (const NamedOptimizer& named : optimizers()) {
+    apply_update(named.name, closure);
+  }
+}
+
+void Trainer::apply_update(std::string_view optimizer, const Closure& closure) {
+  impl_->open_window("apply_update").update(optimizer, closure);
+}
+
+void Trainer::training_epoch_end(const EpochLosses& /*losses*/) {}
+
+std::vector<NamedOptimizer> Trainer::create_optimizer() {
+  std::shared_ptr<Optimizer> optimizer = config().optimizer;
+  if (!optimizer) {
+    const std::vector<ParameterGroup> groups = parameter_groups(model());
+    if (std::ranges::all_of(groups, [](const ParameterGroup& group) { return group.parameters.empty(); })) {
+      throw ModelError("the model has no trainable parameter; register its layers, and leave some of them unfrozen");
+    }
+    optimizer = get_optimizer(args().optim, groups,
+                              {.learning_rate = args().learning_rate,
+                               .weight_decay = args().weight_decay,
+                               .adam_beta1 = args().adam_beta1,
+                               .adam_beta2 = args().adam_beta2,
+                               .adam_epsilon = args().adam_epsilon});
+  }
+  return {{.name = "optimizer", .optimizer = std::move(optimizer)}};
+}
+
+std::shared_ptr<Scheduler> Trainer::create_scheduler(const SchedulerOptions& options) {
+  if (config().lr_scheduler) {
+    return config().lr_scheduler;
+  }
+  Spec spec = args().lr_scheduler_type;
+  spec.options.update(args().lr_scheduler_kwargs);
+  return get_scheduler(spec, options);
+}
+
+}  // namespace stoker

@@ -1,0 +1,76 @@
+#include <utility>
+
+#include <stoker/core/error.h>
+#include <stoker/core/state_dict.h>
+
+#include "train/run_impl.h"
+
+namespace stoker {
+
+TrainingRun::TrainingRun(Trainer& trainer) : impl_(std::make_unique<Impl>(trainer)) {}
+TrainingRun::TrainingRun(TrainingRun&& other) noexcept = default;
+TrainingRun& TrainingRun::operator=(TrainingRun&& other) noexcept = default;
+TrainingRun::~TrainingRun() = default;
+
+TrainingRun::Impl& TrainingRun::live() const {
+  if (!impl_) {
+    throw ArgumentError("this run has finished; begin another");
+  }
+  return *impl_;
+}
+
+std::optional<StepOutput> TrainingRun::step(const Batch& batch) {
+  const AutogradScope autograd;
+  return live().step(batch, next_window_size());
+}
+
+StepOutput TrainingRun::step_window(std::span<const Batch> batches) {
+  if (batches.empty()) {
+    throw ArgumentError("step_window needs at least one batch");
+  }
+  if (live().is_inside_window()) {
+    throw ArgumentError("step_window cannot start while step has a window unfinished; push the rest of that one first");
+  }
+  const AutogradScope autograd;
+  std::optional<StepOutput> result;
+  for (const Batch& batch : batches) {
+    result = live().step(batch, std::ssize(batches));
+  }
+  return result.value_or(StepOutput());
+}
+
+int64_t TrainingRun::next_window_size() const {
+  return live().next_window_size();
+}
+
+void TrainingRun::begin_epoch() {
+  const AutogradScope autograd;
+  live().begin_epoch();
+}
+
+void TrainingRun::end_epoch() {
+  const AutogradScope autograd;
+  live().end_epoch();
+}
+
+int64_t TrainingRun::epochs_done() const {
+  return live().epochs_done();
+}
+
+bool TrainingRun::should_stop() const {
+  return !impl_ || impl_->should_stop();
+}
+
+TensorDict TrainingRun::snapshot() const {
+  const AutogradScope autograd;
+  return copy_state_dict(live().model());
+}
+
+TrainOutput TrainingRun::finish() {
+  const AutogradScope autograd;
+  Impl& run = live();
+  const std::unique_ptr<Impl> cleans_up_even_on_failure = std::move(impl_);
+  return run.finish();
+}
+
+}  // namespace stoker
