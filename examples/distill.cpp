@@ -46,8 +46,9 @@ stoker::DataSource spirals(int64_t size) {
 
 torch::nn::Sequential perceptron(int64_t width) {
   using torch::nn::Linear;
-  return torch::nn::Sequential(Linear(2, width), torch::nn::Tanh(), Linear(width, width), torch::nn::Tanh(),
-                               Linear(width, 3));
+  torch::nn::Sequential net(Linear(2, width), torch::nn::Tanh(), Linear(width, width), torch::nn::Tanh(),
+                            Linear(width, 3));
+  return net;
 }
 
 void distill(const stoker::TrainingArguments& args) {

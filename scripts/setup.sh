@@ -72,3 +72,10 @@ build() {
   cmake --build "$STOKER_BUILD" --target "$target" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"
 }
+
+# run_python ARGUMENT...: Python with Hugging Face, on the same LibTorch build as environment.yml.
+run_python() {
+  local prefix
+  prefix=$(make_environment python "$STOKER_ROOT/scripts/python-environment.yml") || exit
+  "$prefix/bin/python" "$@"
+}

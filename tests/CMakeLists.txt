@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# One executable, since linking and loading LibTorch cost more than most tests do.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp *_test.cpp)
+if(NOT STOKER_BUILD_EXAMPLES)
+  list(FILTER sources EXCLUDE REGEX "/examples/[^/]*$")
+endif()
+add_executable(stoker-tests ${sources})
+stoker_configure_target(stoker-tests)
+target_include_directories(stoker-tests PRIVATE . "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_link_libraries(stoker-tests PRIVATE stoker::stoker stoker::models GTest::gmock_main)
+if(STOKER_BUILD_EXAMPLES)
+  add_dependencies(stoker-tests stoker-examples)
+endif()
+
+# A header rather than definitions, which would stop the tests from sharing the precompiled header.
+file(GENERATE OUTPUT generated/project_paths.h CONTENT "#pragma once
+inline constexpr const char* kSourceFolder = R\"path(${PROJECT_SOURCE_DIR})path\";
+inline constexpr const char* kProgramFolder = R\"path($<TARGET_FILE_DIR:stoker-tests>)path\";
+")
+
+include(GoogleTest)
+gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

@@ -118,8 +118,8 @@ std::shared_ptr<stoker::Dataset> evaluation_windows(const at::Tensor& ids, int64
   const auto as_rows = [&](const at::Tensor& tokens, int64_t filler) {
     return at::constant_pad_nd(tokens, {0, padding}, filler).view({-1, context});
   };
-  return stoker::tensor_dataset(
-      {{"input_ids", as_rows(ids.slice(0, 0, -1), 0)}, {"shift_labels", as_rows(ids.slice(0, 1), stoker::kIgnoreIndex)}});
+  return stoker::tensor_dataset({{"input_ids", as_rows(ids.slice(0, 0, -1), 0)},
+                                 {"shift_labels", as_rows(ids.slice(0, 1), stoker::kIgnoreIndex)}});
 }
 
 }  // namespace example

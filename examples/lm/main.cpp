@@ -1,6 +1,7 @@
 // stoker-lm: trains a small GPT on a text, character by character.
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -34,6 +35,11 @@ stoker::TrainingArguments default_arguments() {
           .label_names = {"shift_labels"}};
 }
 
+/// GPT-2's 0.02 suits its width of 768. Keeping each layer's gain the same lets a narrow model learn sooner.
+double initial_deviation(int64_t width) {
+  return 0.02 * std::sqrt(768 / static_cast<double>(std::max<int64_t>(width, 1)));
+}
+
 void print_sample(stoker::models::Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt, int64_t length,
                   int64_t seed) {
   stoker::Rng rng(static_cast<uint64_t>(seed));
@@ -63,7 +69,8 @@ void train(const Flags& flags, const stoker::TrainingArguments& args) {
                                                       .n_head = flags.heads,
                                                       .resid_pdrop = flags.dropout,
                                                       .embd_pdrop = flags.dropout,
-                                                      .attn_pdrop = flags.dropout});
+                                                      .attn_pdrop = flags.dropout,
+                                                      .initializer_range = initial_deviation(flags.width)});
   stoker::Trainer trainer({
       .model = stoker::from_module(gpt),
       .args = args,
@@ -91,7 +98,8 @@ int main(int argc, char** argv) {
   return example::guarded([&] {
     Flags flags;
     example::CommandLine command_line("Trains a small GPT on a text, character by character.");
-    command_line.add("--text", flags.text, "A text file; its last tenth is for evaluation. Default: LibTorch's headers.");
+    command_line.add("--text", flags.text,
+                     "A text file; its last tenth is for evaluation. Default: LibTorch's headers.");
     command_line.add("--layers", flags.layers, "Transformer blocks.");
     command_line.add("--heads", flags.heads, "Attention heads in each block.");
     command_line.add("--width", flags.width, "The size of the hidden state.");

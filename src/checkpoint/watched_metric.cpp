@@ -52,14 +52,19 @@ std::optional<MetricReading> WatchedMetric::read(const Metrics& figures) {
 }
 
 std::optional<MetricReading> WatchedMetric::choose(const Metrics& figures) {
-  const std::array<std::string, 7> candidates = {
-      asked_for_, std::string(kPrefix) + asked_for_, std::string(without_prefix(asked_for_)),
-      "eval_accuracy", "accuracy", "eval_loss", "loss"};
+  const std::array<std::string, 7> candidates = {asked_for_,
+                                                 std::string(kPrefix) + asked_for_,
+                                                 std::string(without_prefix(asked_for_)),
+                                                 "eval_accuracy",
+                                                 "accuracy",
+                                                 "eval_loss",
+                                                 "loss"};
   const auto* const name = std::ranges::find_if(candidates, [&](const auto& each) { return figures.contains(each); });
   if (name == candidates.end()) {
     if (!std::exchange(warned_of_none_, true)) {
-      logger_.warn(fmt::format("metric_for_best_model is '{}', but the evaluation gave only {}; no model counts as best",
-                               asked_for_, list_names(figures)));
+      logger_.warn(
+          fmt::format("metric_for_best_model is '{}', but the evaluation gave only {}; no model counts as best",
+                      asked_for_, list_names(figures)));
     }
     return std::nullopt;
   }

@@ -113,8 +113,8 @@ ArgumentField make(const std::string& name, T TrainingArguments::* member, std::
 
 /// A field that is a whole number of steps, or a share of the run below 1.
 template <class T>
-ArgumentField make_interval(const std::string& name, T TrainingArguments::* member, std::string help) {
-  ArgumentField field = make(name, member, std::move(help));
+ArgumentField make_interval(const std::string& name, T TrainingArguments::* member, const std::string& help) {
+  ArgumentField field = make(name, member, help);
   field.check = [member, name](const TrainingArguments& args) {
     const double steps = std::optional<double>(args.*member).value_or(1);
     Range{.low = 0, .high = 1e15, .excludes_low = true}.check(name, steps);

@@ -74,8 +74,9 @@ const std::vector<ArgumentField>& argument_table() {
 
       make(FIELD(seed), "Seeds the data order and LibTorch's global generator.", Range::at_least(0)),
       make(FIELD(data_seed), "Seeds the data alone, in place of seed.", Range::at_least(0)),
-      make(FIELD(manage_global_rng),
-           "Seeds LibTorch's global generator and shields it from evaluation. Turn it off for Trainers on two threads."),
+      make(
+          FIELD(manage_global_rng),
+          "Seeds LibTorch's global generator and shields it from evaluation. Turn it off for Trainers on two threads."),
       make(FIELD(num_threads), "LibTorch's thread count while Stoker works. Unset leaves it alone.",
            Range::between(1, 4096)),
   };

@@ -31,12 +31,14 @@ at::Tensor labels_in_shape(const at::Tensor& labels, at::IntArrayRef shape, cons
 
 at::Tensor class_labels(const at::Tensor& labels, const at::Tensor& scores, int64_t class_dim, std::string_view user) {
   if (class_dim < -scores.dim() || class_dim >= scores.dim()) {
-    throw ModelError(fmt::format("{} has class_dim {}, which predictions of {} lack", user, class_dim, describe(scores)));
+    throw ModelError(
+        fmt::format("{} has class_dim {}, which predictions of {} lack", user, class_dim, describe(scores)));
   }
   if (labels.is_floating_point()) {
-    throw ModelError(fmt::format("{} needs whole-number class labels for predictions of {}, but they are {}; convert "
-                                 "them with .to(torch::kLong)",
-                                 user, describe(scores), describe(labels)));
+    throw ModelError(
+        fmt::format("{} needs whole-number class labels for predictions of {}, but they are {}; convert "
+                    "them with .to(torch::kLong)",
+                    user, describe(scores), describe(labels)));
   }
   at::DimVector shape(scores.sizes());
   shape.erase(shape.begin() + (class_dim < 0 ? class_dim + scores.dim() : class_dim));

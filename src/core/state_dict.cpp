@@ -54,7 +54,8 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
     }
     at::Tensor& source = sources[first[i]];
     if (given.sizes() != targets[i].sizes()) {
-      misshapen.push_back(fmt::format("{} is {} but the model has {}", names[i], describe(given), describe(targets[i])));
+      misshapen.push_back(
+          fmt::format("{} is {} but the model has {}", names[i], describe(given), describe(targets[i])));
     } else if (source.defined() && (source.sizes() != given.sizes() || !source.equal(given.to(source.options())))) {
       untied.push_back(fmt::format("{} and {}", names[first[i]], names[i]));
     }

@@ -12,10 +12,9 @@ std::vector<size_t> first_of_each_tie(const std::vector<at::Tensor>& tensors) {
   first.reserve(tensors.size());
   for (const at::Tensor& tensor : tensors) {
     const bool has_memory = tensor.has_storage() && tensor.const_data_ptr() != nullptr;
-    const View view = has_memory
-                          ? View(tensor.const_data_ptr(), tensor.scalar_type(), tensor.sizes().vec(),
-                                 tensor.strides().vec())
-                          : View(tensor.unsafeGetTensorImpl(), tensor.scalar_type(), {}, {});
+    const View view =
+        has_memory ? View(tensor.const_data_ptr(), tensor.scalar_type(), tensor.sizes().vec(), tensor.strides().vec())
+                   : View(tensor.unsafeGetTensorImpl(), tensor.scalar_type(), {}, {});
     first.push_back(seen.emplace(view, first.size()).first->second);
   }
   return first;

@@ -101,7 +101,8 @@ at::Tensor attention_mask(const std::vector<int64_t>& lengths, const PadOptions&
 Batch pad_samples(const std::vector<Sample>& samples, const PadOptions& options) {
   const std::vector<Column> columns = columns_of(samples);
   const auto sequence = std::ranges::find(columns, options.sequence_name, &Column::name);
-  const std::vector<int64_t> sequence_lengths = sequence != columns.end() ? sequence->lengths() : std::vector<int64_t>();
+  const std::vector<int64_t> sequence_lengths =
+      sequence != columns.end() ? sequence->lengths() : std::vector<int64_t>();
   Batch batch;
   for (const Column& column : columns) {
     const std::vector<int64_t> lengths = column.lengths();

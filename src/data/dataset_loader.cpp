@@ -88,7 +88,7 @@ class DatasetLoader final : public DataLoader {
 
   Batch make_batch(const FetchRequest& request, Rng rng) const {
     Samples samples = fetch(request);
-    if (Batch* stacked = std::get_if<Batch>(&samples); stacked != nullptr && !options_.collator) {
+    if (auto* stacked = std::get_if<Batch>(&samples); stacked != nullptr && !options_.collator) {
       return std::move(*stacked);
     }
     try {

@@ -33,7 +33,8 @@ int64_t num_examples(DataLoader& loader) {
   }
   const std::optional<int64_t> batches = loader.num_batches();
   if (!batches) {
-    throw DataError("num_examples needs a loader of known length, but this one gives neither num_batches nor num_samples");
+    throw DataError(
+        "num_examples needs a loader of known length, but this one gives neither num_batches nor num_samples");
   }
   int64_t rows = 0;
   const BatchReader next = loader.open(0);

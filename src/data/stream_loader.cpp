@@ -25,14 +25,15 @@ struct StreamJobs {
     if (samples.empty() || (options->drop_last && std::ssize(samples) < options->batch_size)) {
       return {};
     }
-    return [&collator = options->collator, samples = std::move(samples), rng = collate_rng.fork(first),
-            first]() mutable {
-      try {
-        return collator(samples, rng);
-      } catch (...) {
-        rethrow_as<DataError>(fmt::format("collating the stream's samples {} to {}", first, first + samples.size() - 1));
-      }
-    };
+    return
+        [&collator = options->collator, samples = std::move(samples), rng = collate_rng.fork(first), first]() mutable {
+          try {
+            return collator(samples, rng);
+          } catch (...) {
+            rethrow_as<DataError>(
+                fmt::format("collating the stream's samples {} to {}", first, first + samples.size() - 1));
+          }
+        };
   }
 
   std::vector<Sample> read_batch() {

@@ -26,9 +26,10 @@ Choices choices_of(const ModelOutput& output, const ClassOptions& options, std::
   }
   const at::Tensor wide = labels.to(at::kFloat);
   if (!wide.eq(0).logical_or(wide.eq(1)).logical_or(wide.eq(options.ignore_index)).all().item<bool>()) {
-    throw ModelError(fmt::format("{} takes predictions of {} as one yes-or-no score a label, but the labels are not all "
-                                 "0 or 1; give it class indices",
-                                 metric, describe(scores)));
+    throw ModelError(
+        fmt::format("{} takes predictions of {} as one yes-or-no score a label, but the labels are not all "
+                    "0 or 1; give it class indices",
+                    metric, describe(scores)));
   }
   return {.predicted = scores.gt(options.threshold).to(at::kLong), .labels = wide.to(at::kLong), .are_yes_or_no = true};
 }

@@ -24,7 +24,7 @@ void add_figures(Metrics& all, const Metrics& more) {
 
 Evaluator::Evaluator(Setup setup) : setup_(std::move(setup)) {
   for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
-    metric->reset();
+    (*metric).reset();
   }
 }
 

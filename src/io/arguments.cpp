@@ -60,7 +60,8 @@ void save_arguments(const TrainingArguments& args, const std::filesystem::path& 
   write_text_file(path, dump_json(args.to_json().json(), 2) + "\n");
 }
 
-TrainingArguments parse_flags(const std::vector<std::string>& flags, const TrainingArguments& defaults, const FlagOptions& options) {
+TrainingArguments parse_flags(const std::vector<std::string>& flags, const TrainingArguments& defaults,
+                              const FlagOptions& options) {
   TrainingArguments args = defaults;
   JsonObject from_flags;
   for (size_t i = 0; i < flags.size(); ++i) {

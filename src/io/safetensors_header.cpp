@@ -46,15 +46,15 @@ constexpr auto kDtypes = std::to_array<Dtype>({
     {"C64", c10::kComplexFloat},
 });
 
-[[noreturn]] void fail(std::string_view name, std::string_view problem) {
+[[noreturn]] void reject_tensor(std::string_view name, std::string_view problem) {
   throw IoError(fmt::format("the tensor '{}' {}", shorten(name), problem));
 }
 
 std::vector<int64_t> read_counts(const std::string& name, const json& fields, const char* key) {
   const auto list = fields.find(key);
   const auto is_count = [](const json& value) { return value.is_number_unsigned() && value.get<int64_t>() >= 0; };
-  if (list == fields.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_count)) {
-    fail(name, fmt::format("needs '{}' to be a list of whole numbers from 0 up", key));
+  if (list == fields.end() || !list->is_array() || !std::ranges::all_of(*list, is_count)) {
+    reject_tensor(name, fmt::format("needs '{}' to be a list of whole numbers from 0 up", key));
   }
   return list->get<std::vector<int64_t>>();
 }
@@ -62,12 +62,12 @@ std::vector<int64_t> read_counts(const std::string& name, const json& fields, co
 c10::ScalarType read_dtype(const std::string& name, const json& fields) {
   const auto given = fields.find("dtype");
   if (given == fields.end() || !given->is_string()) {
-    fail(name, "has no 'dtype'");
+    reject_tensor(name, "has no 'dtype'");
   }
   const auto& text = given->get_ref<const std::string&>();
   const auto* const dtype = std::ranges::find(kDtypes, text, &Dtype::name);
   if (dtype == kDtypes.end()) {
-    fail(name, fmt::format("has the unsupported dtype '{}'", shorten(text)));
+    reject_tensor(name, fmt::format("has the unsupported dtype '{}'", shorten(text)));
   }
   return dtype->type;
 }
@@ -77,7 +77,7 @@ uint64_t byte_count(const Entry& entry) {
   auto bytes = static_cast<int64_t>(c10::elementSize(entry.dtype));
   for (const int64_t extent : entry.shape) {
     if (extent > INT64_MAX / bytes) {
-      fail(entry.name, "has a shape too large to exist");
+      reject_tensor(entry.name, "has a shape too large to exist");
     }
     bytes *= std::max<int64_t>(extent, 1);
   }
@@ -88,7 +88,7 @@ Entry read_entry(const std::string& name, const json& fields) {
   const c10::ScalarType dtype = read_dtype(name, fields);
   const std::vector<int64_t> offsets = read_counts(name, fields, "data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
-    fail(name, "needs 'data_offsets' to be a start and an end, in that order");
+    reject_tensor(name, "needs 'data_offsets' to be a start and an end, in that order");
   }
   Entry entry{.name = name,
               .dtype = dtype,
@@ -96,10 +96,10 @@ Entry read_entry(const std::string& name, const json& fields) {
               .begin = static_cast<uint64_t>(offsets[0]),
               .end = static_cast<uint64_t>(offsets[1])};
   if (entry.shape.size() > kMaxDimensions) {
-    fail(name, fmt::format("has more than {} dimensions", kMaxDimensions));
+    reject_tensor(name, fmt::format("has more than {} dimensions", kMaxDimensions));
   }
   if (const uint64_t needed = byte_count(entry); needed != entry.end - entry.begin) {
-    fail(name, fmt::format("needs {} bytes for its shape, but is given {}", needed, entry.end - entry.begin));
+    reject_tensor(name, fmt::format("needs {} bytes for its shape, but is given {}", needed, entry.end - entry.begin));
   }
   return entry;
 }
@@ -108,7 +108,7 @@ std::map<std::string, std::string> read_metadata(const json& fields) {
   if (fields.is_null()) {
     return {};
   }
-  if (!fields.is_object() || !std::all_of(fields.begin(), fields.end(), [](const json& v) { return v.is_string(); })) {
+  if (!fields.is_object() || !std::ranges::all_of(fields, [](const json& v) { return v.is_string(); })) {
     throw IoError(fmt::format("'{}' must be an object of strings", kMetadataKey));
   }
   return fields.get<std::map<std::string, std::string>>();
@@ -118,7 +118,8 @@ void check_entries_fill(const std::vector<Entry>& entries, uint64_t data_bytes) 
   uint64_t position = 0;
   for (const Entry& entry : entries) {
     if (entry.begin != position) {
-      fail(entry.name, fmt::format("starts at byte {}, but the data before it ends at {}", entry.begin, position));
+      reject_tensor(entry.name,
+                    fmt::format("starts at byte {}, but the data before it ends at {}", entry.begin, position));
     }
     position = entry.end;
   }
@@ -143,7 +144,8 @@ SafetensorsHeader SafetensorsHeader::parse(std::string_view text, uint64_t data_
       header.entries.push_back(read_entry(item.key(), item.value()));
     }
   }
-  std::ranges::sort(header.entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
+  std::ranges::sort(header.entries, {},
+                    [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
   check_entries_fill(header.entries, data_bytes);
   return header;
 }
@@ -158,11 +160,11 @@ std::string SafetensorsHeader::to_text() const {
   }
   for (const Entry& entry : entries) {
     if (entry.name == kMetadataKey || !is_utf8(entry.name)) {
-      fail(entry.name, "has a name that the format does not allow; rename it");
+      reject_tensor(entry.name, "has a name that the format does not allow; rename it");
     }
     const auto* const dtype = std::ranges::find(kDtypes, entry.dtype, &Dtype::type);
     if (dtype == kDtypes.end()) {
-      fail(entry.name, fmt::format("is {}, which the format lacks; convert it", c10::toString(entry.dtype)));
+      reject_tensor(entry.name, fmt::format("is {}, which the format lacks; convert it", c10::toString(entry.dtype)));
     }
     json& fields = root[entry.name];
     fields["dtype"] = dtype->name;

@@ -16,7 +16,7 @@
 namespace stoker::models {
 namespace {
 
-const Gpt2Config& validated(const Gpt2Config& config) {
+Gpt2Config validated(const Gpt2Config& config) {
   const Range size = Range::between(1, 1e8);
   size.check("GPT-2's vocab_size", config.vocab_size);
   size.check("GPT-2's context (n_positions)", config.n_positions);
@@ -37,7 +37,7 @@ const Gpt2Config& validated(const Gpt2Config& config) {
 
 torch::nn::Embedding make_embedding(int64_t rows, const Gpt2Config& config) {
   const at::Tensor weight = torch::empty({rows, config.n_embd}).normal_(0, config.initializer_range);
-  return torch::nn::Embedding(torch::nn::EmbeddingOptions(rows, config.n_embd)._weight(weight));
+  return std::make_shared<torch::nn::EmbeddingImpl>(torch::nn::EmbeddingOptions(rows, config.n_embd)._weight(weight));
 }
 
 /// A query sees the real tokens up to itself, and always itself, so that a row of padding has something to see.
@@ -81,11 +81,13 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
 
   at::Tensor forward(const at::Tensor& ids, const at::Tensor& attention_mask) {
     if (ids.dim() != 2 || ids.size(1) < 1 || ids.size(1) > config_.n_positions) {
-      throw DataError(fmt::format("GPT-2 needs input_ids of batch by length, with a length from 1 to {}, but they are {}",
-                                  config_.n_positions, describe(ids)));
+      throw DataError(
+          fmt::format("GPT-2 needs input_ids of batch by length, with a length from 1 to {}, but they are {}",
+                      config_.n_positions, describe(ids)));
     }
     const at::Tensor mask = attention_mask.defined() ? causal_mask(attention_mask) : at::Tensor();
-    at::Tensor hidden = at::dropout(wte_(ids) + wpe_->weight.slice(0, 0, ids.size(1)), config_.embd_pdrop, is_training());
+    at::Tensor hidden =
+        at::dropout(wte_(ids) + wpe_->weight.slice(0, 0, ids.size(1)), config_.embd_pdrop, is_training());
     for (const std::shared_ptr<Module>& block : *h_) {
       hidden = block->as<Gpt2Block>()->forward(hidden, mask);
     }
@@ -122,7 +124,8 @@ Gpt2Impl::Gpt2Impl(const Gpt2Config& config)
     : config_(validated(config)), transformer_(register_module("transformer", std::make_shared<Transformer>(config))) {}
 
 ModelOutput Gpt2Impl::forward(const Batch& batch) {
-  const at::Tensor logits = transformer_->logits(transformer_->forward(batch["input_ids"], batch.find("attention_mask")));
+  const at::Tensor logits =
+      transformer_->logits(transformer_->forward(batch["input_ids"], batch.find("attention_mask")));
   const at::Tensor labels = next_tokens(batch);
   if (!labels.defined()) {
     return {.predictions = logits};

@@ -86,8 +86,8 @@ TensorDict to_dict(const NamedTensors& named) {
 
 class ScriptModel final : public Model {
  public:
-  ScriptModel(const jit::Module& module, std::optional<Loss> loss, SupervisedOptions options)
-      : module_(module), loss_(std::move(loss)), options_(std::move(options)) {
+  ScriptModel(jit::Module module, std::optional<Loss> loss, SupervisedOptions options)
+      : module_(std::move(module)), loss_(std::move(loss)), options_(std::move(options)) {
     if (!module_.find_method("forward")) {
       throw ArgumentError("the TorchScript module has no forward method");
     }
@@ -100,7 +100,8 @@ class ScriptModel final : public Model {
       return output;
     }
     if (!output.predictions.defined()) {
-      throw ModelError(fmt::format("the loss needs predictions, but the TorchScript module returned {}", describe(output)));
+      throw ModelError(
+          fmt::format("the loss needs predictions, but the TorchScript module returned {}", describe(output)));
     }
     ModelOutput scored = detail::with_loss(output.predictions, batch, *loss_, options_);
     scored.extras = std::move(output.extras);

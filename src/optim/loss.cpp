@@ -41,7 +41,8 @@ LossValue class_loss(const at::Tensor& scores, const at::Tensor& labels, const C
   const at::Tensor sum = summed_loss(rows, targets, weight);
   const at::Tensor counted = targets.ne(options.ignore_index);
   // With class weights, PyTorch's mean is over the labels' weights.
-  const at::Tensor count = weight.defined() ? weight.index_select(0, targets.mul(counted)).mul(counted).sum() : counted.sum();
+  const at::Tensor count =
+      weight.defined() ? weight.index_select(0, targets.mul(counted)).mul(counted).sum() : counted.sum();
   return {sum.div(count.add(count.eq(0))), count};
 }
 
@@ -59,20 +60,22 @@ CrossEntropyOptions read_class_options(OptionReader& read) {
 Loss make_cross_entropy(OptionReader& read) {
   CrossEntropyOptions options = read_class_options(read);
   options.label_smoothing = Range::between(0, 1).check("label_smoothing", read.get("label_smoothing", 0.0));
-  return [options](const at::Tensor& logits, const at::Tensor& labels) { return cross_entropy(logits, labels, options); };
+  return
+      [options](const at::Tensor& logits, const at::Tensor& labels) { return cross_entropy(logits, labels, options); };
 }
 
 Loss make_nll(OptionReader& read) {
   return [options = read_class_options(read)](const at::Tensor& log_probabilities, const at::Tensor& labels) {
-    return class_loss(log_probabilities, labels, options, "nll", [&](const auto& rows, const auto& targets, const auto& w) {
-      return at::nll_loss(rows, targets, w, at::Reduction::Sum, options.ignore_index);
-    });
+    return class_loss(log_probabilities, labels, options, "nll",
+                      [&](const auto& rows, const auto& targets, const auto& w) {
+                        return at::nll_loss(rows, targets, w, at::Reduction::Sum, options.ignore_index);
+                      });
   };
 }
 
 /// A loss that is a mean over every element.
 template <class Function>
-Loss element_loss(const OptionReader& read, Function mean_loss) {
+Loss element_loss(const OptionReader& read, const Function& mean_loss) {
   return [name = read.owner(), mean_loss](const at::Tensor& predictions, const at::Tensor& labels) {
     const at::Tensor targets = labels_in_shape(labels, predictions.sizes(), predictions, name);
     return LossValue(mean_loss(predictions, targets.to(predictions.scalar_type())), predictions.numel());
@@ -89,7 +92,8 @@ Loss make_l1(OptionReader& read) {
 
 Loss make_huber(OptionReader& read) {
   const double delta = Range::above(0).check("huber's delta", read.get("delta", 1.0));
-  return element_loss(read, [delta](const auto& x, const auto& y) { return at::huber_loss(x, y, at::Reduction::Mean, delta); });
+  return element_loss(
+      read, [delta](const auto& x, const auto& y) { return at::huber_loss(x, y, at::Reduction::Mean, delta); });
 }
 
 Loss make_binary_cross_entropy(OptionReader& read) {
@@ -111,15 +115,16 @@ Loss make_binary_cross_entropy_with_logits(OptionReader& read) {
 Loss::Loss(const Spec& spec) : Loss(loss_registry().create(spec)) {}
 
 Registry<Loss>& loss_registry() {
-  static Registry<Loss> registry("loss", {
-                                             {"cross_entropy", make_cross_entropy},
-                                             {"nll", make_nll},
-                                             {"binary_cross_entropy", make_binary_cross_entropy},
-                                             {"binary_cross_entropy_with_logits", make_binary_cross_entropy_with_logits},
-                                             {"mse", make_mse},
-                                             {"l1", make_l1},
-                                             {"huber", make_huber},
-                                         });
+  static Registry<Loss> registry("loss",
+                                 {
+                                     {"cross_entropy", make_cross_entropy},
+                                     {"nll", make_nll},
+                                     {"binary_cross_entropy", make_binary_cross_entropy},
+                                     {"binary_cross_entropy_with_logits", make_binary_cross_entropy_with_logits},
+                                     {"mse", make_mse},
+                                     {"l1", make_l1},
+                                     {"huber", make_huber},
+                                 });
   return registry;
 }
 
@@ -132,9 +137,10 @@ LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, cons
     const at::Tensor probabilities = item_rows(labels, options.class_dim).to(rows.scalar_type());
     return {reduce(rows, probabilities, on_device_of(options.weight, rows), at::Reduction::Mean), rows.size(0)};
   }
-  return class_loss(logits, labels, options, "cross_entropy", [&](const auto& rows, const auto& targets, const auto& w) {
-    return reduce(rows, targets, w, at::Reduction::Sum);
-  });
+  return class_loss(logits, labels, options, "cross_entropy",
+                    [&](const auto& rows, const auto& targets, const auto& w) {
+                      return reduce(rows, targets, w, at::Reduction::Sum);
+                    });
 }
 
 }  // namespace stoker

@@ -28,8 +28,9 @@ class ScheduleReader {
 
   double warmup_steps() const { return need(run_->num_warmup_steps, "num_warmup_steps"); }
   double total_steps() const {
-    return need(run_->num_training_steps,
-                "num_training_steps. Where the length of the data is not known, set max_steps or use a constant schedule");
+    return need(
+        run_->num_training_steps,
+        "num_training_steps. Where the length of the data is not known, set max_steps or use a constant schedule");
   }
   double steps_per_epoch() const {
     return need(run_->steps_per_epoch, "steps_per_epoch, and so data of known length, for num_cycles_per_epoch");

@@ -125,7 +125,8 @@ SchedulerPtr warmup_stable_decay(const ScheduleReader& read) {
   const double warmup = read.warmup_steps();
   const double decay_start = stable ? warmup + *stable : read.total_steps() - decay;
   if (decay_start < warmup) {
-    read.fail(fmt::format("its {} warm-up and {} decay steps to fit in the run's {}", warmup, decay, read.total_steps()));
+    read.fail(
+        fmt::format("its {} warm-up and {} decay steps to fit in the run's {}", warmup, decay, read.total_steps()));
   }
   return lambda_scheduler([=](int64_t taken) {
     const auto step = static_cast<double>(taken);

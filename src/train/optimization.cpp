@@ -92,7 +92,7 @@ void Optimization::prepare_scheduler(const std::function<std::shared_ptr<Schedul
     throw ArgumentError("create_scheduler returned null");
   }
   if (created == scheduler_) {  // The host's own, from the config.
-    created->reset();
+    (*created).reset();
   }
   scheduler_ = std::move(created);
   wants_fresh_scheduler_ = false;

@@ -54,10 +54,11 @@ RunPlan::RunPlan(const TrainingArguments& args, std::optional<int64_t> batches_p
 
 SchedulerOptions RunPlan::scheduler_options() const {
   const bool by_ratio = args_->warmup_steps == 0 && args_->warmup_ratio > 0;
-  return {.num_warmup_steps = by_ratio ? share_of(total_steps_, "warmup_ratio", args_->warmup_ratio) : args_->warmup_steps,
-          .num_training_steps = total_steps_,
-          .learning_rate = args_->learning_rate,
-          .steps_per_epoch = steps_per_epoch_};
+  return {
+      .num_warmup_steps = by_ratio ? share_of(total_steps_, "warmup_ratio", args_->warmup_ratio) : args_->warmup_steps,
+      .num_training_steps = total_steps_,
+      .learning_rate = args_->learning_rate,
+      .steps_per_epoch = steps_per_epoch_};
 }
 
 TrainerState RunPlan::initial_state() const {
@@ -68,7 +69,8 @@ TrainerState RunPlan::initial_state() const {
   const int64_t planned_epochs = args_->max_steps < 0 ? round_up(args_->num_train_epochs) : 0;
   return {
       .max_steps = total_steps_.value_or(0),
-      .num_train_epochs = total_steps_ && steps_per_epoch_ ? divide_up(*total_steps_, *steps_per_epoch_) : planned_epochs,
+      .num_train_epochs =
+          total_steps_ && steps_per_epoch_ ? divide_up(*total_steps_, *steps_per_epoch_) : planned_epochs,
       .train_batch_size = args_->per_device_train_batch_size,
       .logging_steps = in_steps("logging_steps", args_->logging_strategy, args_->logging_steps),
       .eval_steps = in_steps("eval_steps", args_->eval_strategy, args_->eval_steps.value_or(args_->logging_steps)),
@@ -79,8 +81,8 @@ TrainerState RunPlan::initial_state() const {
 void RunPlan::after_step(const TrainerState& state, TrainerControl& control) const {
   const int64_t step = state.global_step;
   const bool is_last = step == total_steps_;
-  control.should_log |= is_due(args_->logging_strategy, state.logging_steps, step) ||
-                        (step == 1 && args_->logging_first_step);
+  control.should_log |=
+      is_due(args_->logging_strategy, state.logging_steps, step) || (step == 1 && args_->logging_first_step);
   control.should_evaluate |=
       (is_due(args_->eval_strategy, state.eval_steps, step) && static_cast<double>(step) >= args_->eval_delay) ||
       (is_last && args_->eval_strategy == IntervalStrategy::Steps);

@@ -77,8 +77,8 @@ StepOutput TrainingRun::Impl::finish_window() {
   trainer_.lr_scheduler().step();
   ++state_.global_step;
   if (const std::optional<int64_t> batches = plan_->batches_per_epoch()) {
-    state_.epoch = static_cast<double>(epochs_done_) +
-                   (static_cast<double>(batches_in_epoch_) / static_cast<double>(*batches));
+    state_.epoch =
+        static_cast<double>(epochs_done_) + (static_cast<double>(batches_in_epoch_) / static_cast<double>(*batches));
   }
   if (result.outcome != StepOutcome::Updated) {
     report_skipped_step();
@@ -107,7 +107,8 @@ void TrainingRun::Impl::report_skipped_step() {
         "Check the data, lower learning_rate, or raise max_non_finite_steps",
         tally_.non_finite_in_a_row(), state_.global_step, figures));
   }
-  shared_.logger.warn(fmt::format("step {} met a NaN or an infinity, and was skipped ({})", state_.global_step, figures));
+  shared_.logger.warn(
+      fmt::format("step {} met a NaN or an infinity, and was skipped ({})", state_.global_step, figures));
 }
 
 void TrainingRun::Impl::end_epoch() {

@@ -66,7 +66,8 @@ PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptio
 }
 
 ModelOutput Trainer::prediction_step(const Batch& batch, const EvaluationPass& pass) {
-  const bool has_labels = std::ranges::any_of(args().label_names, [&](const auto& name) { return batch.contains(name); });
+  const bool has_labels =
+      std::ranges::any_of(args().label_names, [&](const auto& name) { return batch.contains(name); });
   return pass.is_prediction && !has_labels ? model().forward(batch) : compute_loss(batch);
 }
 

@@ -63,7 +63,8 @@ TrainOutput Trainer::train(const TrainOptions& options) {
     if (state().global_step == 0) {
       throw DataError(kNoBatches);
     }
-    logger().warn(fmt::format("the training data gave no more batches, so the run ends at step {}", state().global_step));
+    logger().warn(
+        fmt::format("the training data gave no more batches, so the run ends at step {}", state().global_step));
     break;
   }
   return run.finish();

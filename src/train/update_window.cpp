@@ -91,8 +91,9 @@ void UpdateWindow::backward(const ModelOutput& output, const BackwardOptions& op
     return;
   }
   if (!loss.requires_grad()) {
-    throw ModelError("the loss does not depend on any trainable parameter; look for a detach, a NoGradGuard or frozen "
-                     "parameters in the forward pass");
+    throw ModelError(
+        "the loss does not depend on any trainable parameter; look for a detach, a NoGradGuard or frozen "
+        "parameters in the forward pass");
   }
   if (pass_.reference_items == 0) {
     pass_.reference_items = meter.num_items() * static_cast<double>(size_);

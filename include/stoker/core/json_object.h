@@ -16,9 +16,9 @@ namespace stoker {
 
 /// The types that `JsonObject` and `OptionReader` hand out.
 template <class T>
-concept JsonReadable = std::same_as<T, bool> || std::same_as<T, int64_t> || std::same_as<T, double> ||
-                       std::same_as<T, std::string> || std::same_as<T, std::vector<double>> ||
-                       std::same_as<T, std::vector<std::string>>;
+concept JsonReadable =
+    std::same_as<T, bool> || std::same_as<T, int64_t> || std::same_as<T, double> || std::same_as<T, std::string> ||
+    std::same_as<T, std::vector<double>> || std::same_as<T, std::vector<std::string>>;
 
 /// Named values, written as `{{"momentum", 0.9}, {"nesterov", true}}`: a JSON object without the JSON header's cost.
 class JsonObject {

@@ -10,7 +10,8 @@
 
 namespace stoker {
 
-/// Names something in a `Registry`: `"sgd"`, `{"sgd", {{"momentum", 0.9}}}` or `R"({"name_": "sgd", "momentum": 0.9})"`.
+/// Names something in a `Registry`: `"sgd"`, `{"sgd", {{"momentum", 0.9}}}` or `R"({"name_": "sgd", "momentum":
+/// 0.9})"`.
 struct Spec {
   Spec(const char* name_or_json) : Spec(std::string(name_or_json)) {}
   Spec(const std::string& name_or_json);

@@ -30,18 +30,18 @@ namespace detail {
 [[noreturn]] void fail_on_other_value(const std::type_info& type);
 
 template <class T>
-concept TupleLike = requires { std::tuple_size<T>::value; };
+concept TupleLike = requires { sizeof(std::tuple_size<T>); };
 template <class T>
-concept VariantLike = requires { std::variant_size<T>::value; };
+concept VariantLike = requires { sizeof(std::variant_size<T>); };
 template <class T>
 concept OptionalLike = std::same_as<T, std::optional<typename T::value_type>>;
 template <class T>
 concept MapLike = std::ranges::range<T> && requires { typename T::mapped_type; };
 /// Strings, sets and views of other memory are values, not containers.
 template <class T>
-concept Sequence = std::ranges::range<T> && !std::convertible_to<T, std::string_view> &&
-                   !std::ranges::borrowed_range<T> &&
-                   std::same_as<std::ranges::range_reference_t<T>, std::ranges::range_value_t<T>&>;
+concept Sequence =
+    std::ranges::range<T> && !std::convertible_to<T, std::string_view> && !std::ranges::borrowed_range<T> &&
+    std::same_as<std::ranges::range_reference_t<T>, std::ranges::range_value_t<T>&>;
 
 template <class Function, class IsLeaf>
 struct LeafVisitor {
@@ -109,8 +109,9 @@ struct SendOptions {
 template <class Data>
 Data send_to_device(Data data, at::Device device, const SendOptions& options = {}) {
   const auto send = [&](const at::Tensor& tensor) {
-    return !tensor.defined() || tensor.device() == device ? tensor
-                                                          : tensor.to(device, tensor.scalar_type(), options.non_blocking);
+    return !tensor.defined() || tensor.device() == device
+               ? tensor
+               : tensor.to(device, tensor.scalar_type(), options.non_blocking);
   };
   return recursively_apply(send, std::move(data));
 }

@@ -123,7 +123,7 @@ class TorchLoaderAdapter final : public DataLoader {
         return std::nullopt;
       }
       Samples samples = samples_of(*position, names_);
-      Batch* stacked = std::get_if<Batch>(&samples);
+      auto* stacked = std::get_if<Batch>(&samples);
       return stacked != nullptr ? std::move(*stacked) : stack_samples(std::get<std::vector<Sample>>(samples));
     };
   }

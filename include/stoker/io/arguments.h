@@ -18,7 +18,8 @@ struct FlagOptions {
 };
 
 /// Reads `--name value`, `--name=value` and `--config FILE.json`, and validates the result. Flags win over the file.
-TrainingArguments parse_flags(const std::vector<std::string>& flags, const TrainingArguments& defaults = {}, const FlagOptions& options = {});
+TrainingArguments parse_flags(const std::vector<std::string>& flags, const TrainingArguments& defaults = {},
+                              const FlagOptions& options = {});
 /// The same for `main`'s arguments. `--help` throws an `ArgumentError` whose message is `flags_help`.
 TrainingArguments parse_flags(int argc, const char* const* argv, const TrainingArguments& defaults = {});
 

@@ -42,7 +42,8 @@ std::string format_count(std::string_view label, int64_t done, int64_t total) {
 }
 
 std::optional<double> share_done(int64_t done, int64_t total) {
-  return total > 0 ? std::optional(std::min(1.0, static_cast<double>(done) / static_cast<double>(total))) : std::nullopt;
+  return total > 0 ? std::optional(std::min(1.0, static_cast<double>(done) / static_cast<double>(total)))
+                   : std::nullopt;
 }
 
 }  // namespace
@@ -124,7 +125,8 @@ void ProgressCallback::show_training(const TrainerState& state) {
 
 void ProgressCallback::show(const std::string& count, std::optional<double> share, const std::string& details) {
   last_shown_ = Clock::now();
-  const std::string text = share ? fmt::format("{:3.0f}%  {}{}", std::floor(*share * 100), count, details) : count + details;
+  const std::string text =
+      share ? fmt::format("{:3.0f}%  {}{}", std::floor(*share * 100), count, details) : count + details;
   if (!is_terminal_) {
     std::fputs((text + "\n").c_str(), options_.stream);
     std::fflush(options_.stream);

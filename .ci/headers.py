@@ -1,0 +1,50 @@
+"""Compiles each public header alone, checks that it is light, and checks that no layer reaches into a later one."""
+
+import re
+from pathlib import Path
+
+from compile_commands import ROOT, check_all, read_commands, run, without_precompiled_header
+
+PUBLIC = ROOT / "include/stoker"
+LAYERS = ["core", "runtime", "io", "data", "optim", "nn", "eval", "checkpoint", "train", "tabular", "hub", "models"]
+NEVER = r"/torch/(torch|all|script)\.h|/spdlog/|/nlohmann/json\.hpp"
+# Arguments, state and schedules.
+WITHOUT_LIBTORCH = {
+    "core/training_arguments.h",
+    "core/trainer_state.h",
+    "core/stateful.h",
+    "io/arguments.h",
+    "optim/scheduler.h",
+}
+# These define modules, and so cannot do without torch/nn and the ATen.h behind it.
+DEFINE_MODULES = ("models/",)
+
+COMMAND = without_precompiled_header(read_commands()[ROOT / "src/core/model.cpp"])
+
+
+def check_header(header: Path) -> str:
+    name = header.relative_to(PUBLIC).as_posix()
+    flags = [flag for flag in COMMAND if flag != f"-I{ROOT / 'src'}"]
+    result = run([*flags, "-Werror", "-fsyntax-only", "-MD", "-MF", "-", "-xc++", "-"], f"#include <stoker/{name}>\n")
+    if result.returncode != 0 or "stoker/" not in result.stdout:
+        return f"{name} does not compile alone:\n{result.stderr}"
+    forbidden = NEVER
+    if not name.startswith(DEFINE_MODULES):
+        forbidden += r"|/torch/nn/|/ATen/ATen\.h"
+    if name in WITHOUT_LIBTORCH:
+        forbidden += r"|/include/(ATen|c10|torch)/"
+    heavy = [path for path in result.stdout.split() if re.search(forbidden, path)]
+    return f"{name} must not include {heavy[0]}" if heavy else ""
+
+
+def check_layer(path: Path) -> str:
+    own = path.relative_to(PUBLIC if path.is_relative_to(PUBLIC) else ROOT / "src").parts[0]
+    later = LAYERS[LAYERS.index(own) + 1 :]
+    used = re.findall(r'^#include (?:<stoker/|")(\w+)/', path.read_text(), re.MULTILINE)
+    return "\n".join(f"{path} reaches into the later layer {layer}" for layer in used if layer in later)
+
+
+if __name__ == "__main__":
+    layered = [path for top in (PUBLIC, ROOT / "src") for path in top.glob("*/**/*") if path.suffix in (".h", ".cpp")]
+    check_all("files in layers", check_layer, layered)
+    check_all("public headers", check_header, sorted(PUBLIC.rglob("*.h")))

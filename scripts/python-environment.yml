@@ -1,0 +1,11 @@
+# Hugging Face on the same LibTorch build as ../environment.yml, for reference values and benchmarks.
+name: stoker-python
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pytorch=2.14.1=cpu_mkl*
+  - transformers=5.9.0
+  - accelerate=1.13.0
+  - safetensors=0.7.0

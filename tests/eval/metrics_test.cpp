@@ -1,0 +1,57 @@
+#include "support/models.h"
+
+namespace stoker::test {
+namespace {
+
+/// Scores in two uneven batches, after a batch that a reset must forget.
+double score(Metric& metric, const at::Tensor& predictions, const at::Tensor& labels) {
+  metric.update({.predictions = predictions.flip(0), .labels = labels}, {});
+  metric.reset();
+  metric.update({.predictions = predictions.slice(0, 0, 1), .labels = labels.slice(0, 0, 1)}, {});
+  metric.update({.predictions = predictions.slice(0, 1), .labels = labels.slice(0, 1)}, {});
+  return metric.compute().begin()->second;
+}
+
+TEST(Accuracy, TakesScoresIndicesOrOneLogitALabel) {
+  const at::Tensor labels = at::tensor({0, 1, 1, -100, 0});
+  const at::Tensor guesses = at::tensor({0, 1, 0, 1, 0}).to(at::kLong);
+  EXPECT_EQ(score(*accuracy(), guesses, labels), 0.75);
+  EXPECT_EQ(score(*accuracy(), at::one_hot(guesses, 3).to(at::kFloat), labels), 0.75);
+  EXPECT_EQ(score(*accuracy(), guesses.unsqueeze(1) - 0.5, labels), 0.75);
+  EXPECT_EQ(score(*accuracy({.threshold = 0.5}), (guesses * 0.8) + 0.1, labels), 0.75);
+  EXPECT_TRUE(std::isnan(accuracy()->compute().at("accuracy")));
+  EXPECT_TRUE(fails<ModelError>([] { score(*accuracy(), at::rand({2}), at::tensor({2, 3})); }, {"not all 0 or 1"}));
+  EXPECT_TRUE(fails<ModelError>([] { accuracy()->update({.predictions = at::ones({2})}, {}); }, {"label_names"}));
+}
+
+TEST(F1, AveragesInEachWay) {
+  // Class 0 has an F1 of 2/3, class 1 of 1/2, and class 2 of 0.
+  const at::Tensor labels = at::tensor({0, 0, 0, 1, 1, 2, -100});
+  const at::Tensor guesses = at::tensor({0, 0, 1, 1, 2, 0, 1});
+  EXPECT_DOUBLE_EQ(score(*f1(), guesses, labels), ((2.0 / 3) + 0.5) / 3);
+  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Micro}), guesses, labels), 0.5);
+  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Weighted}), guesses, labels), (2 + 1) / 6.0);
+  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Binary}), guesses, labels), 0.5);
+}
+
+TEST(F1, TakesEachOfSeveralLabelsAsAClass) {
+  const at::Tensor labels = at::tensor({1, 0, 1, 1, 0, 0}).view({3, 2});
+  const at::Tensor logits = at::tensor({1.0, 1.0, 1.0, -1.0, -1.0, -1.0}).view({3, 2});
+  EXPECT_DOUBLE_EQ(score(*f1(), logits, labels), 0.5);
+  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Micro}), logits, labels), 2.0 / 3);
+}
+
+TEST(Mse, IsTheMeanOverAllElements) {
+  EXPECT_DOUBLE_EQ(score(*mse(), at::tensor({3.0, 1.0, 1.0}).unsqueeze(1), at::tensor({0, 1, 1})), 3);
+}
+
+TEST(Perplexity, WeighsBatchesByTheirItems) {
+  const auto metric = perplexity();
+  metric->update({.loss = at::scalar_tensor(4), .num_items = 1}, {});
+  metric->update({.loss = at::scalar_tensor(0), .num_items = 3}, {});
+  EXPECT_DOUBLE_EQ(metric->compute().at("perplexity"), std::exp(1));
+  EXPECT_EQ(metric->greater_is_better("perplexity"), false);
+}
+
+}  // namespace
+}  // namespace stoker::test

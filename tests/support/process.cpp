@@ -1,0 +1,48 @@
+#include "support/process.h"
+
+#include <array>
+#include <csignal>
+#include <stdexcept>
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "project_paths.h"
+
+namespace stoker::test {
+
+Process::Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder) {
+  arguments.insert(arguments.begin(), std::string(kProgramFolder) + "/" + program);
+  std::vector<char*> argv(arguments.size() + 1);
+  std::ranges::transform(arguments, argv.begin(), [](std::string& argument) { return argument.data(); });
+  std::array<char*, 1> no_environment{};
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (scratch_ / "output").c_str(), O_WRONLY | O_CREAT, 0600);
+  ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  const int error = ::posix_spawn(&id_, argv[0], &actions, nullptr, argv.data(), no_environment.data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw std::runtime_error("cannot start " + arguments[0]);
+  }
+}
+
+Process::~Process() {
+  if (id_ > 0) {
+    ::kill(id_, SIGKILL);
+    ::waitpid(id_, nullptr, 0);
+  }
+}
+
+ProcessResult Process::wait() {
+  int status = 0;
+  ::waitpid(std::exchange(id_, 0), &status, 0);
+  return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+          .output = read_bytes(scratch_ / "output")};
+}
+
+}  // namespace stoker::test

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <sys/types.h>
+
+#include "support/testing.h"
+
+namespace stoker::test {
+
+struct ProcessResult {
+  /// The exit status, or minus the signal that ended it.
+  int status = 0;
+  /// Standard output and standard error together.
+  std::string output{};
+};
+
+/// One of the built programs, running in `folder` with an empty environment.
+class Process {
+ public:
+  Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  ProcessResult wait();
+
+ private:
+  TempFolder scratch_;
+  pid_t id_ = 0;
+};
+
+}  // namespace stoker::test
