@@ -22,6 +22,7 @@ RECIPE: dict[str, object] = {
     "weight_decay": 0.1,
     "logging_strategy": "no",
     "save_strategy": "no",
+    "report_to": "none",
     "disable_tqdm": True,
 }
 

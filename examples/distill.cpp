@@ -68,7 +68,9 @@ void distill(const stoker::TrainingArguments& args) {
                                .eval_dataset = eval_set,
                                .metrics = {stoker::accuracy()}},
                               teacher);
-  std::cout << "student accuracy " << example::train_and_evaluate(trainer).at("eval_accuracy") << '\n';
+  if (const auto metrics = example::train_and_evaluate(trainer)) {
+    std::cout << "student accuracy " << metrics->at("eval_accuracy") << '\n';
+  }
 }
 
 }  // namespace
@@ -76,8 +78,12 @@ void distill(const stoker::TrainingArguments& args) {
 int main(int argc, char** argv) {
   return example::guarded([&] {
     example::CommandLine command_line("Distils a classifier into a smaller one, through a Trainer subclass.");
-    if (const auto args = command_line.parse(
-            argc, argv, {.output_dir = "runs/distill", .per_device_train_batch_size = 16, .learning_rate = 2e-2})) {
+    if (const auto args = command_line.parse(argc, argv,
+                                             {.output_dir = "runs/distill",
+                                              .per_device_train_batch_size = 16,
+                                              .learning_rate = 2e-2,
+                                              .save_strategy = stoker::IntervalStrategy::No,
+                                              .stop_on_signal = true})) {
       distill(*args);
     }
   });

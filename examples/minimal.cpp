@@ -15,12 +15,18 @@ int main(int argc, char** argv) try {
 
   stoker::Trainer trainer({
       .model = stoker::supervised(net, "cross_entropy"),
-      .args = stoker::parse_flags(argc, argv, {.output_dir = "runs/circle", .learning_rate = 1e-2}),
+      .args = stoker::parse_flags(argc, argv,
+                                  {.output_dir = "runs/circle",
+                                   .resume_from_checkpoint = "auto",
+                                   .learning_rate = 1e-2,
+                                   .stop_on_signal = true}),
       .train_dataset = rows(0, 1600),
       .eval_dataset = rows(1600, 2000),
       .metrics = {stoker::accuracy()},
   });
-  trainer.train();  // Writes runs/circle/model.safetensors.
+  if (trainer.train().interrupted) {  // After Ctrl-C or a crash, the next start goes on from a checkpoint.
+    return 0;
+  }
   const stoker::Metrics metrics = trainer.evaluate();
   trainer.save_metrics(metrics);
   std::cout << "accuracy " << metrics.at("eval_accuracy") << '\n';

@@ -1,4 +1,4 @@
-# Hugging Face on the same LibTorch build as ../environment.yml, for reference values and benchmarks.
+# Hugging Face on the same LibTorch build as ../environment.yml, for reference values, benchmarks and interop tests.
 name: stoker-python
 channels:
   - conda-forge
@@ -9,3 +9,6 @@ dependencies:
   - transformers=5.9.0
   - accelerate=1.13.0
   - safetensors=0.7.0
+  - pip
+  - pip:
+      - tensorboard==2.22.0  # conda-forge's does not solve beside this PyTorch.

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One executable, since linking and loading LibTorch cost more than most tests do.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp *_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp fuzz/*.cpp *_test.cpp)
 if(NOT STOKER_BUILD_EXAMPLES)
   list(FILTER sources EXCLUDE REGEX "/examples/[^/]*$")
 endif()
@@ -18,6 +18,19 @@ file(GENERATE OUTPUT generated/project_paths.h CONTENT "#pragma once
 inline constexpr const char* kSourceFolder = R\"path(${PROJECT_SOURCE_DIR})path\";
 inline constexpr const char* kProgramFolder = R\"path($<TARGET_FILE_DIR:stoker-tests>)path\";
 ")
+
+# The C++ side of interop/test_interop.py.
+add_executable(stoker-interop interop/tool.cpp)
+stoker_configure_target(stoker-interop)
+target_link_libraries(stoker-interop PRIVATE stoker::stoker)
+
+if(STOKER_SANITIZE MATCHES "fuzzer")
+  add_executable(stoker-fuzz fuzz/readers.cpp)
+  stoker_configure_target(stoker-fuzz)
+  target_include_directories(stoker-fuzz PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(stoker-fuzz PRIVATE stoker::stoker)
+  target_link_options(stoker-fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 include(GoogleTest)
 gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

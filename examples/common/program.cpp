@@ -31,8 +31,12 @@ int guarded(const std::function<void()>& program) noexcept {
   }
 }
 
-stoker::Metrics train_and_evaluate(stoker::Trainer& trainer) {
-  stoker::Metrics metrics = trainer.train().metrics;
+std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer) {
+  stoker::TrainOutput output = trainer.train();
+  if (output.interrupted) {
+    return std::nullopt;
+  }
+  stoker::Metrics metrics = std::move(output.metrics);
   if (!metrics.contains("eval_runtime")) {
     metrics.merge(trainer.evaluate());
     trainer.save_metrics(metrics);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include <stoker/trainer.h>
 
@@ -10,6 +11,7 @@ namespace example {
 int guarded(const std::function<void()>& program) noexcept;
 
 /// Trains, and returns the run's metrics with those of the final weights, which it evaluates unless the run did.
-stoker::Metrics train_and_evaluate(stoker::Trainer& trainer);
+/// Nothing where the run was interrupted.
+std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer);
 
 }  // namespace example

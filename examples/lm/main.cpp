@@ -32,7 +32,8 @@ stoker::TrainingArguments default_arguments() {
           .per_device_eval_batch_size = 32,
           .learning_rate = 1e-3,
           .logging_steps = 100,
-          .label_names = {"shift_labels"}};
+          .label_names = {"shift_labels"},
+          .stop_on_signal = true};
 }
 
 /// GPT-2's 0.02 suits its width of 768. Keeping each layer's gain the same lets a narrow model learn sooner.
@@ -40,12 +41,12 @@ double initial_deviation(int64_t width) {
   return 0.02 * std::sqrt(768 / static_cast<double>(std::max<int64_t>(width, 1)));
 }
 
-void print_sample(stoker::models::Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt, int64_t length,
-                  int64_t seed) {
+std::string write_sample(stoker::models::Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt,
+                         int64_t length, int64_t seed) {
   stoker::Rng rng(static_cast<uint64_t>(seed));
   const at::Tensor ids = gpt->sample(
       prompt.unsqueeze(0), {.max_new_tokens = length, .temperature = 0.7, .generator = stoker::make_generator(rng)});
-  fmt::print("\n--- sample ---\n{}\n--------------\n", corpus.decode(ids.slice(1, prompt.size(0))));
+  return corpus.decode(ids.slice(1, prompt.size(0)));
 }
 
 void train(const Flags& flags, const stoker::TrainingArguments& args) {
@@ -78,12 +79,18 @@ void train(const Flags& flags, const stoker::TrainingArguments& args) {
       .eval_dataset = example::evaluation_windows(corpus.ids().slice(0, split), flags.context),
       .metrics = {stoker::perplexity()},
   });
-  const stoker::Metrics metrics = example::train_and_evaluate(trainer);
+  const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer);
+  if (!metrics) {
+    return;
+  }
 
   if (flags.sample_length > 0) {
-    print_sample(gpt, corpus, corpus.ids().slice(0, split - flags.context, split), flags.sample_length, args.seed);
+    const std::string sample =
+        write_sample(gpt, corpus, corpus.ids().slice(0, split - flags.context, split), flags.sample_length, args.seed);
+    trainer.log_text("sample", sample);
+    fmt::print("\n--- sample ---\n{}\n--------------\n", sample);
   }
-  fmt::print("eval_loss {:.4f}\n", metrics.at("eval_loss"));
+  fmt::print("eval_loss {:.4f}\n", metrics->at("eval_loss"));
   if (const std::filesystem::path folder = args.output_dir; !folder.empty()) {
     stoker::write_text_file(folder / "config.json", gpt->config().to_json().dump() + "\n");
     stoker::write_text_file(folder / "characters.json",

@@ -1,6 +1,7 @@
 #pragma once
 
 // All of stoker::stoker.
+#include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
 #include <stoker/core/saved_state.h>
 #include <stoker/core/state_dict.h>
@@ -8,6 +9,7 @@
 #include <stoker/data/torch_data.h>
 #include <stoker/io/arguments.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/io/tensorboard.h>
 #include <stoker/io/text_file.h>
 #include <stoker/nn/module_model.h>
 #include <stoker/nn/script_model.h>

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <stoker/core/error.h>
+
 #include "core/text.h"
 
 namespace stoker {
@@ -33,9 +35,11 @@ bool sounds_like_an_error(const std::string& word) {
 
 }  // namespace
 
-WatchedMetric::WatchedMetric(const TrainingArguments& args, std::vector<std::shared_ptr<Metric>> metrics, Logger logger)
-    : asked_for_(args.metric_for_best_model.value_or("eval_loss")),
+WatchedMetric::WatchedMetric(const TrainingArguments& args, const std::string& usual_name,
+                             std::vector<std::shared_ptr<Metric>> metrics, Logger logger)
+    : asked_for_(args.metric_for_best_model.value_or(usual_name)),
       asked_direction_(args.greater_is_better),
+      is_strict_(args.strict_metric_for_best_model),
       metrics_(std::move(metrics)),
       logger_(std::move(logger)) {}
 
@@ -52,6 +56,12 @@ std::optional<MetricReading> WatchedMetric::read(const Metrics& figures) {
 }
 
 std::optional<MetricReading> WatchedMetric::choose(const Metrics& figures) {
+  if (is_strict_ && !figures.contains(asked_for_)) {
+    throw ArgumentError(
+        fmt::format("metric_for_best_model is '{}', but the evaluation gave only {}; name one of those, or turn "
+                    "strict_metric_for_best_model off",
+                    asked_for_, list_names(figures)));
+  }
   const std::array<std::string, 7> candidates = {asked_for_,
                                                  std::string(kPrefix) + asked_for_,
                                                  std::string(without_prefix(asked_for_)),

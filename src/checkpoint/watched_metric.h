@@ -14,7 +14,9 @@ namespace stoker {
 /// Finds the figure that `metric_for_best_model` means, and its direction. The first one found stays the choice.
 class WatchedMetric {
  public:
-  WatchedMetric(const TrainingArguments& args, std::vector<std::shared_ptr<Metric>> metrics, Logger logger);
+  /// `usual_name` stands in where the arguments name none.
+  WatchedMetric(const TrainingArguments& args, const std::string& usual_name,
+                std::vector<std::shared_ptr<Metric>> metrics, Logger logger);
 
   std::optional<MetricReading> read(const Metrics& figures);
 
@@ -24,6 +26,7 @@ class WatchedMetric {
 
   std::string asked_for_;
   std::optional<bool> asked_direction_;
+  bool is_strict_;
   std::vector<std::shared_ptr<Metric>> metrics_;
   Logger logger_;
   std::optional<MetricReading> choice_;

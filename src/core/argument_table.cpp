@@ -6,34 +6,56 @@
 #define FIELD(name) #name, &TrainingArguments::name
 
 namespace stoker {
+namespace {
+
+auto with_rule(ResumeRule rule) {
+  return [rule](ArgumentField field) {
+    field.resume_rule = rule;
+    return field;
+  };
+}
+
+}  // namespace
 
 const std::vector<ArgumentField>& argument_table() {
   using argument_field::make;
+  using argument_field::make_choices;
   using argument_field::make_interval;
+  static const auto fixed = with_rule(ResumeRule::MustMatch);
+  static const auto length = with_rule(ResumeRule::ShapesSchedule);
+  static const auto timing = with_rule(ResumeRule::TimesEvaluations);
   static const Range size = Range::between(1, 1e9);
   static const Range steps = Range::between(0, 1e15);
   static const std::vector<ArgumentField> table = {
-      make(FIELD(output_dir), "The folder for the weights, the state and the results. Empty writes no files."),
+      make(FIELD(output_dir), "The folder for the weights, checkpoints and records. Empty writes no files."),
+      make(FIELD(overwrite_output_dir), "Lets a fresh run delete another run's checkpoints from output_dir."),
+      make(FIELD(resume_from_checkpoint),
+           "A checkpoint's folder, or auto for the newest whole one in output_dir, if there is any."),
+      make(FIELD(allow_inexact_resume),
+           "Resumes even where changed settings make the result differ from an unbroken run's."),
 
-      make(FIELD(num_train_epochs), "Passes over the training data. May have a fraction.", Range::between(0, 1e9)),
-      make(FIELD(max_steps), "Updates to make, in place of num_train_epochs. -1 goes by epochs.",
-           Range::between(-1, 1e15)),
-      make(FIELD(per_device_train_batch_size), "Samples in one training micro-batch.", size),
+      length(
+          make(FIELD(num_train_epochs), "Passes over the training data. May have a fraction.", Range::between(0, 1e9))),
+      length(make(FIELD(max_steps), "Updates to make, in place of num_train_epochs. -1 goes by epochs.",
+                  Range::between(-1, 1e15))),
+      make(FIELD(max_train_seconds), "Saves a checkpoint and returns once a call has trained this long.",
+           Range::above(0)),
+      fixed(make(FIELD(per_device_train_batch_size), "Samples in one training micro-batch.", size)),
       make(FIELD(per_device_eval_batch_size), "Samples in one evaluation batch.", size),
-      make(FIELD(gradient_accumulation_steps), "Micro-batches in one update.", size),
+      fixed(make(FIELD(gradient_accumulation_steps), "Micro-batches in one update.", size)),
 
-      make(FIELD(learning_rate), "The peak rate, which the schedule scales.", Range::at_least(0)),
-      make(FIELD(lr_scheduler_type), "The schedule, such as linear, cosine or constant."),
-      make(FIELD(lr_scheduler_kwargs), "The schedule's options."),
-      make(FIELD(warmup_steps), "Updates of warm-up. Above 0, it wins over warmup_ratio.", steps),
-      make(FIELD(warmup_ratio), "Warm-up as a share of the run, rounded up.", Range::between(0, 1)),
+      fixed(make(FIELD(learning_rate), "The peak rate, which the schedule scales.", Range::at_least(0))),
+      fixed(make(FIELD(lr_scheduler_type), "The schedule, such as linear, cosine or constant.")),
+      fixed(make(FIELD(lr_scheduler_kwargs), "The schedule's options.")),
+      fixed(make(FIELD(warmup_steps), "Updates of warm-up. Above 0, it wins over warmup_ratio.", steps)),
+      fixed(make(FIELD(warmup_ratio), "Warm-up as a share of the run, rounded up.", Range::between(0, 1))),
 
-      make(FIELD(optim), "The optimizer, such as adamw, adam, sgd or lbfgs."),
-      make(FIELD(weight_decay), "Decay for all weights but biases and norm weights.", Range::at_least(0)),
-      make(FIELD(adam_beta1), "Adam's decay of the first moment.", Range::below_one()),
-      make(FIELD(adam_beta2), "Adam's decay of the second moment.", Range::below_one()),
-      make(FIELD(adam_epsilon), "Added to Adam's denominator.", Range::above(0)),
-      make(FIELD(max_grad_norm), "Clips the gradient to this norm. 0 turns clipping off.", Range::at_least(0)),
+      fixed(make(FIELD(optim), "The optimizer, such as adamw, adam, sgd or lbfgs.")),
+      fixed(make(FIELD(weight_decay), "Decay for all weights but biases and norm weights.", Range::at_least(0))),
+      fixed(make(FIELD(adam_beta1), "Adam's decay of the first moment.", Range::below_one())),
+      fixed(make(FIELD(adam_beta2), "Adam's decay of the second moment.", Range::below_one())),
+      fixed(make(FIELD(adam_epsilon), "Added to Adam's denominator.", Range::above(0))),
+      fixed(make(FIELD(max_grad_norm), "Clips the gradient to this norm. 0 turns clipping off.", Range::at_least(0))),
       make(FIELD(max_non_finite_steps), "Stops with an error at this many non-finite steps in a row. 0 never stops.",
            steps),
 
@@ -42,43 +64,53 @@ const std::vector<ArgumentField>& argument_table() {
       make(FIELD(logging_first_step), "Also logs the first update."),
       make(FIELD(incremental_logging),
            "Keeps one log with rising steps over many train() calls, and starts each call's schedule afresh."),
-      make(FIELD(max_log_history), "Keeps only this many of the latest log entries and of an epoch's losses.", steps),
+      make(FIELD(max_log_history), "Keeps only this many of the latest log entries.", steps),
       make(FIELD(log_level), "The least severe message to show. passive leaves it to the spdlog logger."),
       make(FIELD(disable_tqdm), "Turns the progress display off."),
+      make_choices(FIELD(report_to), "The records to keep in output_dir: tensorboard, html, all or none.",
+                   {"tensorboard", "html", "all", "none"}),
+      make(FIELD(histogram_steps), "Updates between TensorBoard histograms of weights and gradients. 0 writes none.",
+           steps),
 
-      make(FIELD(eval_strategy), "When to evaluate during training."),
+      timing(make(FIELD(eval_strategy), "When to evaluate during training.")),
       make_interval(FIELD(eval_steps),
                     "Updates between evaluations, or a share of the run if below 1. Unset follows logging_steps."),
-      make(FIELD(eval_delay), "Updates or epochs, as eval_strategy counts, before evaluations begin.", steps),
+      timing(make(FIELD(eval_delay), "Updates or epochs, as eval_strategy counts, before evaluations begin.", steps)),
       make(FIELD(eval_on_start), "Also evaluates before the first update."),
       make(FIELD(eval_with_gradients), "Keeps gradients on in evaluation, for losses that differentiate the model."),
       make(FIELD(label_names), "The batch fields that are labels. Metrics score against the first."),
 
-      make(FIELD(save_strategy), "When callbacks get on_save. Stoker writes no checkpoints itself yet."),
+      make(FIELD(save_strategy), "When to write a checkpoint."),
       make_interval(FIELD(save_steps), "Updates between saves, or a share of the run if below 1."),
-      make(FIELD(save_total_limit), "How many checkpoints a callback that saves them should keep.", size),
-      make(FIELD(load_best_model_at_end), "Ends with the weights of the best evaluation."),
-      make(FIELD(metric_for_best_model),
-           "The metric behind the best model, early stopping and reduce_lr_on_plateau. Unset means eval_loss."),
-      make(FIELD(greater_is_better), "That metric's direction. Unset asks the metric, or goes by its name."),
+      make(FIELD(save_total_limit),
+           "Deletes the oldest checkpoints beyond this many, but never the newest or the best.", size),
+      make(FIELD(save_only_model), "Leaves the optimizers out of checkpoints, which then cannot resume exactly."),
+      make(FIELD(save_in_background), "Writes checkpoints on another thread, from one copy of the state in memory."),
+      fixed(make(FIELD(load_best_model_at_end), "Ends with the weights of the best evaluation.")),
+      fixed(make(FIELD(metric_for_best_model),
+                 "The metric behind the best model, early stopping and reduce_lr_on_plateau. Unset means eval_loss.")),
+      fixed(make(FIELD(greater_is_better), "That metric's direction. Unset asks the metric, or goes by its name.")),
+      make(FIELD(strict_metric_for_best_model), "Makes it an error, not a fallback, where that metric is absent."),
 
-      make(FIELD(train_sampling_strategy), "The order of an indexable training set."),
-      make(FIELD(group_by_length), "Batches samples of similar length together, to save padding."),
-      make(FIELD(length_column_name), "The field that holds a sample's length, where there is one."),
-      make(FIELD(shuffle_buffer_size), "Samples held to shuffle a training stream. 0 keeps its order.",
-           Range::between(0, 1e9)),
-      make(FIELD(dataloader_drop_last), "Leaves out a short last training batch. Evaluation keeps every sample."),
+      fixed(make(FIELD(train_sampling_strategy), "The order of an indexable training set.")),
+      fixed(make(FIELD(group_by_length), "Batches samples of similar length together, to save padding.")),
+      fixed(make(FIELD(length_column_name), "The field that holds a sample's length, where there is one.")),
+      fixed(make(FIELD(shuffle_buffer_size), "Samples held to shuffle a training stream. 0 keeps its order.",
+                 Range::between(0, 1e9))),
+      fixed(
+          make(FIELD(dataloader_drop_last), "Leaves out a short last training batch. Evaluation keeps every sample.")),
       make(FIELD(dataloader_num_workers), "Threads that prepare batches ahead. 0 uses the calling thread.",
            Range::between(0, 1024)),
       make(FIELD(dataloader_prefetch_factor), "Batches prepared ahead for each worker.", size),
 
-      make(FIELD(seed), "Seeds the data order and LibTorch's global generator.", Range::at_least(0)),
-      make(FIELD(data_seed), "Seeds the data alone, in place of seed.", Range::at_least(0)),
-      make(
-          FIELD(manage_global_rng),
-          "Seeds LibTorch's global generator and shields it from evaluation. Turn it off for Trainers on two threads."),
+      fixed(make(FIELD(seed), "Seeds the data order and LibTorch's global generator.", Range::at_least(0))),
+      fixed(make(FIELD(data_seed), "Seeds the data alone, in place of seed.", Range::at_least(0))),
+      fixed(make(FIELD(manage_global_rng),
+                 "Seeds LibTorch's global generator and shields it from evaluation. Turn it off for Trainers on two "
+                 "threads.")),
       make(FIELD(num_threads), "LibTorch's thread count while Stoker works. Unset leaves it alone.",
            Range::between(1, 4096)),
+      make(FIELD(stop_on_signal), "During a run, SIGINT and SIGTERM save a checkpoint and return."),
   };
   return table;
 }

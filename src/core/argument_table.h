@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,6 +11,16 @@
 
 namespace stoker {
 
+/// Whether a run must resume with the value that it had, to end as an unbroken one would.
+enum class ResumeRule : uint8_t {
+  MayChange,
+  MustMatch,
+  /// It may change as long as the rates already used stay the same.
+  ShapesSchedule,
+  /// It matters where evaluations choose the final model or the rate.
+  TimesEvaluations,
+};
+
 /// One field of `TrainingArguments`. Its JSON key, flag, validation and help all come from here.
 struct ArgumentField {
   std::string name;
@@ -19,6 +30,7 @@ struct ArgumentField {
   std::function<nlohmann::json(const TrainingArguments&)> get;
   std::function<void(TrainingArguments&, const nlohmann::json&)> set;
   std::function<void(const TrainingArguments&)> check;
+  ResumeRule resume_rule = ResumeRule::MayChange;
 };
 
 const std::vector<ArgumentField>& argument_table();

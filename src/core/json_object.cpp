@@ -39,11 +39,7 @@ bool JsonObject::contains(std::string_view name) const {
 
 template <JsonReadable T>
 T JsonObject::get(std::string_view name) const {
-  const auto found = json().find(name);
-  if (found == json().end()) {
-    throw ArgumentError(fmt::format("'{}' is missing from {}", name, shorten(dump())));
-  }
-  return read_json_as<T>(*found, name);
+  return read_member<T>(json(), name);
 }
 
 template bool JsonObject::get(std::string_view) const;

@@ -92,6 +92,22 @@ json metrics_to_json(const Metrics& metrics) {
   return object;
 }
 
+Metrics metrics_from_json(const json& object) {
+  Metrics metrics;
+  for (const auto& item : object.items()) {
+    metrics[item.key()] = read_json_as<double>(item.value(), item.key());
+  }
+  return metrics;
+}
+
+const json& member(const json& object, std::string_view key) {
+  const auto found = object.find(key);
+  if (found == object.end()) {
+    throw ArgumentError(fmt::format("'{}' is missing from {}", key, shorten(dump_json(object))));
+  }
+  return *found;
+}
+
 json spec_to_json(const Spec& spec) {
   if (spec.options.empty()) {
     return spec.name;

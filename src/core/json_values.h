@@ -27,10 +27,19 @@ std::string dump_json(const Json& value, int indent = -1) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+/// A string without its quotes, and any other value as JSON.
+inline std::string as_plain_text(const nlohmann::json& value) {
+  return value.is_string() ? value.get<std::string>() : dump_json(value);
+}
+
 /// JSON has no NaN or infinity, so those become the strings that Python's `float` and JavaScript's `Number` read.
 nlohmann::json number_to_json(double value);
 nlohmann::json metrics_to_json(const Metrics& metrics);
+Metrics metrics_from_json(const nlohmann::json& object);
 nlohmann::json spec_to_json(const Spec& spec);
+
+/// Throws `ArgumentError` where `object` is not one, or lacks `key`.
+const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
 
 // Each also reads its value from a string, which is how flags arrive and how people often quote them.
 // `what` names the value in the `ArgumentError`.
@@ -50,6 +59,11 @@ T read_json_as(const nlohmann::json& value, std::string_view what) {
   T result{};
   read_json(value, what, result);
   return result;
+}
+
+template <class T>
+T read_member(const nlohmann::json& object, std::string_view key) {
+  return read_json_as<T>(member(object, key), key);
 }
 
 }  // namespace stoker

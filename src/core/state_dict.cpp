@@ -84,8 +84,8 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
 
   const c10::NoGradGuard no_grad;
   for (size_t i = 0; i < targets.size(); ++i) {
-    if (sources[i].defined()) {
-      targets[i].copy_(sources[i]);
+    if (sources[i].defined() && !options.dry_run) {
+      copy_into(targets[i], sources[i]);
     }
   }
   return report;

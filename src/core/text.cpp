@@ -1,6 +1,7 @@
 #include "core/text.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include <fmt/format.h>
@@ -41,6 +42,10 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 std::string shorten(std::string_view text) {
   constexpr size_t kLongest = 200;
   return text.size() <= kLongest ? std::string(text) : fmt::format("{}...", text.substr(0, kLongest));
+}
+
+std::string format_figure(double value) {
+  return std::abs(value) >= 1e3 && std::abs(value) < 1e9 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
 
 std::string join_first(const std::vector<std::string>& names) {

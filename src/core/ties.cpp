@@ -20,6 +20,16 @@ std::vector<size_t> first_of_each_tie(const std::vector<at::Tensor>& tensors) {
   return first;
 }
 
+void copy_into(at::Tensor target, at::Tensor source) {
+  for (int64_t dim = 0; target.layout() == at::kStrided && dim < target.dim(); ++dim) {
+    if (target.stride(dim) == 0 && target.size(dim) > 1) {
+      target = target.narrow(dim, 0, 1);
+      source = source.narrow(dim, 0, 1);
+    }
+  }
+  target.copy_(source);
+}
+
 TensorDict all_model_tensors(const Model& model) {
   TensorDict tensors = model.named_parameters();
   for (const auto& [name, buffer] : model.named_buffers()) {

@@ -11,6 +11,9 @@ namespace stoker {
 /// same memory, which is what `set_data` makes.
 std::vector<size_t> first_of_each_tie(const std::vector<at::Tensor>& tensors);
 
+/// `target.copy_(source)` for equal shapes, also where `target` is an expanded view, which `copy_` refuses.
+void copy_into(at::Tensor target, at::Tensor source);
+
 /// Parameters and buffers under all their names.
 TensorDict all_model_tensors(const Model& model);
 

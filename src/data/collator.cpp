@@ -76,7 +76,15 @@ int64_t padded_width(const std::vector<int64_t>& lengths, const PadOptions& opti
 
 at::Tensor pad(const Column& column, int64_t width, const PadOptions& options) {
   const auto given = options.pad_values.find(column.name);
-  const double usual = column.name == "labels" ? kIgnoreIndex : 0;
+  const bool holds_labels = column.name.ends_with("labels");
+  if (holds_labels && given == options.pad_values.end() &&
+      (!column.rows.front().is_signed() || column.rows.front().is_floating_point())) {
+    throw DataError(
+        fmt::format("'{}' is {}, where -100 cannot mark padding by itself; set its pad_values entry, and the loss's "
+                    "ignore_index to match",
+                    column.name, describe(column.rows.front())));
+  }
+  const double usual = holds_labels ? kIgnoreIndex : 0;
   std::vector<int64_t> shape = column.rows.front().sizes().vec();
   shape.front() = width;
   shape.insert(shape.begin(), std::ssize(column.rows));
@@ -109,7 +117,9 @@ Batch pad_samples(const std::vector<Sample>& samples, const PadOptions& options)
     // A vector of fixed size beside the sequence, such as multi-label targets, must not grow to a multiple.
     const bool is_ragged = std::ranges::adjacent_find(lengths, std::not_equal_to()) != lengths.end();
     const bool is_sequence = !lengths.empty() && (is_ragged || lengths == sequence_lengths);
-    batch.set(column.name, is_sequence ? pad(column, padded_width(lengths, options), options) : column.stack());
+    batch.set(column.name, is_sequence && std::ranges::min(lengths) < padded_width(lengths, options)
+                               ? pad(column, padded_width(lengths, options), options)
+                               : column.stack());
   }
   if (!sequence_lengths.empty() && !batch.contains(kMaskName)) {
     batch.set(kMaskName, attention_mask(sequence_lengths, options));

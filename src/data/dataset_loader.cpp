@@ -51,12 +51,15 @@ class DatasetLoader final : public DataLoader {
   }
   std::optional<int64_t> num_samples() const override { return samples_used(); }
 
-  BatchReader open(int64_t epoch) override {
+  BatchReader open(int64_t epoch) override { return open_at(epoch, 0); }
+
+  BatchReader open_at(int64_t epoch, int64_t batches_done) override {
     std::vector<int64_t> order = epoch_order(size_, epoch, options_, lengths_);
     order.resize(static_cast<size_t>(samples_used()));
     // The jobs view `order`, which lives in this source for as long as any worker does.
-    JobSource source = [this, epoch, order = std::move(order), next = size_t{0}]() mutable -> BatchJob {
-      if (next == order.size()) {
+    JobSource source = [this, epoch, order = std::move(order),
+                        next = static_cast<size_t>(batches_done * options_.batch_size)]() mutable -> BatchJob {
+      if (next >= order.size()) {
         return {};
       }
       const FetchRequest request = request_at(order, next, epoch);

@@ -23,6 +23,16 @@ class FixedLoader final : public DataLoader {
 
 }  // namespace
 
+BatchReader DataLoader::open_at(int64_t epoch, int64_t batches_done) {
+  BatchReader next = open(epoch);
+  for (int64_t i = 0; i < batches_done; ++i) {
+    if (!next()) {
+      return [] { return std::nullopt; };
+    }
+  }
+  return next;
+}
+
 std::shared_ptr<DataLoader> make_loader(std::vector<Batch> batches) {
   return std::make_shared<FixedLoader>(std::move(batches));
 }

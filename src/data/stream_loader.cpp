@@ -59,12 +59,17 @@ class StreamLoader final : public DataLoader {
   StreamLoader(std::shared_ptr<const Stream> stream, LoaderOptions options)
       : stream_(std::move(stream)), options_(std::move(options)) {}
 
-  BatchReader open(int64_t epoch) override {
+  BatchReader open(int64_t epoch) override { return open_at(epoch, 0); }
+
+  BatchReader open_at(int64_t epoch, int64_t batches_done) override {
     SampleReader reader = stream_->open({.epoch = epoch, .rng = epoch_rng(options_.seed, epoch, Draw::Stream)});
-    return run_jobs(StreamJobs{.reader = std::move(reader),
-                               .options = &options_,
-                               .collate_rng = epoch_rng(options_.seed, epoch, Draw::Collate)},
-                    options_);
+    StreamJobs jobs{.reader = std::move(reader),
+                    .options = &options_,
+                    .collate_rng = epoch_rng(options_.seed, epoch, Draw::Collate)};
+    for (int64_t i = 0; i < batches_done && jobs.reader; ++i) {
+      jobs.read_batch();
+    }
+    return run_jobs(std::move(jobs), options_);
   }
 
  private:

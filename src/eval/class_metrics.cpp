@@ -25,13 +25,25 @@ Choices choices_of(const ModelOutput& output, const ClassOptions& options, std::
     return {.predicted = scores.to(at::kLong), .labels = labels.to(at::kLong)};
   }
   const at::Tensor wide = labels.to(at::kFloat);
+  if (!options.threshold) {
+    const bool has_classes = scores.dim() > 1 && scores.size(options.class_dim) > 1;
+    if (has_classes &&
+        wide.sum(options.class_dim).sub(1).abs().le(1e-3).all().item<bool>()) {  // One-hot or soft labels.
+      return {.predicted = scores.argmax(options.class_dim), .labels = wide.argmax(options.class_dim)};
+    }
+    throw ModelError(
+        fmt::format("{} was given one score a label, as {}, and cannot tell where yes begins; set its threshold to 0 "
+                    "for logits, or 0.5 for probabilities",
+                    metric, describe(scores)));
+  }
   if (!wide.eq(0).logical_or(wide.eq(1)).logical_or(wide.eq(options.ignore_index)).all().item<bool>()) {
     throw ModelError(
         fmt::format("{} takes predictions of {} as one yes-or-no score a label, but the labels are not all "
                     "0 or 1; give it class indices",
                     metric, describe(scores)));
   }
-  return {.predicted = scores.gt(options.threshold).to(at::kLong), .labels = wide.to(at::kLong), .are_yes_or_no = true};
+  return {
+      .predicted = scores.gt(*options.threshold).to(at::kLong), .labels = wide.to(at::kLong), .are_yes_or_no = true};
 }
 
 class Accuracy final : public SingleMetric {

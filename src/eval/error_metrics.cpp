@@ -9,14 +9,17 @@ namespace {
 
 class MeanSquaredError final : public SingleMetric {
  public:
-  MeanSquaredError() : SingleMetric("mse", Better::Less) {}
+  explicit MeanSquaredError(const MseOptions& options) : SingleMetric("mse", Better::Less), options_(options) {}
 
   void reset() override { squares_ = elements_ = 0; }
 
   void update(const ModelOutput& output, const Batch& batch) override {
     require_predictions_and_labels(output, batch, name());
     const at::Tensor labels = labels_in_shape(output.labels, output.predictions.sizes(), output.predictions, name());
-    const at::Tensor errors = output.predictions.cpu().to(at::kDouble).sub(labels.cpu().to(at::kDouble));
+    at::Tensor errors = output.predictions.cpu().to(at::kDouble).sub(labels.cpu().to(at::kDouble));
+    if (options_.ignore_index) {
+      errors = errors.masked_select(labels.cpu().ne(*options_.ignore_index));
+    }
     squares_ += errors.square().sum().item<double>();
     elements_ += static_cast<double>(errors.numel());
   }
@@ -24,6 +27,7 @@ class MeanSquaredError final : public SingleMetric {
  private:
   double value() const override { return elements_ > 0 ? squares_ / elements_ : NAN; }
 
+  MseOptions options_;
   double squares_ = 0;
   double elements_ = 0;
 };
@@ -47,8 +51,8 @@ class Perplexity final : public SingleMetric {
 
 }  // namespace
 
-std::shared_ptr<Metric> mse() {
-  return std::make_shared<MeanSquaredError>();
+std::shared_ptr<Metric> mse(const MseOptions& options) {
+  return std::make_shared<MeanSquaredError>(options);
 }
 
 std::shared_ptr<Metric> perplexity() {

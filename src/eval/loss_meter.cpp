@@ -6,6 +6,8 @@
 
 #include <stoker/core/error.h>
 
+#include "core/json_values.h"
+
 namespace stoker {
 namespace {
 
@@ -86,6 +88,30 @@ void LossMeter::report(Metrics& metrics) const {
   if (const std::optional<double> total = mean()) {
     metrics["loss"] = *total;
   }
+}
+
+nlohmann::json LossMeter::to_json() const {
+  nlohmann::json sums = nlohmann::json::array();
+  for (const Sum& sum : sums_) {
+    sums.push_back({{"name", sum.name},
+                    {"is_part_of_total", sum.is_part_of_total},
+                    {"loss", number_to_json(sum.loss)},
+                    {"weighted_loss", number_to_json(sum.weighted_loss)},
+                    {"count", sum.count}});
+  }
+  return sums;
+}
+
+LossMeter LossMeter::from_json(const nlohmann::json& sums) {
+  LossMeter meter;
+  for (const nlohmann::json& sum : sums) {
+    meter.add({.name = read_member<std::string>(sum, "name"),
+               .is_part_of_total = read_member<bool>(sum, "is_part_of_total"),
+               .loss = read_member<double>(sum, "loss"),
+               .weighted_loss = read_member<double>(sum, "weighted_loss"),
+               .count = read_member<double>(sum, "count")});
+  }
+  return meter;
 }
 
 at::Tensor total_loss(const ModelOutput& output, int64_t rows) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <stoker/core/metrics.h>
 #include <stoker/core/model_output.h>
 
@@ -23,6 +25,9 @@ class LossMeter {
   std::optional<double> mean() const;
   /// Adds "loss", and "loss_<name>" for each term.
   void report(Metrics& metrics) const;
+
+  nlohmann::json to_json() const;
+  static LossMeter from_json(const nlohmann::json& sums);
 
  private:
   struct Sum {

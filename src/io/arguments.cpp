@@ -23,10 +23,6 @@ void update_from_file(TrainingArguments& args, const std::filesystem::path& path
   }
 }
 
-std::string as_flag_value(const nlohmann::json& value) {
-  return value.is_string() ? value.get<std::string>() : dump_json(value);
-}
-
 /// Null for `--config`. Dashes may stand for underscores.
 const ArgumentField* find_field(std::string_view flag, const FlagOptions& options) {
   std::string name(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())));
@@ -100,7 +96,7 @@ std::vector<std::string> to_flags(const TrainingArguments& args) {
   std::vector<std::string> flags;
   for (const ArgumentField& field : argument_table()) {
     if (const nlohmann::json value = field.get(args); value != field.get(defaults)) {
-      flags.push_back(fmt::format("--{}={}", field.name, as_flag_value(value)));
+      flags.push_back(fmt::format("--{}={}", field.name, as_plain_text(value)));
     }
   }
   return flags;
@@ -110,7 +106,7 @@ std::string flags_help(const TrainingArguments& defaults) {
   std::string help = "  --config FILE\n      Reads these settings from a JSON file. Flags win over it.\n";
   for (const ArgumentField& field : argument_table()) {
     help += fmt::format("  --{} {} (default: {})\n      {}\n", field.name, field.type,
-                        as_flag_value(field.get(defaults)), field.help);
+                        as_plain_text(field.get(defaults)), field.help);
   }
   return help;
 }

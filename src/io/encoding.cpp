@@ -146,6 +146,16 @@ bool is_utf8(std::string_view bytes) {
   return survey_utf8(bytes).invalid_bytes == 0;
 }
 
+std::string with_valid_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t length = utf8_length(bytes);
+    text += length > 0 ? bytes.substr(0, length) : "\xEF\xBF\xBD";
+    bytes.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return text;
+}
+
 std::string decode_text(std::string_view bytes) {
   const std::optional<std::endian> order = utf16_order(bytes);
   std::string text = order ? decode_utf16(bytes, *order) : decode_eight_bit(bytes);

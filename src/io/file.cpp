@@ -1,5 +1,6 @@
 #include "io/file.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -8,6 +9,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -97,11 +99,77 @@ void AtomicFile::write(const void* bytes, size_t count) {
 }
 
 void AtomicFile::commit() {
-  if (std::fflush(file_.get()) != 0 || ::fsync(::fileno(file_.get())) != 0 || std::fclose(file_.release()) != 0 ||
-      std::rename(staged_.c_str(), path_.c_str()) != 0) {
+  if (std::fflush(file_.get()) != 0 || ::fsync(::fileno(file_.get())) != 0 || std::fclose(file_.release()) != 0) {
     fail("write", path_);
   }
-  sync_folder(folder_of(path_));
+  rename_durably(staged_, path_);
+}
+
+AppendFile::AppendFile(fs::path path) : path_(std::move(path)) {
+  make_writable_folder(folder_of(path_));
+  file_.reset(std::fopen(path_.c_str(), "wbxe"));
+  if (!file_) {
+    fail("create", path_);
+  }
+}
+
+void AppendFile::write(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) {
+    fail("write", path_);
+  }
+}
+
+void AppendFile::flush() {
+  if (std::fflush(file_.get()) != 0) {
+    fail("write", path_);
+  }
+}
+
+FolderLock::FolderLock(const fs::path& folder) {
+  make_writable_folder(folder);
+  file_.reset(std::fopen((folder / ".lock").c_str(), "abe"));
+  if (!file_) {
+    fail("lock", folder);
+  }
+  // Any other failure means a file system without locks, which is no reason not to train.
+  if (::flock(::fileno(file_.get()), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw IoError(
+        fmt::format("another run is using '{}'; wait for it to end, or choose another output_dir", folder.string()));
+  }
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) {
+    fail("write", to);
+  }
+  sync_folder(folder_of(to));
+}
+
+void remove_tree(const fs::path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error) {
+    fail("remove", path, error.value());
+  }
+}
+
+std::vector<std::string> list_folder(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    names.push_back(entry->path().filename().string());
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    fail("list", folder, error.value());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool path_exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
 }
 
 void make_writable_folder(const fs::path& path) {

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace stoker {
 
@@ -46,6 +48,37 @@ class AtomicFile {
   std::filesystem::path staged_;
   std::unique_ptr<std::FILE, FileCloser> file_;
 };
+
+/// Adds to the end of a new file, through a buffer.
+class AppendFile {
+ public:
+  explicit AppendFile(std::filesystem::path path);
+
+  void write(std::string_view bytes);
+  void flush();
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+/// Held by one object at a time, across processes. The system releases it when its process dies.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::filesystem::path& folder);
+
+ private:
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+/// Also makes the new name survive a power cut.
+void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+/// Removes a file or a whole folder, if it exists.
+void remove_tree(const std::filesystem::path& path);
+/// The names in `folder`, sorted; none where it does not exist.
+std::vector<std::string> list_folder(const std::filesystem::path& folder);
+/// False too where that cannot be found out.
+bool path_exists(const std::filesystem::path& path);
 
 /// Makes the folder and its parents, and checks that files can be made in it.
 void make_writable_folder(const std::filesystem::path& path);

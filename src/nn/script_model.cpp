@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <torch/csrc/jit/api/module.h>
+#include <torch/csrc/jit/runtime/graph_executor.h>
 
 #include <stoker/core/error.h>
 #include <stoker/nn/script_model.h>
@@ -148,6 +149,8 @@ class ScriptModel final : public Model {
 
  private:
   c10::IValue call(jit::Stack arguments, const Batch& batch) {
+    // The optimiser rewrites the graph after its first few runs, so a resumed run would compute other bits.
+    const jit::GraphOptimizerEnabledGuard as_written(false);
     try {
       return module_.forward(std::move(arguments));
     } catch (const std::runtime_error&) {  // The interpreter throws these, not LibTorch's own errors.

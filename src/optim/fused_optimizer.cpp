@@ -19,10 +19,12 @@
 namespace stoker {
 namespace {
 
-std::vector<at::Tensor> all_parameters(const std::vector<ParameterGroup>& groups) {
+std::vector<at::Tensor> trainable_parameters_of(const std::vector<ParameterGroup>& groups) {
   std::vector<at::Tensor> parameters;
   for (const ParameterGroup& group : groups) {
-    parameters.insert(parameters.end(), group.parameters.begin(), group.parameters.end());
+    // An undefined one is passed on, to be refused by name.
+    std::ranges::copy_if(group.parameters, std::back_inserter(parameters),
+                         [](const at::Tensor& each) { return !each.defined() || each.requires_grad(); });
   }
   return parameters;
 }
@@ -63,7 +65,7 @@ void fold_in_clipping(KernelCall& call, double grad_factor) {
 }  // namespace
 
 FusedOptimizer::FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup)
-    : Optimizer(all_parameters(groups)), setup_(std::move(setup)) {
+    : Optimizer(trainable_parameters_of(groups)), setup_(std::move(setup)) {
   const Range range = Range::at_least(0);
   std::unordered_map<const at::TensorImpl*, size_t> group_of;
   for (const ParameterGroup& given : groups) {
@@ -181,8 +183,10 @@ void FusedOptimizer::load_state(const SavedState& state) {
   std::vector<Group> loaded = groups_;  // So that a failure changes nothing.
   size_t position = 0;
   for (size_t g = 0; g < loaded.size(); ++g) {
-    loaded[g].learning_rate = rates[g];
-    loaded[g].weight_decay = decays[g];
+    if (!state.keep_settings) {
+      loaded[g].learning_rate = rates[g];
+      loaded[g].weight_decay = decays[g];
+    }
     for (Slot& slot : loaded[g].slots) {
       slot.step = static_cast<int64_t>(Range::between(0, 1e15).check("a saved step count", steps[position]));
       slot.moments.assign(slot.step > 0 ? setup_.moment_names.size() : 0, {});

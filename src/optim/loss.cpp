@@ -73,41 +73,55 @@ Loss make_nll(OptionReader& read) {
   };
 }
 
-/// A loss that is a mean over every element.
+/// A loss that is a mean over every element whose label is not the ignore index. Any number may be a regression
+/// target, so those have none by default.
 template <class Function>
-Loss element_loss(const OptionReader& read, const Function& mean_loss) {
-  return [name = read.owner(), mean_loss](const at::Tensor& predictions, const at::Tensor& labels) {
-    const at::Tensor targets = labels_in_shape(labels, predictions.sizes(), predictions, name);
-    return LossValue(mean_loss(predictions, targets.to(predictions.scalar_type())), predictions.numel());
+Loss element_loss(OptionReader& read, const Function& reduced_loss,
+                  std::optional<double> usual_ignored = std::nullopt) {
+  const std::optional<double> given = read.find<double>("ignore_index");
+  return [name = read.owner(), ignored = given ? given : usual_ignored, reduced_loss](const at::Tensor& predictions,
+                                                                                      const at::Tensor& labels) {
+    const at::Tensor targets =
+        labels_in_shape(labels, predictions.sizes(), predictions, name).to(predictions.scalar_type());
+    if (!ignored) {
+      return LossValue(reduced_loss(predictions, targets, at::Reduction::Mean), predictions.numel());
+    }
+    const at::Tensor left_out = targets.eq(*ignored);
+    const at::Tensor each =
+        reduced_loss(predictions, targets.masked_fill(left_out, 0), at::Reduction::None).masked_fill(left_out, 0);
+    const at::Tensor count = left_out.logical_not().sum();
+    return LossValue(each.sum(at::promote_types(each.scalar_type(), at::kFloat)).div(count.clamp_min(1)), count);
   };
 }
 
 Loss make_mse(OptionReader& read) {
-  return element_loss(read, [](const auto& x, const auto& y) { return at::mse_loss(x, y); });
+  return element_loss(read, [](const auto& x, const auto& y, int64_t how) { return at::mse_loss(x, y, how); });
 }
 
 Loss make_l1(OptionReader& read) {
-  return element_loss(read, [](const auto& x, const auto& y) { return at::l1_loss(x, y); });
+  return element_loss(read, [](const auto& x, const auto& y, int64_t how) { return at::l1_loss(x, y, how); });
 }
 
 Loss make_huber(OptionReader& read) {
   const double delta = Range::above(0).check("huber's delta", read.get("delta", 1.0));
-  return element_loss(
-      read, [delta](const auto& x, const auto& y) { return at::huber_loss(x, y, at::Reduction::Mean, delta); });
+  return element_loss(read,
+                      [delta](const auto& x, const auto& y, int64_t how) { return at::huber_loss(x, y, how, delta); });
 }
 
 Loss make_binary_cross_entropy(OptionReader& read) {
-  return element_loss(read, [](const at::Tensor& x, const at::Tensor& y) {
+  const auto loss = [](const at::Tensor& x, const at::Tensor& y, int64_t how) {
     // The kernel throws on a NaN, which should only skip the update: so it gets a stand-in, and the NaN is added back.
     const at::Tensor is_nan = x.isnan();
-    return at::binary_cross_entropy(x.masked_fill(is_nan, 0.5), y).add(x.detach().mul(is_nan).sum());
-  });
+    return at::binary_cross_entropy(x.masked_fill(is_nan, 0.5), y, {}, how).add(x.detach().mul(is_nan).sum());
+  };
+  return element_loss(read, loss, kIgnoreIndex);
 }
 
 Loss make_binary_cross_entropy_with_logits(OptionReader& read) {
-  return element_loss(read, [positive = read_weights(read, "pos_weight")](const auto& x, const auto& y) {
-    return at::binary_cross_entropy_with_logits(x, y, {}, on_device_of(positive, x));
-  });
+  const auto loss = [positive = read_weights(read, "pos_weight")](const auto& x, const auto& y, int64_t how) {
+    return at::binary_cross_entropy_with_logits(x, y, {}, on_device_of(positive, x), how);
+  };
+  return element_loss(read, loss, kIgnoreIndex);
 }
 
 }  // namespace

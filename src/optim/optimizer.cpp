@@ -25,7 +25,7 @@ Optimizer::Optimizer(const std::vector<at::Tensor>& parameters) {
       throw ArgumentError(fmt::format("an optimizer needs leaf tensors, but was given one that is {}",
                                       parameter.defined() ? "computed from others; detach it" : "undefined"));
     }
-    if (parameter.requires_grad() && seen.insert(parameter.unsafeGetTensorImpl()).second) {
+    if (seen.insert(parameter.unsafeGetTensorImpl()).second) {
       parameters_.push_back(parameter);
     }
   }

@@ -10,11 +10,14 @@ namespace {
 
 class LambdaScheduler final : public Scheduler {
  public:
-  explicit LambdaScheduler(std::function<double(int64_t)> factor_at) : factor_at_(std::move(factor_at)) {}
+  LambdaScheduler(std::function<double(int64_t)> factor_at, std::optional<int64_t> length)
+      : factor_at_(std::move(factor_at)), length_(length) {}
+  std::optional<int64_t> length() const override { return length_; }
   double factor_at(int64_t step) const override { return factor_at_(step); }
 
  private:
   std::function<double(int64_t)> factor_at_;
+  std::optional<int64_t> length_;
 };
 
 }  // namespace
@@ -27,8 +30,8 @@ void Scheduler::load_state(const SavedState& state) {
   steps_taken_ = Range::at_least(0).check("a schedule's steps_taken", state.values.get<int64_t>("steps_taken"));
 }
 
-std::shared_ptr<Scheduler> lambda_scheduler(std::function<double(int64_t)> factor_at) {
-  return std::make_shared<LambdaScheduler>(std::move(factor_at));
+std::shared_ptr<Scheduler> lambda_scheduler(std::function<double(int64_t)> factor_at, std::optional<int64_t> length) {
+  return std::make_shared<LambdaScheduler>(std::move(factor_at), length);
 }
 
 std::shared_ptr<Scheduler> get_scheduler(const Spec& spec, const SchedulerOptions& options) {

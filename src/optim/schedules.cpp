@@ -20,25 +20,28 @@ double with_floor(double factor, double floor) {
 }
 
 /// Rises in a line from 0, then follows `rest`, which is given the steps since the warm-up.
-SchedulerPtr after_warmup(double warmup, Curve rest) {
-  return lambda_scheduler([warmup, rest = std::move(rest)](int64_t taken) {
-    const auto step = static_cast<double>(taken);
-    return step < warmup ? step / warmup : rest(step - warmup);
-  });
+SchedulerPtr after_warmup(double warmup, std::optional<double> total, Curve rest) {
+  return lambda_scheduler(
+      [warmup, rest = std::move(rest)](int64_t taken) {
+        const auto step = static_cast<double>(taken);
+        return step < warmup ? step / warmup : rest(step - warmup);
+      },
+      total);
 }
 
 /// The same, but `decay` is given the share of the remaining steps that has passed, which may exceed 1.
 SchedulerPtr decaying(const ScheduleReader& read, Curve decay) {
   const double warmup = read.warmup_steps();
   const double span = std::max(1.0, read.total_steps() - warmup);
-  return after_warmup(warmup, [span, decay = std::move(decay)](double steps) { return decay(steps / span); });
+  return after_warmup(warmup, read.total_steps(),
+                      [span, decay = std::move(decay)](double steps) { return decay(steps / span); });
 }
 
 /// The same, for a decay that is over at the last step, even where the warm-up lasts that long.
 SchedulerPtr decaying_to(double floor, const ScheduleReader& read, Curve decay) {
   const double warmup = read.warmup_steps();
   const double span = read.total_steps() - warmup;
-  return after_warmup(warmup, [floor, span, decay = std::move(decay)](double steps) {
+  return after_warmup(warmup, read.total_steps(), [floor, span, decay = std::move(decay)](double steps) {
     return steps < span ? with_floor(decay(steps / span), floor) : floor;
   });
 }
@@ -57,7 +60,7 @@ SchedulerPtr constant(const ScheduleReader& /*read*/) {
 }
 
 SchedulerPtr constant_with_warmup(const ScheduleReader& read) {
-  return after_warmup(read.warmup_steps(), [](double /*steps*/) { return 1.0; });
+  return after_warmup(read.warmup_steps(), std::nullopt, [](double /*steps*/) { return 1.0; });
 }
 
 SchedulerPtr linear(const ScheduleReader& read) {
@@ -96,7 +99,8 @@ SchedulerPtr cosine_with_min_lr(const ScheduleReader& read) {
 SchedulerPtr inverse_sqrt(const ScheduleReader& read) {
   const double warmup = read.warmup_steps();
   const double timescale = read.find<int64_t>("timescale", Range::at_least(1)).value_or(warmup > 0 ? warmup : 10'000);
-  return after_warmup(warmup, [timescale](double steps) { return std::sqrt(timescale / (timescale + steps)); });
+  return after_warmup(warmup, std::nullopt,
+                      [timescale](double steps) { return std::sqrt(timescale / (timescale + steps)); });
 }
 
 /// From 1 at a progress of 0 down to 0 at 1.
@@ -128,16 +132,18 @@ SchedulerPtr warmup_stable_decay(const ScheduleReader& read) {
     read.fail(
         fmt::format("its {} warm-up and {} decay steps to fit in the run's {}", warmup, decay, read.total_steps()));
   }
-  return lambda_scheduler([=](int64_t taken) {
-    const auto step = static_cast<double>(taken);
-    if (step < warmup) {
-      return with_floor(rise(1 - (step / warmup)), floor);
-    }
-    if (step < decay_start) {
-      return 1.0;
-    }
-    return step < decay_start + decay ? with_floor(fall((step - decay_start) / decay), floor) : floor;
-  });
+  return lambda_scheduler(
+      [=](int64_t taken) {
+        const auto step = static_cast<double>(taken);
+        if (step < warmup) {
+          return with_floor(rise(1 - (step / warmup)), floor);
+        }
+        if (step < decay_start) {
+          return 1.0;
+        }
+        return step < decay_start + decay ? with_floor(fall((step - decay_start) / decay), floor) : floor;
+      },
+      std::llround(decay_start + decay));
 }
 
 SchedulerRegistry::Factory factory(SchedulerPtr (*make)(const ScheduleReader&)) {

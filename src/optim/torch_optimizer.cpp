@@ -8,9 +8,11 @@
 #include <torch/optim/optimizer.h>
 
 #include <stoker/core/error.h>
+#include <stoker/core/saved_state.h>
 #include <stoker/optim/torch_optimizer.h>
 
 #include "optim/gradients.h"
+#include "optim/torch_archive.h"
 
 namespace stoker {
 namespace {
@@ -66,7 +68,30 @@ class TorchOptimizer final : public Optimizer {
     }
   }
 
+  void save_state(SavedState& state) const override {
+    save_archive(*inner_, state);
+    state.values.update({{"optimizer", class_name()}, {"base_rates", base_rates_}});
+  }
+
+  void load_state(const SavedState& state) override {
+    if (const auto saved_class = state.values.get<std::string>("optimizer"); saved_class != class_name()) {
+      throw ArgumentError(fmt::format("the state is of {}, not of {}", saved_class, class_name()));
+    }
+    std::vector<torch::optim::OptimizerParamGroup> own_settings = inner_->param_groups();
+    load_archive(*inner_, state);
+    if (state.keep_settings) {
+      inner_->param_groups() = std::move(own_settings);
+    } else if (!base_rates_.empty()) {
+      base_rates_ = state.values.get<std::vector<double>>("base_rates");
+    }
+  }
+
  private:
+  std::string class_name() const {
+    const torch::optim::Optimizer& inner = *inner_;
+    return c10::demangle(typeid(inner).name());
+  }
+
   bool update(double grad_factor, const StepOptions& options) override {
     if (is_lbfgs_) {
       return update_lbfgs(options);

@@ -6,6 +6,22 @@
 #include <ATen/Parallel.h>
 
 namespace stoker {
+namespace {
+
+template <class Visit>
+void for_each_global_generator(at::Device device, const Visit& visit) {
+  const auto visit_locked = [&](at::Device owner) {
+    at::Generator generator = at::globalContext().defaultGenerator(owner);
+    const std::scoped_lock lock(generator.mutex());
+    visit(c10::DeviceTypeName(owner.type(), /*lower_case=*/true), generator);
+  };
+  visit_locked(at::kCPU);
+  if (!device.is_cpu()) {
+    visit_locked(device);
+  }
+}
+
+}  // namespace
 
 ScopeExit thread_count_scope(std::optional<int64_t> count) {
   if (!count || *count == at::get_num_threads()) {
@@ -22,24 +38,20 @@ ScopeExit evaluation_mode_scope(Model& model) {
   return ScopeExit([&model, before = std::move(before)] { model.restore_modes(before); });
 }
 
-GlobalRngState::GlobalRngState(at::Device device) {
-  const auto capture = [this](at::Device owner) {
-    at::Generator generator = at::globalContext().defaultGenerator(owner);
-    const std::scoped_lock lock(generator.mutex());
-    states_.emplace_back(owner, generator.get_state());
-  };
-  capture(at::kCPU);
-  if (!device.is_cpu()) {
-    capture(device);
-  }
+TensorDict capture_global_rng(at::Device device) {
+  TensorDict states;
+  for_each_global_generator(device, [&](std::string name, const at::Generator& generator) {
+    states.set(std::move(name), generator.get_state());
+  });
+  return states;
 }
 
-void GlobalRngState::restore() const {
-  for (const auto& [device, state] : states_) {
-    at::Generator generator = at::globalContext().defaultGenerator(device);
-    const std::scoped_lock lock(generator.mutex());
-    generator.set_state(state);
-  }
+void restore_global_rng(const TensorDict& states, at::Device device) {
+  for_each_global_generator(device, [&](const std::string& name, at::Generator& generator) {
+    if (states.contains(name)) {
+      generator.set_state(states[name]);
+    }
+  });
 }
 
 }  // namespace stoker

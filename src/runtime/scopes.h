@@ -37,17 +37,22 @@ class AutogradScope {
 /// Sets LibTorch's thread count, where one is given, and puts the host's back.
 [[nodiscard]] ScopeExit thread_count_scope(std::optional<int64_t> count);
 
+/// The thread's state for the length of one public call.
+class CallScope {
+ public:
+  explicit CallScope(std::optional<int64_t> num_threads) : threads_(thread_count_scope(num_threads)) {}
+
+ private:
+  AutogradScope autograd_;
+  ScopeExit threads_;
+};
+
 /// Puts the model in evaluation mode, and afterwards each part back in the mode it had.
 [[nodiscard]] ScopeExit evaluation_mode_scope(Model& model);
 
-/// The state of LibTorch's global generators for the CPU and for one device.
-class GlobalRngState {
- public:
-  explicit GlobalRngState(at::Device device);
-  void restore() const;
-
- private:
-  std::vector<std::pair<at::Device, at::Tensor>> states_;
-};
+/// The state of LibTorch's global generators for the CPU and for `device`, each under its device type's name.
+TensorDict capture_global_rng(at::Device device);
+/// Passes over a generator that `states` lacks, as it does after a move to another kind of device.
+void restore_global_rng(const TensorDict& states, at::Device device);
 
 }  // namespace stoker

@@ -4,6 +4,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include "core/ties.h"
 #include "optim/gradients.h"
 
 namespace stoker {
@@ -41,8 +42,8 @@ void BufferGuard::restore() const {
     }
     if (!are_alike(copy, buffer)) {
       buffer.set_data(copy.clone());
-    } else if (!buffer.equal(copy)) {  // A constant may be an expanded view, which cannot be written.
-      buffer.copy_(copy);
+    } else {
+      copy_into(buffer, copy);
     }
   }
 }

@@ -16,14 +16,13 @@ TrainingArguments fine_tuning_arguments() {
           .eval_strategy = IntervalStrategy::Epoch,
           .save_strategy = IntervalStrategy::Epoch,
           .save_total_limit = 2,
-          .load_best_model_at_end = true,
-          .metric_for_best_model = "eval_loss"};
+          .load_best_model_at_end = true};
 }
 
 TrainerConfig fine_tuning_config(FineTuningConfig config) {
   TrainingArguments args = fine_tuning_arguments();
   args.update(config.args);
-  if (!config.eval_dataset) {
+  if (!config.eval_dataset && config.eval_datasets.empty()) {
     args.eval_strategy = IntervalStrategy::No;
     args.eval_on_start = false;
     args.load_best_model_at_end = false;
@@ -31,20 +30,24 @@ TrainerConfig fine_tuning_config(FineTuningConfig config) {
   // A model's own loss terms are there without any metric.
   const std::string asked_for = args.metric_for_best_model.value_or("");
   if (config.metrics.empty() && !config.compute_metrics && asked_for.find("loss") == std::string::npos) {
-    args.metric_for_best_model = "eval_loss";
-    args.greater_is_better = false;
+    args.metric_for_best_model.reset();
+    args.greater_is_better.reset();
   }
   return {.model = std::move(config.model),
           .args = std::move(args),
           .train_dataset = std::move(config.train_dataset),
           .eval_dataset = std::move(config.eval_dataset),
+          .eval_datasets = std::move(config.eval_datasets),
           .data_collator = std::move(config.data_collator),
           .eval_data_collator = std::move(config.eval_data_collator),
           .metrics = std::move(config.metrics),
           .compute_metrics = std::move(config.compute_metrics),
+          .optimizer = std::move(config.optimizer),
+          .lr_scheduler = std::move(config.lr_scheduler),
           .callbacks = std::move(config.callbacks),
           .pre_train_callback = std::move(config.pre_train_callback),
-          .post_train_callback = std::move(config.post_train_callback)};
+          .post_train_callback = std::move(config.post_train_callback),
+          .logger = std::move(config.logger)};
 }
 
 Trainer create_trainer(FineTuningConfig config) {

@@ -79,13 +79,10 @@ void Optimization::prepare_optimizers(const Model& model, const std::function<st
 }
 
 void Optimization::prepare_scheduler(const std::function<std::shared_ptr<Scheduler>()>& create, const Logger& logger) {
-  if (scheduler_ && !wants_fresh_scheduler_ && scheduler_->steps_taken() > 0) {
-    if (scheduler_->factor() > 0) {
-      logger.info(fmt::format("the schedule goes on from its step {}; reset_lr_scheduler() would start it afresh",
-                              scheduler_->steps_taken()));
-      return;
-    }
-    logger.info("the last run's schedule has reached a rate of 0, so a fresh one starts");
+  if (scheduler_ && !wants_fresh_scheduler_ && !scheduler_->length()) {
+    logger.info(fmt::format("the schedule goes on from its step {}; reset_lr_scheduler() would start it afresh",
+                            scheduler_->steps_taken()));
+    return;
   }
   std::shared_ptr<Scheduler> created = create();
   if (!created) {

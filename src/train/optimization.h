@@ -15,8 +15,9 @@ class Optimization {
   /// Keeps the optimizers of the last run unless the model's trainable parameters have changed.
   void prepare_optimizers(const Model& model, const std::function<std::vector<NamedOptimizer>()>& create,
                           const Logger& logger);
-  /// Keeps the schedule of the last run unless it was reset or has run out.
+  /// Keeps the schedule of the last run unless it was reset, or was fitted to that run's length.
   void prepare_scheduler(const std::function<std::shared_ptr<Scheduler>()>& create, const Logger& logger);
+  void reset_optimizers() { optimizers_.clear(); }
   void reset_scheduler() { wants_fresh_scheduler_ = true; }
 
   void apply_schedule() const;

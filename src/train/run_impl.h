@@ -1,76 +1,90 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <memory>
 #include <optional>
-#include <span>
 
 #include <stoker/train/training_run.h>
 
+#include "runtime/stopwatch.h"
+#include "train/resumption.h"
 #include "train/run_plan.h"
-#include "train/run_tally.h"
-#include "train/trainer_impl.h"
+#include "train/trainer_core.h"
 
 namespace stoker {
 
 /// The loop's state machine: windows within epochs, and what follows each.
 class TrainingRun::Impl {
  public:
-  /// Claims the Trainer, seeds, and runs `pre_train_callback`.
+  /// Claims the Trainer and its folder, seeds, and runs `pre_train_callback`.
   explicit Impl(Trainer& trainer);
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
 
-  void start(const RunOptions& options);
+  void start(const TrainOptions& options, const EpochSize& epoch_size);
+  /// Begins the epoch, and opens the loader where the run stands in it.
+  BatchReader open_epoch(DataLoader& loader);
   /// `window_size` applies where the batch opens a window.
   std::optional<StepOutput> step(const Batch& batch, int64_t window_size);
   int64_t next_window_size() const;
-  bool is_inside_window() const { return window_ && window_->is_open(); }
+  bool is_inside_window() const { return window_->is_open(); }
   void begin_epoch();
   void end_epoch();
-  int64_t epochs_done() const { return epochs_done_; }
-  bool should_stop() const { return shared_.control.should_training_stop; }
-  const Model& model() const { return trainer_.model(); }
+  bool should_stop() const { return core_.control.should_training_stop || state_.interrupted || is_asked_to_stop(); }
   TrainOutput finish();
 
- private:
-  /// An evaluation, with the step that it was made at.
-  struct Evaluation {
-    int64_t step = -1;
-    Metrics metrics{};
-  };
+  const TrainingArguments& args() const { return args_; }
+  const Model& model() const { return trainer_.model(); }
+  RunProgress& progress() const { return *core_.progress; }
 
+ private:
+  // run_start.cpp
   void check_evaluation_is_possible() const;
-  void begin_state();
+  void seed();
+  std::optional<std::filesystem::path> find_checkpoint_to_resume();
+  void prepare_optimization(bool resumes);
+  void begin_state(const EpochSize& epoch_size, const RunProgress* earlier);
+  void begin_events();
+  void begin_afresh();
+  void go_on_from(Resumption& resumption);
+
+  // run_steps.cpp
+  void enter_training_mode() const;
   StepOutput finish_window();
   void update_weights();
+  void drop_window();
   void report_skipped_step();
-  void close_epoch();
+  bool is_asked_to_stop() const;
+  void notice_interruption();
+  void end_epoch_if_over();
+  void report_epoch_end();
   void act_on_requests();
   Metrics evaluate();
   void follow_watched_metric();
+
+  // run_finish.cpp
+  TrainOutput finish_interrupted();
   Metrics settle_final_weights();
 
   Trainer& trainer_;
-  Trainer::Impl& shared_;
+  TrainerCore& core_;
   const TrainingArguments& args_;
   TrainerState& state_;
   ScopeExit claim_;
-  ScopeExit threads_;
-  bool was_in_training_mode_;
+  ScopeExit signals_;
+  Stopwatch clock_;
+  std::unique_ptr<Checkpointer> checkpointer_;  // Null without an output folder.
 
   TrainOptions options_;
   std::unique_ptr<RunPlan> plan_;
-  std::unique_ptr<UpdateWindow> window_;
-  RunTally tally_;
-  bool in_epoch_ = false;
-  int64_t epochs_done_ = 0;
-  int64_t batches_in_epoch_ = 0;
-  int64_t last_saved_step_ = -1;
+  std::unique_ptr<UpdateWindow> window_;  // Null until the run has started.
+  bool was_in_evaluation_mode_ = false;
   bool warned_of_empty_step_ = false;
-  Evaluation latest_;
-  Evaluation best_;
-  TensorDict best_weights_;
 };
+
+/// Whether no part of the model is in training mode.
+bool is_wholly_in_evaluation_mode(const Model& model);
 
 }  // namespace stoker

@@ -35,8 +35,7 @@ bool is_due(IntervalStrategy strategy, int64_t interval, int64_t step) {
 
 }  // namespace
 
-RunPlan::RunPlan(const TrainingArguments& args, std::optional<int64_t> batches_per_epoch)
-    : args_(&args), batches_per_epoch_(batches_per_epoch) {
+RunPlan::RunPlan(const TrainingArguments& args, std::optional<int64_t> batches_per_epoch) : args_(&args) {
   if (batches_per_epoch) {
     Range::between(1, 1e15).check("batches_per_epoch", *batches_per_epoch);
     steps_per_epoch_ = divide_up(*batches_per_epoch, args.gradient_accumulation_steps);
@@ -75,7 +74,13 @@ TrainerState RunPlan::initial_state() const {
       .logging_steps = in_steps("logging_steps", args_->logging_strategy, args_->logging_steps),
       .eval_steps = in_steps("eval_steps", args_->eval_strategy, args_->eval_steps.value_or(args_->logging_steps)),
       .save_steps = in_steps("save_steps", args_->save_strategy, args_->save_steps),
+      .incremental_logging = args_->incremental_logging,
   };
+}
+
+bool RunPlan::is_complete(const TrainerState& state, int64_t epochs_done) const {
+  return state.global_step >= total_steps_.value_or(INT64_MAX) ||
+         (args_->max_steps < 0 && epochs_done >= state.num_train_epochs);
 }
 
 void RunPlan::after_step(const TrainerState& state, TrainerControl& control) const {
@@ -90,8 +95,7 @@ void RunPlan::after_step(const TrainerState& state, TrainerControl& control) con
   control.should_training_stop |= is_last;
 }
 
-void RunPlan::after_epoch(const TrainerState& state, int64_t epochs_done, TrainerControl& control) const {
-  control.should_training_stop |= args_->max_steps < 0 && epochs_done >= state.num_train_epochs;
+void RunPlan::after_epoch(const TrainerState& state, TrainerControl& control) const {
   control.should_log |= args_->logging_strategy == IntervalStrategy::Epoch;
   control.should_evaluate |= args_->eval_strategy == IntervalStrategy::Epoch && state.epoch >= args_->eval_delay;
   control.should_save |= args_->save_strategy == IntervalStrategy::Epoch;

@@ -15,19 +15,18 @@ class RunPlan {
  public:
   RunPlan(const TrainingArguments& args, std::optional<int64_t> batches_per_epoch);
 
-  std::optional<int64_t> batches_per_epoch() const { return batches_per_epoch_; }
   SchedulerOptions scheduler_options() const;
   /// The state at step 0, without what earlier runs left.
   TrainerState initial_state() const;
 
+  bool is_complete(const TrainerState& state, int64_t epochs_done) const;
   void after_step(const TrainerState& state, TrainerControl& control) const;
-  void after_epoch(const TrainerState& state, int64_t epochs_done, TrainerControl& control) const;
+  void after_epoch(const TrainerState& state, TrainerControl& control) const;
   /// The last step is evaluated and saved, whenever those strategies are on.
   void after_last_step(TrainerControl& control) const;
 
  private:
   const TrainingArguments* args_;
-  std::optional<int64_t> batches_per_epoch_;
   std::optional<int64_t> steps_per_epoch_;
   std::optional<int64_t> total_steps_;
 };

@@ -3,6 +3,11 @@
 #include <cmath>
 #include <utility>
 
+#include <ATen/ops/tensor.h>
+
+#include <stoker/core/saved_state.h>
+
+#include "core/json_values.h"
 #include "eval/evaluator.h"
 
 namespace stoker {
@@ -23,7 +28,7 @@ void RunTally::add_step(const StepOutput& step, const LossMeter& losses, int64_t
   in_epoch_.add(losses);
   in_run_.add(losses);
   epoch_step_losses_.push_back(*step.loss);
-  if (std::ssize(epoch_step_losses_) > max_epoch_losses_.value_or(INT64_MAX)) {
+  if (std::ssize(epoch_step_losses_) > max_epoch_losses_) {
     epoch_step_losses_.pop_front();
   }
 }
@@ -50,9 +55,13 @@ Metrics RunTally::take_log_entry(const TrainerState& state, const std::vector<Na
   return entry;
 }
 
-EpochLosses RunTally::take_epoch_losses() {
-  const std::deque<double> steps = std::exchange(epoch_step_losses_, {});
-  return {.mean = std::exchange(in_epoch_, {}).mean().value_or(NAN), .steps = {steps.begin(), steps.end()}};
+EpochLosses RunTally::epoch_losses() const {
+  return {.mean = in_epoch_.mean().value_or(NAN), .steps = {epoch_step_losses_.begin(), epoch_step_losses_.end()}};
+}
+
+void RunTally::forget_epoch() {
+  in_epoch_ = {};
+  epoch_step_losses_.clear();
 }
 
 TrainOutput RunTally::output(const TrainerState& state) const {
@@ -64,7 +73,36 @@ TrainOutput RunTally::output(const TrainerState& state) const {
   }
   Metrics metrics = with_prefix("train", figures);
   metrics.merge(speed_metrics("train", clock_.seconds(), samples_, steps_));
-  return {.global_step = state.global_step, .training_loss = loss, .metrics = std::move(metrics)};
+  return {.global_step = state.global_step,
+          .training_loss = loss,
+          .metrics = std::move(metrics),
+          .interrupted = state.interrupted};
+}
+
+void RunTally::save_state(SavedState& state) const {
+  state.values.update(JsonObject::from_json({{"seconds", clock_.seconds()},
+                                             {"losses_since_log", since_log_.to_json()},
+                                             {"losses_in_epoch", in_epoch_.to_json()},
+                                             {"losses_in_run", in_run_.to_json()},
+                                             {"steps_since_log", steps_since_log_},
+                                             {"steps", steps_},
+                                             {"samples", samples_},
+                                             {"non_finite_in_a_row", non_finite_in_a_row_}}));
+  state.tensors.set("epoch_step_losses", at::tensor(epoch_losses().steps));
+}
+
+void RunTally::load_state(const SavedState& state) {
+  const JsonObject& values = state.values;
+  clock_ = Stopwatch(values.get<double>("seconds"));
+  since_log_ = LossMeter::from_json(member(values.json(), "losses_since_log"));
+  in_epoch_ = LossMeter::from_json(member(values.json(), "losses_in_epoch"));
+  in_run_ = LossMeter::from_json(member(values.json(), "losses_in_run"));
+  steps_since_log_ = values.get<int64_t>("steps_since_log");
+  steps_ = values.get<int64_t>("steps");
+  samples_ = values.get<int64_t>("samples");
+  non_finite_in_a_row_ = values.get<int64_t>("non_finite_in_a_row");
+  const at::Tensor& losses = state.tensors["epoch_step_losses"];
+  epoch_step_losses_.assign(losses.const_data_ptr<double>(), losses.const_data_ptr<double>() + losses.numel());
 }
 
 }  // namespace stoker

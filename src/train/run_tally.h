@@ -14,7 +14,7 @@ namespace stoker {
 /// A run's losses and counts: since the last log, in this epoch, and in all.
 class RunTally {
  public:
-  explicit RunTally(std::optional<int64_t> max_epoch_losses) : max_epoch_losses_(max_epoch_losses) {}
+  explicit RunTally(int64_t max_epoch_losses) : max_epoch_losses_(max_epoch_losses) {}
 
   /// A non-finite step adds no loss.
   void add_step(const StepOutput& step, const LossMeter& losses, int64_t samples);
@@ -23,11 +23,15 @@ class RunTally {
   bool has_steps_to_log() const { return steps_since_log_ > 0; }
   /// The entry for the steps since the last one.
   Metrics take_log_entry(const TrainerState& state, const std::vector<NamedOptimizer>& optimizers);
-  EpochLosses take_epoch_losses();
+  EpochLosses epoch_losses() const;
+  void forget_epoch();
   TrainOutput output(const TrainerState& state) const;
 
+  void save_state(SavedState& state) const;
+  void load_state(const SavedState& state);
+
  private:
-  std::optional<int64_t> max_epoch_losses_;
+  int64_t max_epoch_losses_;
   Stopwatch clock_;
   LossMeter since_log_;
   LossMeter in_epoch_;

@@ -4,7 +4,7 @@
 #include <stoker/io/safetensors.h>
 #include <stoker/train/trainer.h>
 
-#include "train/trainer_impl.h"
+#include "train/trainer_core.h"
 
 namespace stoker {
 
@@ -25,6 +25,10 @@ void Trainer::log(Metrics logs) {
   impl_->notify(&Callback::on_log, logs);
 }
 
+void Trainer::log_text(std::string_view name, std::string_view text) {
+  impl_->notify(&Callback::on_log_text, name, text);
+}
+
 void Trainer::save_model(const std::filesystem::path& folder) {
   if (folder.empty() && args().output_dir.empty()) {
     throw ArgumentError("save_model needs a folder, since output_dir is empty");
@@ -36,7 +40,12 @@ void Trainer::save_metrics(const Metrics& metrics) {
   for (const auto& [name, value] : metrics) {
     impl_->results[name] = value;
   }
-  impl_->write_records();
+  impl_->write_trainer_state();
+  impl_->write_results();
+}
+
+void Trainer::request_stop() noexcept {
+  impl_->stop_requested = true;
 }
 
 void Trainer::reset_lr_scheduler() {

@@ -9,7 +9,7 @@
 #include "eval/evaluator.h"
 #include "runtime/stopwatch.h"
 #include "train/batch_prep.h"
-#include "train/trainer_impl.h"
+#include "train/trainer_core.h"
 
 namespace stoker {
 namespace {
@@ -28,8 +28,7 @@ PredictionOutput run_timed(const std::shared_ptr<DataLoader>& loader, const Eval
 }  // namespace
 
 Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& options) {
-  const AutogradScope autograd;
-  const ScopeExit threads = thread_count_scope(args().num_threads);
+  const CallScope call(args().num_threads);
   const ScopeExit rng = impl_->shield_global_rng();
   const std::string prefix = options.metric_key_prefix.value_or("eval");
   Metrics metrics;
@@ -53,8 +52,7 @@ Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& opti
 }
 
 PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptions& options) {
-  const AutogradScope autograd;
-  const ScopeExit threads = thread_count_scope(args().num_threads);
+  const CallScope call(args().num_threads);
   const ScopeExit rng = impl_->shield_global_rng();
   const EvaluationPass pass{.metric_key_prefix = options.metric_key_prefix.value_or("test"),
                             .ignore_keys = options.ignore_keys,

@@ -26,17 +26,15 @@ std::vector<Batch> read_window(const BatchReader& next, int64_t size) {
   return window;
 }
 
-/// Returns false where the loader had no batch at all.
-bool train_epoch(TrainingRun& run, DataLoader& loader) {
+/// Reads windows until the epoch or the run ends. Returns false where the epoch had no batch at all.
+bool train_epoch(TrainingRun& run, const BatchReader& next) {
   const int64_t epoch = run.epochs_done();
-  run.begin_epoch();
-  const BatchReader next = loader.open(epoch);
-  for (bool is_first = true; !run.should_stop() && run.epochs_done() == epoch; is_first = false) {
+  while (!run.should_stop() && run.epochs_done() == epoch) {
     const int64_t size = run.next_window_size();
     const std::vector<Batch> window = read_window(next, size);
     if (!window.empty()) {
       run.step_window(window);
-    } else if (is_first) {
+    } else if (run.batches_done_in_epoch() == 0) {
       return false;
     }
     if (std::ssize(window) < size) {
@@ -49,15 +47,15 @@ bool train_epoch(TrainingRun& run, DataLoader& loader) {
 }  // namespace
 
 TrainOutput Trainer::train(const TrainOptions& options) {
-  const AutogradScope autograd;
+  const CallScope call(args().num_threads);
   TrainingRun run(*this);  // Runs `pre_train_callback`, which may change the data, so the loader comes after.
   const std::shared_ptr<DataLoader> loader = get_train_dataloader();
   if (!loader || loader->num_batches() == 0) {
     throw DataError(kNoBatches);
   }
-  run.live().start({.batches_per_epoch = loader->num_batches(), .train = options});
+  run.live().start(options, {.batches = loader->num_batches(), .samples = loader->num_samples()});
   while (!run.should_stop()) {
-    if (train_epoch(run, *loader)) {
+    if (train_epoch(run, run.live().open_epoch(*loader))) {
       continue;
     }
     if (state().global_step == 0) {
@@ -71,9 +69,9 @@ TrainOutput Trainer::train(const TrainOptions& options) {
 }
 
 TrainingRun Trainer::begin(const RunOptions& options) {
-  const AutogradScope autograd;
+  const CallScope call(args().num_threads);
   TrainingRun run(*this);
-  run.live().start(options);
+  run.live().start(options.train, {.batches = options.batches_per_epoch});
   return run;
 }
 

@@ -20,7 +20,7 @@ TrainingRun::Impl& TrainingRun::live() const {
 }
 
 std::optional<StepOutput> TrainingRun::step(const Batch& batch) {
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   return live().step(batch, next_window_size());
 }
 
@@ -31,7 +31,7 @@ StepOutput TrainingRun::step_window(std::span<const Batch> batches) {
   if (live().is_inside_window()) {
     throw ArgumentError("step_window cannot start while step has a window unfinished; push the rest of that one first");
   }
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   std::optional<StepOutput> result;
   for (const Batch& batch : batches) {
     result = live().step(batch, std::ssize(batches));
@@ -44,17 +44,21 @@ int64_t TrainingRun::next_window_size() const {
 }
 
 void TrainingRun::begin_epoch() {
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   live().begin_epoch();
 }
 
 void TrainingRun::end_epoch() {
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   live().end_epoch();
 }
 
 int64_t TrainingRun::epochs_done() const {
-  return live().epochs_done();
+  return live().progress().epochs_done;
+}
+
+int64_t TrainingRun::batches_done_in_epoch() const {
+  return live().progress().batches_in_epoch;
 }
 
 bool TrainingRun::should_stop() const {
@@ -62,12 +66,12 @@ bool TrainingRun::should_stop() const {
 }
 
 TensorDict TrainingRun::snapshot() const {
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   return copy_state_dict(live().model());
 }
 
 TrainOutput TrainingRun::finish() {
-  const AutogradScope autograd;
+  const CallScope call(live().args().num_threads);
   Impl& run = live();
   const std::unique_ptr<Impl> cleans_up_even_on_failure = std::move(impl_);
   return run.finish();

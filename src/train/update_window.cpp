@@ -1,5 +1,6 @@
 #include "train/update_window.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -47,7 +48,7 @@ int64_t UpdateWindow::num_samples() const {
 
 void UpdateWindow::add(const Batch& batch) {
   if (batches_.empty() && args_->manage_global_rng) {
-    rng_at_open_.emplace(device_);
+    rng_at_open_ = capture_global_rng(device_);
   }
   losses_.add(run_micro_batch(batches_.emplace_back(prepare_batch(batch, device_))));
 }
@@ -101,17 +102,21 @@ void UpdateWindow::backward(const ModelOutput& output, const BackwardOptions& op
   const double weight = current_.weight.value_or(meter.num_items() / pass_.reference_items);
   current_.weight = weight;
 
-  std::optional<at::TensorList> only;
+  std::vector<at::Tensor> only;
   if (options.optimizer) {
     PendingUpdate& pending = pending_[optimization_->position_of(*options.optimizer)];
     pending.add_weight(weight);
-    only = pending.optimizer().parameters();
+    std::ranges::copy_if(pending.optimizer().parameters(), std::back_inserter(only), &at::Tensor::requires_grad);
+    if (only.empty()) {
+      return;
+    }
   } else {
     for (PendingUpdate& pending : pending_) {
       pending.add_weight(weight);
     }
   }
-  loss.backward(at::full_like(loss, weight), options.retain_graph, /*create_graph=*/false, only);
+  loss.backward(at::full_like(loss, weight), options.retain_graph, /*create_graph=*/false,
+                only.empty() ? std::nullopt : std::optional<at::TensorList>(only));
 }
 
 void UpdateWindow::average_gradients() {
@@ -152,9 +157,7 @@ at::Tensor UpdateWindow::replay() {
   const AutogradScope autograd;
   clear_gradients();
   buffers_.restore();
-  if (rng_at_open_) {
-    rng_at_open_->restore();
-  }
+  restore_global_rng(rng_at_open_, device_);
   pass_ = {};
   for (const Batch& batch : batches_) {
     run_micro_batch(batch);

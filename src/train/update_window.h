@@ -76,7 +76,7 @@ class UpdateWindow {
 
   int64_t size_ = 0;
   std::vector<Batch> batches_;
-  std::optional<GlobalRngState> rng_at_open_;
+  TensorDict rng_at_open_;
   Pass pass_;
   MicroBatch current_;
   LossMeter losses_;

@@ -60,6 +60,13 @@ TEST(TrainerState, IsValidJsonEvenWithANaN) {
   EXPECT_TRUE(json["best_metric"].is_null());
 }
 
+TEST(StateDict, LoadsIntoAnExpandedBuffer) {
+  const auto net = std::make_shared<torch::nn::Module>();
+  const at::Tensor mask = net->register_buffer("mask", at::zeros({1, 2}).expand({3, 2}));
+  load_state_dict(*from_module(net), {{"mask", at::ones({3, 2})}});
+  EXPECT_TRUE(are_close(mask, at::ones({3, 2})));
+}
+
 TEST(StateDict, WeightsThatDoNotFitAreListedAndChangeNothing) {
   const auto model = from_module(small_net());
   const TensorDict before = copy_state_dict(*model);

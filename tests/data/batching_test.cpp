@@ -31,6 +31,14 @@ TEST(PadCollator, PadsOnTheLeftToAMultipleAndLeavesFixedVectorsAlone) {
   EXPECT_TRUE(are_close(batch["features"], at::ones({2, 5})));
 }
 
+TEST(PadCollator, PadsAnyLabelsButAsksHowForRegressionTargets) {
+  const auto samples = [](at::ScalarType dtype) {
+    return std::vector<Sample>{{{"shift_labels", at::ones({2}, dtype)}}, {{"shift_labels", at::ones({1}, dtype)}}};
+  };
+  EXPECT_THAT(to_vector(collate(pad_collator(), samples(at::kLong))["shift_labels"]), ElementsAre(1, 1, 1, -100));
+  EXPECT_TRUE(fails<DataError>([&] { collate(pad_collator(), samples(at::kFloat)); }, {"pad_values", "ignore_index"}));
+}
+
 TEST(Collators, RefuseSamplesThatDisagree) {
   const auto pad = [](const std::vector<Sample>& samples) { return [samples] { collate(pad_collator(), samples); }; };
   EXPECT_TRUE(fails<DataError>(pad({{{"a", at::ones({1})}}, {{"b", at::ones({1})}}}), {"same fields"}));

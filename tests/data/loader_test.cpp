@@ -187,6 +187,20 @@ TEST(TorchData, DataSetsWorkWithAndWithoutTransforms) {
   EXPECT_EQ(read_epoch(*make_loader(unlabelled, options), 0, "inputs"), Batches({{0, 1}, {2}}));
 }
 
+TEST(TorchData, AnEndlessLoaderGoesOnFromEpochToEpoch) {
+  struct Counter : torch::data::datasets::StatefulDataset<Counter, at::Tensor, size_t> {
+    std::optional<at::Tensor> get_batch(size_t /*size*/) override { return at::tensor(next++); }
+    std::optional<size_t> size() const override { return std::nullopt; }
+    void reset() override {}
+    void save(torch::serialize::OutputArchive& /*archive*/) const override {}
+    void load(torch::serialize::InputArchive& /*archive*/) override {}
+    int64_t next = 0;
+  };
+  const auto loader = torch_loader(torch::data::make_data_loader(Counter(), 1), {.num_batches = 2});
+  EXPECT_EQ(num_examples(*loader), 2);
+  EXPECT_THAT(to_vector(loader->open(1)().value_or(Batch())["inputs"]), ElementsAre(2));
+}
+
 TEST(TorchData, ALoaderCanBeLeftPartWayAndOpenedAgain) {
   const auto loader = torch_loader(torch::data::make_data_loader<torch::data::samplers::SequentialSampler>(
                                        Squares(), torch::data::DataLoaderOptions(2).workers(2)),

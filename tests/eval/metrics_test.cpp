@@ -17,10 +17,13 @@ TEST(Accuracy, TakesScoresIndicesOrOneLogitALabel) {
   const at::Tensor guesses = at::tensor({0, 1, 0, 1, 0}).to(at::kLong);
   EXPECT_EQ(score(*accuracy(), guesses, labels), 0.75);
   EXPECT_EQ(score(*accuracy(), at::one_hot(guesses, 3).to(at::kFloat), labels), 0.75);
-  EXPECT_EQ(score(*accuracy(), guesses.unsqueeze(1) - 0.5, labels), 0.75);
+  EXPECT_EQ(score(*accuracy({.threshold = 0}), guesses.unsqueeze(1) - 0.5, labels), 0.75);
+  EXPECT_EQ(score(*accuracy(), at::one_hot(guesses, 3) + 1.0, at::one_hot(labels.clamp_min(0).to(at::kLong), 3)), 0.6);
+  EXPECT_TRUE(fails<ModelError>([&] { score(*accuracy(), guesses * 0.8, labels); }, {"set its threshold"}));
   EXPECT_EQ(score(*accuracy({.threshold = 0.5}), (guesses * 0.8) + 0.1, labels), 0.75);
   EXPECT_TRUE(std::isnan(accuracy()->compute().at("accuracy")));
-  EXPECT_TRUE(fails<ModelError>([] { score(*accuracy(), at::rand({2}), at::tensor({2, 3})); }, {"not all 0 or 1"}));
+  EXPECT_TRUE(fails<ModelError>([] { score(*accuracy({.threshold = 0}), at::rand({2}), at::tensor({2, 3})); },
+                                {"not all 0 or 1"}));
   EXPECT_TRUE(fails<ModelError>([] { accuracy()->update({.predictions = at::ones({2})}, {}); }, {"label_names"}));
 }
 
@@ -37,12 +40,13 @@ TEST(F1, AveragesInEachWay) {
 TEST(F1, TakesEachOfSeveralLabelsAsAClass) {
   const at::Tensor labels = at::tensor({1, 0, 1, 1, 0, 0}).view({3, 2});
   const at::Tensor logits = at::tensor({1.0, 1.0, 1.0, -1.0, -1.0, -1.0}).view({3, 2});
-  EXPECT_DOUBLE_EQ(score(*f1(), logits, labels), 0.5);
-  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Micro}), logits, labels), 2.0 / 3);
+  EXPECT_DOUBLE_EQ(score(*f1({.classes = {.threshold = 0}}), logits, labels), 0.5);
+  EXPECT_DOUBLE_EQ(score(*f1({.average = Average::Micro, .classes = {.threshold = 0}}), logits, labels), 2.0 / 3);
 }
 
 TEST(Mse, IsTheMeanOverAllElements) {
   EXPECT_DOUBLE_EQ(score(*mse(), at::tensor({3.0, 1.0, 1.0}).unsqueeze(1), at::tensor({0, 1, 1})), 3);
+  EXPECT_DOUBLE_EQ(score(*mse({.ignore_index = -1}), at::tensor({3.0, 1.0}), at::tensor({1, -1})), 4);
 }
 
 TEST(Perplexity, WeighsBatchesByTheirItems) {

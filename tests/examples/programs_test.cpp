@@ -41,8 +41,8 @@ TEST(Examples, TheSubclassLearnsAndLogsItsTerms) {
 TEST(LanguageModel, LearnsATextHoweverItWasSavedAndCanRunTwice) {
   const TempFolder folder;
   const auto train = [&](const std::string& bytes) {
-    const ProcessResult result =
-        run_lm(folder, {"--text", folder.write("text", bytes), "--max_steps", "150", "--learning_rate", "0.02"});
+    const ProcessResult result = run_lm(folder, {"--text", folder.write("text", bytes), "--max_steps", "150",
+                                                 "--overwrite_output_dir", "--learning_rate", "0.02"});
     EXPECT_EQ(result.status, 0) << result.output;
     EXPECT_THAT(result.output, HasSubstr("déjà vu\ndéjà vu"));
     return read_bytes(folder / "runs/lm/model.safetensors");

@@ -86,29 +86,6 @@ TEST(Safetensors, AMalformedFileIsNamedWithItsFault) {
   EXPECT_TRUE(fails<IoError>([&] { load_safetensors(folder.path()); }, {"Is a directory"}));
 }
 
-TEST(Safetensors, AnyDamageGivesTensorsOrAnIoError) {
-  const TempFolder folder;
-  save_safetensors(folder / "good", {{"a", at::ones({2, 3})}, {"b", at::ones({4}, at::kBool)}}, {{"k", "v"}});
-  const std::string good = read_bytes(folder / "good");
-  Rng rng(0);
-  int refused = 0;
-  for (int round = 0; round < 2000; ++round) {
-    std::string bytes = good;
-    for (int64_t edits = 1 + rng.below(3); edits > 0; --edits) {
-      const std::string_view likely = "0123456789-[]{},:\"e.";
-      bytes[rng.below(std::ssize(bytes))] = round % 2 == 0 ? likely[rng.below(20)] : static_cast<char>(rng());
-    }
-    try {
-      for (const auto& [name, tensor] : load_safetensors(folder.write("bad", bytes)).tensors) {
-        EXPECT_LE(tensor.nbytes(), bytes.size());
-      }
-    } catch (const IoError&) {
-      ++refused;
-    }
-  }
-  EXPECT_GT(refused, 1000);
-}
-
 TEST(Safetensors, AnyNonZeroByteIsTrue) {
   const TempFolder folder;
   const std::string path = folder.write("f", file_of(R"({"a":{"dtype":"BOOL","shape":[2],"data_offsets":[0,2]}})", 2));

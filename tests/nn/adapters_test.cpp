@@ -46,7 +46,7 @@ TEST(ModuleAdapters, BiasesAndNormWeightsGetNoDecayAndFrozenParametersNoOptimize
   const auto names_in = [&](const ParameterGroup& group) {
     std::vector<std::string> names;
     for (const auto& [name, tensor] : model->named_parameters()) {
-      if (std::ranges::any_of(group.parameters, [&](const at::Tensor& each) { return each.is_same(tensor); })) {
+      if (std::ranges::count(group.parameters, tensor.unsafeGetTensorImpl(), &at::Tensor::unsafeGetTensorImpl) > 0) {
         names.push_back(name);
       }
     }

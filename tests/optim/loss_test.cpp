@@ -49,6 +49,15 @@ TEST(Losses, NeverBroadcastInSilence) {
       fails<ModelError>([] { cross_entropy(at::ones({2, 5, 3}), at::ones({2, 3}, at::kLong)); }, {"class_dim"}));
 }
 
+TEST(Losses, LeaveOutPaddedElements) {
+  const at::Tensor labels = at::tensor({1, -100});
+  const LossValue binary = Loss("binary_cross_entropy_with_logits")(at::zeros({2}), labels);
+  EXPECT_NEAR(binary.loss.item<double>(), std::log(2), 1e-6);
+  EXPECT_EQ(count_of(binary), 1);
+  EXPECT_EQ(Loss("l1", {{"ignore_index", -100}})(at::zeros({2}), labels).loss.item<double>(), 1);
+  EXPECT_EQ(Loss("l1")(at::zeros({2}), labels).loss.item<double>(), 50.5) << "any number may be a regression target";
+}
+
 TEST(Losses, GiveTheirTextbookValues) {
   const at::Tensor zero = at::zeros({1});
   const auto value = [](const Loss& loss, const at::Tensor& predictions, int64_t label) {

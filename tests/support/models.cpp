@@ -1,5 +1,7 @@
 #include "support/models.h"
 
+#include "checkpoint/layout.h"
+
 namespace stoker::test {
 
 ModelOutput LineModel::forward(const Batch& batch) {
@@ -46,6 +48,28 @@ TensorDict small_data(int64_t rows) {
   return {{"inputs", inputs}, {"labels", inputs.slice(1, 0, 3).argmax(1)}};
 }
 
+TrainerConfig saving_config(const std::string& folder, const JsonObject& changes) {
+  TrainerConfig config{.model = supervised(small_net(), "cross_entropy"),
+                       .args = quiet_args({{"output_dir", folder},
+                                           {"per_device_train_batch_size", 4},
+                                           {"gradient_accumulation_steps", 2},
+                                           {"learning_rate", 0.05},
+                                           {"report_to", "none"},
+                                           {"save_steps", 2}}),
+                       .train_dataset = tensor_dataset(small_data(20)),
+                       .eval_dataset = tensor_dataset(small_data(9))};
+  config.args.update(changes);
+  return config;
+}
+
+std::vector<int64_t> checkpoints_in(const std::string& folder) {
+  std::vector<int64_t> numbers;
+  for (const auto& [number, path] : layout::list_checkpoints(folder)) {
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
 namespace {
 
 std::vector<double> column_of_entries_with(const Trainer& trainer, const std::string& key, const std::string& column) {
@@ -82,6 +106,14 @@ std::shared_ptr<EventSpy> at_event(std::string event, std::function<void(const C
           action(context);
         }
       });
+}
+
+std::shared_ptr<EventSpy> interrupt_at(int64_t step) {
+  return at_event("step_end", [step](const CallbackContext& context) {
+    if (context.state.global_step == step) {
+      context.trainer.request_stop();
+    }
+  });
 }
 
 ComputeMetrics scripted_score(std::vector<double> values) {

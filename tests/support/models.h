@@ -37,6 +37,11 @@ torch::nn::Sequential small_net();
 /// Learnable data for it. Each call gives the same samples.
 TensorDict small_data(int64_t rows);
 
+/// `small_net` on 20 samples in batches of 4 and windows of 2, so 3 steps an epoch and 9 in all, saving into `folder`.
+TrainerConfig saving_config(const std::string& folder, const JsonObject& changes = {});
+/// The numbers of the checkpoints in `folder`.
+std::vector<int64_t> checkpoints_in(const std::string& folder);
+
 /// The values that the log's entries have under `key`.
 std::vector<double> logged(const Trainer& trainer, const std::string& key);
 /// The steps of those entries.
@@ -64,7 +69,7 @@ class EventSpy : public Callback {
   }
   void on_evaluate(const CallbackContext& c, const Metrics& /*metrics*/) override { note("evaluate", c); }
   void on_predict(const CallbackContext& c, const Metrics& /*metrics*/) override { note("predict", c); }
-  void on_save(const CallbackContext& c) override { note("save", c); }
+  void on_save(const CallbackContext& c, const std::filesystem::path& /*checkpoint*/) override { note("save", c); }
   void on_epoch_end(const CallbackContext& c) override { note("epoch_end", c); }
   void on_train_end(const CallbackContext& c) override { note("train_end", c); }
   void on_cleanup(const CallbackContext& /*context*/) noexcept override { events_.emplace_back("cleanup"); }
@@ -78,6 +83,9 @@ class EventSpy : public Callback {
 
 /// Calls `action` at each `event`.
 std::shared_ptr<EventSpy> at_event(std::string event, std::function<void(const CallbackContext&)> action);
+
+/// Calls `request_stop` at the end of `step`.
+std::shared_ptr<EventSpy> interrupt_at(int64_t step);
 
 /// Reports "score" from `values`, one an evaluation.
 ComputeMetrics scripted_score(std::vector<double> values);

@@ -38,11 +38,19 @@ Process::~Process() {
   }
 }
 
+bool Process::is_running() const {
+  siginfo_t info{};
+  return ::waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && info.si_pid == 0;
+}
+
+void Process::send(int signal) const {
+  ::kill(id_, signal);
+}
+
 ProcessResult Process::wait() {
   int status = 0;
   ::waitpid(std::exchange(id_, 0), &status, 0);
-  return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
-          .output = read_bytes(scratch_ / "output")};
+  return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), .output = output()};
 }
 
 }  // namespace stoker::test

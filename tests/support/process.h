@@ -24,6 +24,10 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
+  /// So far.
+  std::string output() const { return read_bytes(scratch_ / "output"); }
+  bool is_running() const;
+  void send(int signal) const;
   ProcessResult wait();
 
  private:

@@ -18,8 +18,11 @@ TrainerConfig config_with(std::vector<std::shared_ptr<Callback>> callbacks, cons
 
 TEST(Callbacks, GetHuggingFacesEventsInTheirOrder) {
   const auto spy = std::make_shared<EventSpy>();
-  Trainer trainer(
-      config_with({spy}, {{"gradient_accumulation_steps", 2}, {"logging_steps", 2}, {"eval_strategy", "steps"}}));
+  const TempFolder folder;
+  Trainer trainer(config_with({spy}, {{"output_dir", folder.path()},
+                                      {"gradient_accumulation_steps", 2},
+                                      {"logging_steps", 2},
+                                      {"eval_strategy", "steps"}}));
   trainer.train();
   trainer.predict(line_dataset({1}));
   EXPECT_THAT(spy->events(),
@@ -34,7 +37,10 @@ TEST(Callbacks, CanStopTheRunWhoseLastStepIsStillEvaluatedAndSavedOnce) {
     const auto spy = at_event("step_end", [](const CallbackContext& context) {
       context.control.should_training_stop = context.state.global_step == 2;
     });
-    Trainer trainer(config_with({spy}, {{"eval_strategy", strategy}, {"save_strategy", strategy}, {"eval_steps", 50}}));
+    const TempFolder folder;
+    Trainer trainer(config_with(
+        {spy},
+        {{"output_dir", folder.path()}, {"eval_strategy", strategy}, {"save_strategy", strategy}, {"eval_steps", 50}}));
     EXPECT_EQ(trainer.train().global_step, 2);
     EXPECT_THAT(logged_steps(trainer, "eval_loss"), ElementsAre(2));
     EXPECT_EQ(std::ranges::count(spy->events(), "save"), 1);
@@ -218,12 +224,20 @@ TEST(CreateTrainer, AdaptsToWhatItIsGiven) {
       fine_tuning({{"learning_rate", 5e-5}, {"metric_for_best_model", "eval_accuracy"}, {"greater_is_better", true}});
   const TrainingArguments without_metrics = create_trainer(config).args();
   EXPECT_EQ(without_metrics.learning_rate, 5e-5);
-  EXPECT_EQ(without_metrics.metric_for_best_model, "eval_loss");
-  EXPECT_EQ(without_metrics.greater_is_better, false);
+  Trainer by_loss = create_trainer(config);
+  by_loss.train();
+  EXPECT_EQ(by_loss.state().best_metric, std::ranges::min(logged(by_loss, "eval_loss")));
   config.metrics = {accuracy()};
   EXPECT_EQ(create_trainer(config).args().metric_for_best_model, "eval_accuracy");
 
-  config.eval_dataset = {};
+  config.args.set("metric_for_best_model", "none");
+  config.eval_datasets = {{"held", std::exchange(config.eval_dataset, {})}};
+  config.args.set("greater_is_better", "none");
+  Trainer by_named_set = create_trainer(config);
+  by_named_set.train();
+  EXPECT_EQ(by_named_set.state().best_metric, std::ranges::min(logged(by_named_set, "eval_held_loss")));
+
+  config.eval_datasets.clear();
   Trainer trainer = create_trainer(config);
   EXPECT_EQ(trainer.args().eval_strategy, IntervalStrategy::No);
   EXPECT_FALSE(trainer.args().load_best_model_at_end);

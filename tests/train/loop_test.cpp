@@ -168,6 +168,13 @@ TEST(Modes, AFrozenBatchNormStaysFrozenThroughEvaluations) {
   EXPECT_TRUE(net[3]->is_training());
 }
 
+TEST(Modes, ALinearProbeKeepsItsBodyInEvaluationMode) {
+  const TrainerConfig config = net_config();
+  unwrap_model(*config.model).eval();
+  unwrap_model(*config.model).children()[4]->train();
+  EXPECT_TRUE(are_close(trained_weights(config)["1.running_mean"], at::zeros({16})));
+}
+
 TEST(Modes, AModelInEvaluationModeTrainsAndIsPutBack) {
   const TrainerConfig config = net_config();
   config.model->set_training(false);
@@ -195,6 +202,10 @@ TEST(Guest, RestoresTheThreadCountAndRegistersNoLogger) {
   trained_weights(config);
   EXPECT_NE(during, before);
   EXPECT_EQ(at::get_num_threads(), before);
+  Trainer trainer(config);
+  TrainingRun run = trainer.begin();
+  run.step(line_batch({1}));
+  EXPECT_EQ(at::get_num_threads(), before) << "also between the steps of a run";
   EXPECT_EQ(spdlog::get("stoker"), nullptr);
 }
 
@@ -244,12 +255,24 @@ std::vector<double> rates_of_second_run(const JsonObject& changes, const std::fu
   return logged(trainer, "learning_rate");
 }
 
-TEST(SeveralRuns, TheScheduleGoesOnUnlessItIsResetOrHasRunOut) {
+TEST(SeveralRuns, TheScheduleGoesOnUnlessItIsResetOrFittedToOneRun) {
   const JsonObject warming = {{"lr_scheduler_type", "constant_with_warmup"}, {"warmup_steps", 4}};
   const auto nothing = [](Trainer& /*trainer*/) {};
   EXPECT_THAT(rates_of_second_run(warming, nothing), ElementsAre(0.5, 0.75));
   EXPECT_THAT(rates_of_second_run(warming, &Trainer::reset_lr_scheduler), ElementsAre(0, 0.25));
   EXPECT_THAT(rates_of_second_run({{"lr_scheduler_type", "linear"}}, nothing), ElementsAre(1, 0.5));
+  EXPECT_THAT(rates_of_second_run({{"lr_scheduler_type", R"({"name_": "polynomial", "lr_end": 0.5})"}}, nothing),
+              ElementsAre(1, 0.75));
+}
+
+TEST(SeveralRuns, EachGetsAnotherOrderOfTheData) {
+  TrainerConfig config = line_config(0, {{"max_steps", 3}, {"train_sampling_strategy", "random"}});
+  config.train_dataset = tensor_dataset({{"x", at::arange(1.0, 100.0, at::kDouble)}});
+  Trainer trainer(config);
+  trainer.train();
+  const std::vector<double> first = logged(trainer, "grad_norm");
+  trainer.train();
+  EXPECT_NE(logged(trainer, "grad_norm"), first);
 }
 
 TEST(SeveralRuns, IncrementalLoggingKeepsStepsRisingWhileEachScheduleCountsFromZero) {

@@ -178,6 +178,19 @@ TEST(TorchOptimizers, FollowTheScheduleAndTheClippingAndGetTheirRateBack) {
   EXPECT_EQ(own->param_groups()[0].options().get_lr(), 4);
 }
 
+TEST(TorchOptimizers, CheckAndClipAParameterThatIsUnfrozenLater) {
+  const auto model = std::make_shared<LineModel>();
+  model->parameter().requires_grad_(false);
+  const auto optimizer = torch_optimizer(std::make_shared<optim::SGD>(std::vector{model->parameter()}, 1.0));
+  model->parameter().requires_grad_(true);
+  Trainer({.model = model,
+           .args = sgd_args({{"max_grad_norm", 1}}),
+           .train_dataset = line_dataset({10}),
+           .optimizer = optimizer})
+      .train();
+  EXPECT_NEAR(model->w(), -1, 1e-5);
+}
+
 TEST(TorchOptimizers, OneWithoutARateWorksOnAConstantScheduleAndExplainsAnyOther) {
   struct Options : optim::OptimizerCloneableOptions<Options> {};
   struct SignDescent : optim::Optimizer {

@@ -34,6 +34,12 @@ class IoError : public Error {
   using Error::Error;
 };
 
+/// A checkpoint that a later release of Stoker wrote.
+class NewerFormatError : public IoError {
+ public:
+  using IoError::IoError;
+};
+
 /// Too many updates in a row had a NaN or infinite loss or gradient.
 class NonFiniteError : public Error {
  public:

@@ -10,7 +10,7 @@
 
 namespace stoker {
 
-/// Marks a label that no loss or metric counts, and pads gathered predictions.
+/// Marks a class label that losses and metrics leave out, and pads gathered predictions.
 inline constexpr int64_t kIgnoreIndex = -100;
 
 /// How many items a mean is over: a number, a one-element tensor, or unset for the batch's rows.

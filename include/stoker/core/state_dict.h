@@ -16,6 +16,8 @@ TensorDict copy_state_dict(const Model& model);
 struct LoadOptions {
   /// Whether a missing or unexpected name is an error. A wrong shape always is.
   bool strict = true;
+  /// Checks and reports, but copies nothing.
+  bool dry_run = false;
 };
 
 struct LoadReport {

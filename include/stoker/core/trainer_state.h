@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <stoker/core/metrics.h>
 
@@ -45,18 +46,29 @@ struct TrainerState {
   std::deque<Metrics> log_history{};
   std::optional<double> best_metric{};
   std::optional<int64_t> best_global_step{};
-  /// The steps of earlier runs, under `incremental_logging`.
+  /// The name of the checkpoint in `output_dir` that has the best weights, if one has.
+  std::optional<std::string> best_model_checkpoint{};
+  /// Which of its Trainer's runs this is, from 0, and the steps of those before it.
+  int64_t run_index = 0;
   int64_t past_steps = 0;
+  bool incremental_logging = false;
+  /// Whether this run began from a checkpoint.
+  bool resumed = false;
+  /// Whether it was cut short by `request_stop`, a signal or `max_train_seconds`.
+  bool interrupted = false;
   /// Updates skipped for non-finite values in this run.
   int64_t skipped_updates = 0;
   StepOutput last_step{};
   /// True from `on_train_begin` to `on_train_end`.
   bool in_training = false;
 
+  /// The number that a checkpoint carries.
+  int64_t total_steps() const { return past_steps + global_step; }
   /// The `step` that log entries carry.
-  int64_t logged_step() const { return past_steps + global_step; }
+  int64_t logged_step() const { return incremental_logging ? total_steps() : global_step; }
   /// The text of trainer_state.json: only the fields that Hugging Face's `TrainerState` has.
   std::string to_json_text() const;
+  static TrainerState from_json_text(std::string_view text);
 };
 
 }  // namespace stoker

@@ -18,10 +18,14 @@ enum class SamplingStrategy : uint8_t { Random, Sequential };
 /// Designated initialisers must follow this order, so new fields go at the end.
 struct TrainingArguments {
   std::string output_dir = "trainer_output";
+  bool overwrite_output_dir = false;
+  std::optional<std::string> resume_from_checkpoint{};
+  bool allow_inexact_resume = false;
 
   // Length of the run
   double num_train_epochs = 3.0;
   int64_t max_steps = -1;
+  std::optional<double> max_train_seconds{};
   int64_t per_device_train_batch_size = 8;
   int64_t per_device_eval_batch_size = 8;
   int64_t gradient_accumulation_steps = 1;
@@ -50,6 +54,8 @@ struct TrainingArguments {
   std::optional<int64_t> max_log_history{};
   LogLevel log_level = LogLevel::Passive;
   bool disable_tqdm = false;
+  std::vector<std::string> report_to{"tensorboard", "html"};
+  int64_t histogram_steps = 0;
 
   // Evaluation
   IntervalStrategy eval_strategy = IntervalStrategy::No;
@@ -63,9 +69,12 @@ struct TrainingArguments {
   IntervalStrategy save_strategy = IntervalStrategy::Steps;
   double save_steps = 500;
   std::optional<int64_t> save_total_limit{};
+  bool save_only_model = false;
+  bool save_in_background = false;
   bool load_best_model_at_end = false;
   std::optional<std::string> metric_for_best_model{};
   std::optional<bool> greater_is_better{};
+  bool strict_metric_for_best_model = false;
 
   // Data
   SamplingStrategy train_sampling_strategy = SamplingStrategy::Random;
@@ -81,6 +90,7 @@ struct TrainingArguments {
   std::optional<int64_t> data_seed{};
   bool manage_global_rng = true;
   std::optional<int64_t> num_threads{};
+  bool stop_on_signal = false;
 
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;

@@ -44,7 +44,7 @@ Collator stack_collator();
 enum class PaddingSide : uint8_t { Right, Left };
 
 struct PadOptions {
-  /// By field. Otherwise "labels" is padded with -100, and the rest with 0.
+  /// By field. Otherwise a field whose name ends in "labels" is padded with -100, and the rest with 0.
   std::map<std::string, double> pad_values{};
   /// The field whose real positions `attention_mask` marks. No mask is added where the samples have one, or lack
   /// this field.

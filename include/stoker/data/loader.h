@@ -23,6 +23,8 @@ class DataLoader {
 
   /// The reader must not outlive the loader.
   virtual BatchReader open(int64_t epoch) = 0;
+  /// For a resumed run: the same, without the first `batches_done` batches. The default reads and drops them.
+  virtual BatchReader open_at(int64_t epoch, int64_t batches_done);
   /// In one epoch, where that is known.
   virtual std::optional<int64_t> num_batches() const { return std::nullopt; }
   /// In one epoch, where that is known without reading the batches.

@@ -110,14 +110,20 @@ class TorchLoaderAdapter final : public DataLoader {
   std::optional<int64_t> num_batches() const override { return num_batches_; }
 
   BatchReader open(int64_t /*epoch*/) override {
-    // torch::data refuses to start again while an earlier pass has batches in flight.
-    while (position_ && *position_ != loader_->end()) {
+    // torch::data refuses to start again while an earlier pass has batches in flight, so that pass is finished first.
+    // One that outlasts `num_batches` may be endless, and simply goes on.
+    while (position_ && *position_ != loader_->end() && batches_read_ <= num_batches_.value_or(INT64_MAX)) {
       ++*position_;
+      ++batches_read_;
     }
-    position_.emplace(loader_->begin());
+    if (!position_ || *position_ == loader_->end()) {
+      position_.emplace(loader_->begin());
+    }
+    batches_read_ = 1;
     return [this, &position = *position_, started = false]() mutable -> std::optional<Batch> {
       if (std::exchange(started, true) && position != loader_->end()) {
         ++position;
+        ++batches_read_;
       }
       if (position == loader_->end()) {
         return std::nullopt;
@@ -133,6 +139,7 @@ class TorchLoaderAdapter final : public DataLoader {
   std::optional<int64_t> num_batches_;
   ExampleNames names_;
   std::optional<decltype(std::declval<TorchLoader&>().begin())> position_;
+  int64_t batches_read_ = 0;  // In this pass, counting the one at `position_`.
 };
 
 }  // namespace detail

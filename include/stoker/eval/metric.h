@@ -24,14 +24,13 @@ class Metric {
   virtual std::optional<bool> greater_is_better(std::string_view /*name*/) const { return std::nullopt; }
 };
 
-/// Predictions may be scores for each class, class indices, or logits in the labels' own shape, where above 0 means
-/// class 1.
+/// Predictions may be scores for each class, class indices, or one yes-or-no score a label.
 struct ClassOptions {
   int64_t ignore_index = kIgnoreIndex;
   /// Where the classes are in the scores. Use 1 for images.
   int64_t class_dim = -1;
-  /// For one score a label. Use 0.5 where the model returns probabilities.
-  double threshold = 0.0;
+  /// Required for one score a label, where above it means yes: 0 for logits, and 0.5 for probabilities.
+  std::optional<double> threshold{};
 };
 
 /// "accuracy": the share of labels predicted exactly.
@@ -56,8 +55,13 @@ struct F1Options {
 /// "f1". Where each sample has several yes-or-no labels, each of those is a class.
 std::shared_ptr<Metric> f1(const F1Options& options = {});
 
+struct MseOptions {
+  /// A label value that marks padding.
+  std::optional<double> ignore_index{};
+};
+
 /// "mse": the mean squared error over every element.
-std::shared_ptr<Metric> mse();
+std::shared_ptr<Metric> mse(const MseOptions& options = {});
 
 /// "perplexity": e to the mean of the model's loss, which should be a plain cross-entropy.
 std::shared_ptr<Metric> perplexity();

@@ -22,6 +22,8 @@ class Scheduler : public Stateful {
   void step() { ++steps_taken_; }
   int64_t steps_taken() const { return steps_taken_; }
 
+  /// The steps that it was fitted to. A Trainer fits such a schedule to each run afresh.
+  virtual std::optional<int64_t> length() const { return std::nullopt; }
   /// Whether the schedule needs `observe` to be called after each evaluation.
   virtual bool needs_metric() const { return false; }
   virtual void observe(const MetricReading& /*reading*/) {}
@@ -35,7 +37,8 @@ class Scheduler : public Stateful {
   int64_t steps_taken_ = 0;
 };
 
-std::shared_ptr<Scheduler> lambda_scheduler(std::function<double(int64_t step)> factor_at);
+std::shared_ptr<Scheduler> lambda_scheduler(std::function<double(int64_t step)> factor_at,
+                                            std::optional<int64_t> length = {});
 
 /// What a schedule may need to know of the run. `get_scheduler` names any that it needs and lacks.
 struct SchedulerOptions {

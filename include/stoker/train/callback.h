@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -44,7 +45,8 @@ struct PredictionStep {
   std::optional<int64_t> num_batches{};
 };
 
-/// Hugging Face's events, in their order.
+/// Hugging Face's events, in their order. What `save_state` writes goes into checkpoints. A resumed run loads it before
+/// `on_train_begin`, and again after that and `on_epoch_begin`, so that repeating those two changes nothing.
 class Callback : public Stateful {
  public:
   /// From the Trainer's constructor, so a subclass's overrides are not yet in place.
@@ -60,11 +62,13 @@ class Callback : public Stateful {
   virtual void on_optimizer_step(const CallbackContext& /*context*/) {}
   virtual void on_step_end(const CallbackContext& /*context*/) {}
   virtual void on_log(const CallbackContext& /*context*/, const Metrics& /*logs*/) {}
+  virtual void on_log_text(const CallbackContext& /*context*/, std::string_view /*name*/, std::string_view /*text*/) {}
   virtual void on_prediction_step(const CallbackContext& /*context*/, const PredictionStep& /*step*/) {}
   /// Once for each `evaluate`, with the metrics of all its sets.
   virtual void on_evaluate(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}
   virtual void on_predict(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}
-  virtual void on_save(const CallbackContext& /*context*/) {}
+  /// Once the checkpoint is whole. Under `save_in_background`, that is at the end of some later step.
+  virtual void on_save(const CallbackContext& /*context*/, const std::filesystem::path& /*checkpoint*/) {}
   virtual void on_epoch_end(const CallbackContext& /*context*/) {}
   virtual void on_train_end(const CallbackContext& /*context*/) {}
   /// After every run, also one that threw or was abandoned: the place to undo what `on_train_begin` did.

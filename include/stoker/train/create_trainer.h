@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <stoker/train/trainer.h>
@@ -18,13 +20,17 @@ struct FineTuningConfig {
   JsonObject args{};
   DataSource train_dataset{};
   DataSource eval_dataset{};
+  std::map<std::string, DataSource> eval_datasets{};
   Collator data_collator{};
   Collator eval_data_collator{};
   std::vector<std::shared_ptr<Metric>> metrics{};
   ComputeMetrics compute_metrics{};
+  std::shared_ptr<Optimizer> optimizer{};
+  std::shared_ptr<Scheduler> lr_scheduler{};
   std::vector<std::shared_ptr<Callback>> callbacks{};
   ModelCallback pre_train_callback{};
   ModelCallback post_train_callback{};
+  std::shared_ptr<spdlog::logger> logger{};
 };
 
 /// With no evaluation set, evaluation and best-model loading are off. With no metrics, the best goes by `eval_loss`.

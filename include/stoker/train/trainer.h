@@ -41,7 +41,7 @@ struct BackwardOptions {
 struct EpochLosses {
   /// Over all items of the epoch, or NaN where there were none.
   double mean = 0.0;
-  /// Of each step that was not skipped.
+  /// Of each step that was not skipped; at most the latest 100,000, or `max_log_history`.
   std::vector<double> steps{};
 };
 
@@ -54,7 +54,7 @@ class Trainer {
   Trainer& operator=(const Trainer&) = delete;
   virtual ~Trainer();
 
-  /// Each call is a new run from step 0, which goes on with the same weights, optimizer state and schedule.
+  /// Each call is a new run from step 0, which goes on with the same weights and optimizer state.
   virtual TrainOutput train(const TrainOptions& options = {});
   /// Starts a run whose batches the host pushes.
   TrainingRun begin(const RunOptions& options = {});
@@ -65,10 +65,21 @@ class Trainer {
 
   /// Adds `step` and `epoch`, appends the entry to the history, and calls `on_log`.
   virtual void log(Metrics logs);
+  /// Adds a text, such as a generated sample, to TensorBoard and report.html.
+  void log_text(std::string_view name, std::string_view text);
   /// Writes model.safetensors into `folder`, or else into `output_dir`.
   virtual void save_model(const std::filesystem::path& folder = {});
   /// Adds `metrics` to all_results.json, and writes trainer_state.json again. Does nothing without an `output_dir`.
   void save_metrics(const Metrics& metrics);
+
+  /// Makes the run finish its step, save a checkpoint and return. Any thread may call it, also just before a run.
+  void request_stop() noexcept;
+  /// Saves a checkpoint now, between steps or after a run, and returns its path.
+  std::filesystem::path save_checkpoint();
+  /// Puts `state` into every checkpoint, and restores it on resuming. Call it before the run.
+  void register_state(const std::string& name, std::shared_ptr<Stateful> state);
+  /// Loads only a checkpoint's weights and random state. The next run has a fresh optimizer and schedule.
+  void load_model_trainer_states_from_checkpoint(const std::filesystem::path& checkpoint);
 
   /// Makes the next run start a fresh schedule.
   void reset_lr_scheduler();

@@ -16,6 +16,8 @@ namespace stoker {
 class Trainer;
 
 struct TrainOptions {
+  /// A checkpoint's folder, or "auto". Unset follows the argument of this name in a Trainer's first run.
+  std::optional<std::string> resume_from_checkpoint{};
   std::vector<std::string> ignore_keys_for_eval{};
 };
 
@@ -31,6 +33,8 @@ struct TrainOutput {
   double training_loss = 0.0;
   /// The `train_*` figures, and the `eval_*` ones of the final weights where those were evaluated.
   Metrics metrics{};
+  /// Whether the run was cut short. It then left a checkpoint to resume from, and no final weights.
+  bool interrupted = false;
 };
 
 /// One run, for a host that owns the loop; `Trainer::train` is written on it. It logs, evaluates and calls the
@@ -54,13 +58,16 @@ class TrainingRun {
   void begin_epoch();
   /// Updates with an unfinished window, and ends the epoch. Does nothing between epochs.
   void end_epoch();
+  /// With the next, where a resumed host should go on reading.
   int64_t epochs_done() const;
+  int64_t batches_done_in_epoch() const;
 
-  /// Whether the planned length is reached, or a callback has asked to stop.
+  /// Whether the planned length is reached, or something has asked the run to stop.
   bool should_stop() const;
   /// A copy of the weights and buffers to hand to another thread, which `load_state_dict` can put in its own model.
   TensorDict snapshot() const;
   /// Ends the epoch, evaluates the last step, loads the best model and writes the files.
+  /// After an interruption, it only saves a checkpoint.
   TrainOutput finish();
 
  private:

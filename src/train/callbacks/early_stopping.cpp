@@ -20,8 +20,11 @@ void EarlyStoppingCallback::on_train_begin(const CallbackContext& context) {
   if (context.args.eval_strategy == IntervalStrategy::No) {
     throw ArgumentError("early stopping needs evaluations; set eval_strategy to steps or epoch");
   }
-  best_.reset();
-  evaluations_without_gain_ = 0;
+  if (!context.state.resumed) {
+    best_.reset();
+    evaluations_without_gain_ = 0;
+  }
+  context.control.should_training_stop |= evaluations_without_gain_ >= options_.patience;
 }
 
 void EarlyStoppingCallback::on_evaluate(const CallbackContext& context, const Metrics& metrics) {

@@ -1,9 +1,8 @@
-#include <cmath>
-
 #include <fmt/format.h>
 
 #include <stoker/train/callbacks/logging.h>
 
+#include "core/text.h"
 #include "core/ties.h"
 
 namespace stoker {
@@ -17,10 +16,6 @@ int64_t count_trainable(const Model& model) {
     count += first[i] == i && parameters[i].requires_grad() ? parameters[i].numel() : 0;
   }
   return count;
-}
-
-std::string format_figure(double value) {
-  return std::abs(value) >= 1e3 && std::abs(value) < 1e9 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
 }
 
 }  // namespace

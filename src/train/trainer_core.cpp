@@ -1,4 +1,4 @@
-#include "train/trainer_impl.h"
+#include "train/trainer_core.h"
 
 #include <algorithm>
 #include <utility>
@@ -12,7 +12,10 @@
 #include <stoker/train/callbacks/progress.h>
 
 #include "core/json_values.h"
+#include "core/text.h"
 #include "train/batch_prep.h"
+#include "train/callbacks/report.h"
+#include "train/callbacks/tensorboard.h"
 
 namespace stoker {
 namespace {
@@ -45,8 +48,26 @@ void add_unless_present(Callbacks& callbacks) {
   }
 }
 
+bool reports_to(const TrainingArguments& args, std::string_view record) {
+  return !args.output_dir.empty() && std::ranges::any_of(args.report_to, [&](const std::string& given) {
+    const std::string name = to_lower(trim(given));
+    return name == record || name == "all";
+  });
+}
+
+std::string usual_watched_metric(const TrainerConfig& config) {
+  const bool has_named_sets_only = !config.eval_dataset && !config.eval_datasets.empty();
+  return has_named_sets_only ? fmt::format("eval_{}_loss", config.eval_datasets.begin()->first) : "eval_loss";
+}
+
 Callbacks with_built_ins(const TrainerConfig& config) {
   Callbacks callbacks = config.callbacks;
+  if (reports_to(config.args, "tensorboard")) {
+    callbacks.push_back(std::make_shared<TensorBoardCallback>());
+  }
+  if (reports_to(config.args, "html")) {
+    callbacks.push_back(std::make_shared<ReportCallback>());
+  }
   add_unless_present<LoggingCallback>(callbacks);
   if (!config.args.disable_tqdm) {
     add_unless_present<ProgressCallback>(callbacks);
@@ -56,31 +77,37 @@ Callbacks with_built_ins(const TrainerConfig& config) {
 
 }  // namespace
 
-Trainer::Impl::Impl(Trainer& owner, TrainerConfig given)
+TrainerCore::TrainerCore(Trainer& owner, TrainerConfig given)
     : owner(owner),
       config(validated(std::move(given))),
       logger(config.logger, config.args.log_level),
       callbacks(std::make_shared<const Callbacks>(with_built_ins(config))),
-      watched_metric(config.args, config.metrics, logger) {}
+      watched_metric(config.args, usual_watched_metric(config), config.metrics, logger) {}
 
-ScopeExit Trainer::Impl::shield_global_rng() const {
+ScopeExit TrainerCore::shield_global_rng() const {
   if (!config.args.manage_global_rng) {
     return ScopeExit({});
   }
-  return ScopeExit([before = GlobalRngState(device_of(*config.model))] { before.restore(); });
+  const at::Device device = device_of(*config.model);
+  return ScopeExit([device, before = capture_global_rng(device)] { restore_global_rng(before, device); });
 }
 
-UpdateWindow& Trainer::Impl::open_window(const char* caller) const {
+UpdateWindow& TrainerCore::open_window(const char* caller) const {
   if (window == nullptr || !window->is_open()) {
     throw ArgumentError(fmt::format("{} can only be called during a training step", caller));
   }
   return *window;
 }
 
-void Trainer::Impl::write_records() const {
-  if (const std::filesystem::path folder = config.args.output_dir; !folder.empty()) {
-    write_text_file(folder / "trainer_state.json", state.to_json_text());
-    write_text_file(folder / "all_results.json", dump_json(metrics_to_json(results), 2) + "\n");
+void TrainerCore::write_trainer_state() const {
+  if (const std::filesystem::path output = config.args.output_dir; !output.empty()) {
+    write_text_file(output / "trainer_state.json", state.to_json_text());
+  }
+}
+
+void TrainerCore::write_results() const {
+  if (const std::filesystem::path output = config.args.output_dir; !output.empty()) {
+    write_text_file(output / "all_results.json", dump_json(metrics_to_json(results), 2) + "\n");
   }
 }
 

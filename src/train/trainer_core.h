@@ -1,22 +1,26 @@
 #pragma once
 
-#include <cstdint>
+#include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <stoker/train/trainer.h>
 
 #include "checkpoint/watched_metric.h"
 #include "runtime/scopes.h"
+#include "train/checkpointer.h"
 #include "train/optimization.h"
+#include "train/run_progress.h"
 #include "train/update_window.h"
 
 namespace stoker {
 
 /// What a Trainer and its runs share.
-struct Trainer::Impl {
-  Impl(Trainer& owner, TrainerConfig given);
+struct TrainerCore {
+  TrainerCore(Trainer& owner, TrainerConfig given);
 
   CallbackContext context() {
     return {.args = config.args,
@@ -39,8 +43,8 @@ struct Trainer::Impl {
   /// Whatever draws from LibTorch's global generator within this scope leaves training's numbers as they were.
   [[nodiscard]] ScopeExit shield_global_rng() const;
   UpdateWindow& open_window(const char* caller) const;
-  /// Writes trainer_state.json and all_results.json.
-  void write_records() const;
+  void write_trainer_state() const;
+  void write_results() const;
 
   Trainer& owner;
   TrainerConfig config;
@@ -52,9 +56,22 @@ struct Trainer::Impl {
   WatchedMetric watched_metric;
   /// What all_results.json holds.
   Metrics results;
-  int64_t runs_begun = 0;
+  std::map<std::string, std::shared_ptr<Stateful>> registered_state;
+  /// Of the current or latest run; null before the first.
+  std::unique_ptr<RunProgress> progress;
+  FolderHistory folder;
+  /// Set where the global generator came from a checkpoint, so that the next run does not seed it.
+  bool keeps_global_rng = false;
+  std::atomic<bool> stop_requested = false;
+
   bool has_live_run = false;
+  // The live run's.
   UpdateWindow* window = nullptr;
+  Checkpointer* checkpointer = nullptr;
+};
+
+struct Trainer::Impl : TrainerCore {
+  using TrainerCore::TrainerCore;
 };
 
 }  // namespace stoker

@@ -1,0 +1,123 @@
+#include "checkpoint/contents.h"
+
+#include <functional>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/io/safetensors.h>
+#include <stoker/io/text_file.h>
+
+#include "checkpoint/layout.h"
+#include "checkpoint/manifest.h"
+#include "core/json_values.h"
+#include "core/rethrow.h"
+#include "io/file.h"
+
+namespace stoker {
+namespace {
+
+namespace fs = std::filesystem;
+
+TensorDict copied_to_cpu(const TensorDict& tensors) {
+  TensorDict copies;
+  for (const auto& [name, tensor] : tensors) {
+    copies.set(name,
+               tensor.defined() ? tensor.detach().to(at::kCPU, tensor.scalar_type(), false, /*copy=*/true) : tensor);
+  }
+  return copies;
+}
+
+std::string tensor_key(const std::string& part, const std::string& name) {
+  return fmt::format("{}|{}", part, name);
+}
+
+void write_parts(const std::map<std::string, SavedState>& parts, const fs::path& folder) {
+  nlohmann::json values = nlohmann::json::object();
+  TensorDict tensors;
+  for (const auto& [part, state] : parts) {
+    values[part] = {{"values", state.values.json()}, {"tensors", state.tensors.names()}};
+    for (const auto& [name, tensor] : state.tensors) {
+      tensors.set(tensor_key(part, name), tensor);
+    }
+  }
+  write_text_file(folder / layout::kPartValues, dump_json(values, 1) + "\n");
+  save_safetensors(folder / layout::kPartTensors, tensors);
+}
+
+std::map<std::string, SavedState> read_parts(const fs::path& folder) {
+  const JsonObject values = JsonObject::parse(InputFile(folder / layout::kPartValues).read_rest());
+  const TensorDict tensors = load_safetensors(folder / layout::kPartTensors).tensors;
+  std::map<std::string, SavedState> parts;
+  for (const auto& item : values.json().items()) {
+    SavedState& state = parts[item.key()];
+    state.values = read_member<JsonObject>(item.value(), "values");
+    for (const std::string& name : read_member<std::vector<std::string>>(item.value(), "tensors")) {
+      state.tensors.set(name, tensors[tensor_key(item.key(), name)]);
+    }
+  }
+  return parts;
+}
+
+/// Has `fill` write a hidden folder, and only then gives that its name.
+void publish(const fs::path& checkpoint, const std::function<void(const fs::path& staged)>& fill) {
+  const fs::path staged = layout::hidden_beside(checkpoint, layout::kPartialSuffix);
+  const fs::path replaced = layout::hidden_beside(checkpoint, layout::kReplacedSuffix);
+  try {
+    remove_tree(staged);
+    fill(staged);
+    if (!path_exists(checkpoint)) {
+      rename_durably(staged, checkpoint);
+      return;
+    }
+    // No rename replaces a folder that has files. If the process dies between these two, the next run undoes the first.
+    remove_tree(replaced);
+    rename_durably(checkpoint, replaced);
+    rename_durably(staged, checkpoint);
+    remove_tree(replaced);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove_all(staged, ignored);
+    rethrow_as<IoError>(fmt::format("saving '{}'", checkpoint.string()));
+  }
+}
+
+}  // namespace
+
+void CheckpointContents::detach_from_training() {
+  weights = copied_to_cpu(weights);
+  for (auto& [name, state] : parts) {
+    state.tensors = copied_to_cpu(state.tensors);
+  }
+}
+
+void CheckpointContents::write(const fs::path& checkpoint) const {
+  publish(checkpoint, [this](const fs::path& staged) {
+    save_safetensors(staged / layout::kWeights, weights, {{"format", "pt"}});
+    write_parts(parts, staged);
+    write_text_file(staged / layout::kTrainerState, trainer_state.to_json_text());
+    write_text_file(staged / layout::kSettings, dump_json(settings.json(), 2) + "\n");
+    Manifest manifest{.info = {.total_steps = trainer_state.total_steps(), .run_index = trainer_state.run_index}};
+    for (const char* name : layout::kFiles) {
+      manifest.files[name] = FileDigest::of(staged / name);
+    }
+    write_text_file(staged / Manifest::kFileName, manifest.to_text());
+  });
+}
+
+CheckpointContents CheckpointContents::read(const fs::path& checkpoint) {
+  try {
+    return {.weights = load_safetensors(checkpoint / layout::kWeights).tensors,
+            .trainer_state = TrainerState::from_json_text(InputFile(checkpoint / layout::kTrainerState).read_rest()),
+            .settings = JsonObject::parse(InputFile(checkpoint / layout::kSettings).read_rest()),
+            .parts = read_parts(checkpoint)};
+  } catch (const Error&) {
+    rethrow_as<IoError>(fmt::format("reading the checkpoint '{}'", checkpoint.string()));
+  }
+}
+
+void copy_checkpoint(const fs::path& from, const fs::path& to) {
+  publish(to, [&](const fs::path& staged) { fs::copy(from, staged, fs::copy_options::recursive); });
+}
+
+}  // namespace stoker

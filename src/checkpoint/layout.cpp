@@ -1,0 +1,31 @@
+#include "checkpoint/layout.h"
+
+#include <charconv>
+
+#include <fmt/format.h>
+
+#include "io/file.h"
+
+namespace stoker::layout {
+
+std::string checkpoint_name(int64_t total_steps) {
+  return fmt::format("checkpoint-{}", total_steps);
+}
+
+std::filesystem::path hidden_beside(const std::filesystem::path& path, std::string_view suffix) {
+  return path.parent_path() / fmt::format(".{}{}", path.filename().string(), suffix);
+}
+
+std::map<int64_t, std::filesystem::path> list_checkpoints(const std::filesystem::path& folder) {
+  std::map<int64_t, std::filesystem::path> found;
+  for (const std::string& name : list_folder(folder)) {
+    int64_t step = 0;
+    std::from_chars(name.data() + (name.rfind('-') + 1), name.data() + name.size(), step);
+    if (name == checkpoint_name(step)) {
+      found[step] = folder / name;
+    }
+  }
+  return found;
+}
+
+}  // namespace stoker::layout

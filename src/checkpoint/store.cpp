@@ -1,0 +1,94 @@
+#include "checkpoint/store.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "checkpoint/layout.h"
+#include "checkpoint/manifest.h"
+
+namespace stoker {
+namespace {
+
+/// Renames first, so that a crash leaves no half of a checkpoint under its name.
+void remove_checkpoint(const std::filesystem::path& checkpoint) {
+  const std::filesystem::path doomed = layout::hidden_beside(checkpoint, layout::kPartialSuffix);
+  rename_durably(checkpoint, doomed);
+  remove_tree(doomed);
+}
+
+}  // namespace
+
+CheckpointStore::CheckpointStore(std::filesystem::path folder, std::optional<int64_t> limit)
+    : folder_(std::move(folder)), limit_(limit), lock_(folder_) {
+  for (const std::string& name : list_folder(folder_)) {
+    if (name.starts_with(".checkpoint-") && name.ends_with(layout::kReplacedSuffix)) {
+      const auto original = folder_ / name.substr(1, name.size() - 1 - layout::kReplacedSuffix.size());
+      path_exists(original) ? remove_tree(folder_ / name) : rename_durably(folder_ / name, original);
+    } else if (name.starts_with('.') && name.ends_with(layout::kPartialSuffix)) {
+      remove_tree(folder_ / name);
+    }
+  }
+}
+
+bool CheckpointStore::holds(const std::filesystem::path& checkpoint) const {
+  std::error_code ignored;
+  return std::filesystem::equivalent(checkpoint / "..", folder_, ignored);
+}
+
+std::filesystem::path CheckpointStore::save(const CheckpointContents& contents) const {
+  const TrainerState& state = contents.trainer_state;
+  std::filesystem::path checkpoint = folder_ / layout::checkpoint_name(state.total_steps());
+  contents.write(checkpoint);
+  rotate(state.total_steps(), state.best_model_checkpoint);
+  return checkpoint;
+}
+
+void CheckpointStore::save_in_background(CheckpointContents contents) {
+  contents.detach_from_training();
+  pending_ = std::async(std::launch::async, [this, contents = std::move(contents)]() mutable {
+    return save(std::exchange(contents, {}));  // Frees the copy as soon as it is written.
+  });
+}
+
+bool CheckpointStore::is_ready_to_collect() const {
+  return is_saving() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+void CheckpointStore::rotate(int64_t newest, const std::optional<std::string>& best) const {
+  if (!limit_) {
+    return;
+  }
+  auto own = layout::list_checkpoints(folder_);
+  std::erase_if(
+      own, [&](const auto& entry) { return entry.first > newest || !path_exists(entry.second / Manifest::kFileName); });
+  int64_t excess = std::ssize(own) - *limit_;
+  for (const auto& [step, checkpoint] : own) {
+    if (excess > 0 && step != newest && checkpoint.filename().string() != best) {
+      remove_checkpoint(checkpoint);
+      --excess;
+    }
+  }
+}
+
+void CheckpointStore::remove_all() const {
+  for (const auto& [step, checkpoint] : layout::list_checkpoints(folder_)) {
+    remove_checkpoint(checkpoint);
+  }
+}
+
+void CheckpointStore::set_aside_after(int64_t total_steps, const Logger& logger) const {
+  for (const auto& [step, checkpoint] : layout::list_checkpoints(folder_)) {
+    if (step <= total_steps) {
+      continue;
+    }
+    std::filesystem::path aside = checkpoint.string() + ".set-aside";
+    for (int attempt = 2; path_exists(aside); ++attempt) {
+      aside = fmt::format("{}.set-aside-{}", checkpoint.string(), attempt);
+    }
+    rename_durably(checkpoint, aside);
+    logger.warn(fmt::format("'{}' is ahead of this run, and is now '{}'", checkpoint.string(), aside.string()));
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <future>
+#include <optional>
+#include <string>
+
+#include <stoker/core/logger.h>
+
+#include "checkpoint/contents.h"
+#include "io/file.h"
+
+namespace stoker {
+
+/// The checkpoints of one output folder, which it holds locked.
+class CheckpointStore {
+ public:
+  /// Clears away what a killed run left half done.
+  CheckpointStore(std::filesystem::path folder, std::optional<int64_t> limit);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  /// Whether `checkpoint` is directly in this folder.
+  bool holds(const std::filesystem::path& checkpoint) const;
+
+  /// Writes, and only then rotates.
+  std::filesystem::path save(const CheckpointContents& contents) const;
+  /// The same on another thread. Collect the previous one first.
+  void save_in_background(CheckpointContents contents);
+  bool is_saving() const { return pending_.valid(); }
+  bool is_ready_to_collect() const;
+  /// Waits for the save in the background, and returns its path or throws its failure.
+  std::filesystem::path collect() { return pending_.get(); }
+
+  void remove_all() const;
+  /// Renames each checkpoint above `total_steps`, so that it is neither resumed from nor written over.
+  void set_aside_after(int64_t total_steps, const Logger& logger) const;
+
+ private:
+  void rotate(int64_t newest, const std::optional<std::string>& best) const;
+
+  std::filesystem::path folder_;
+  std::optional<int64_t> limit_;
+  FolderLock lock_;
+  std::future<std::filesystem::path> pending_;  // Last, so that its thread ends before the rest does.
+};
+
+}  // namespace stoker

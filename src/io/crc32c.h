@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace stoker {
+
+/// CRC-32C (Castagnoli). To go on over more bytes, pass the result so far.
+uint32_t crc32c(std::string_view bytes, uint32_t so_far = 0);
+
+}  // namespace stoker

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace stoker {
+
+/// The names of the event files that Stoker wrote directly in `folder`, oldest first.
+std::vector<std::string> list_event_files(const std::filesystem::path& folder);
+
+}  // namespace stoker

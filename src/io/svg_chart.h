@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/curve.h"
+
+namespace stoker {
+
+/// Safe between tags and inside quoted attributes, in HTML and SVG.
+std::string escape_markup(std::string_view text);
+
+struct ChartLine {
+  std::string name;
+  const Curve* curve;
+  size_t colour;
+};
+
+struct Chart {
+  std::string title{};
+  std::vector<ChartLine> lines{};
+  /// The x axis runs from step 0 to this one.
+  double last_step = 1;
+  /// Gets a line labelled "best".
+  std::optional<double> marked_step{};
+  /// Whether the y axis may be logarithmic, where the values span orders of magnitude.
+  bool allows_log_scale = false;
+};
+
+/// An <svg> element that the page's style sheet colours: a line has the class `c<colour>`.
+std::string to_svg(const Chart& chart);
+
+}  // namespace stoker

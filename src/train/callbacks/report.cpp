@@ -1,0 +1,103 @@
+#include "train/callbacks/report.h"
+
+#include <utility>
+
+#include <stoker/core/saved_state.h>
+#include <stoker/io/text_file.h>
+
+#include "core/json_values.h"
+#include "core/rethrow.h"
+#include "io/file.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::chrono::seconds kRefreshInterval{5};
+constexpr size_t kMaxFigures = 200;
+constexpr size_t kMaxTexts = 50;
+constexpr size_t kMaxTextBytes = 10'000;
+
+}  // namespace
+
+void ReportCallback::on_train_begin(const CallbackContext& context) {
+  if (context.state.resumed || !context.state.incremental_logging) {
+    content_.curves.clear();
+    for (const Metrics& entry : context.state.log_history) {
+      record(entry);
+    }
+  }
+  content_.status = RunStatus::Running;
+  owns_file_ = true;
+  refresh(context);
+}
+
+void ReportCallback::on_step_end(const CallbackContext& context) {
+  refresh_if_due(context);
+}
+
+void ReportCallback::on_log(const CallbackContext& context, const Metrics& logs) {
+  record(logs);
+  refresh_if_due(context);
+}
+
+void ReportCallback::on_log_text(const CallbackContext& context, std::string_view name, std::string_view text) {
+  if (const std::string key(name.substr(0, 200)); content_.texts.size() < kMaxTexts || content_.texts.contains(key)) {
+    content_.texts[key] = std::string(text.substr(0, kMaxTextBytes)) + (text.size() > kMaxTextBytes ? " [...]" : "");
+  }
+  refresh_if_due(context);
+}
+
+void ReportCallback::on_train_end(const CallbackContext& context) {
+  content_.status = context.state.interrupted ? RunStatus::Interrupted : RunStatus::Finished;
+}
+
+void ReportCallback::on_cleanup(const CallbackContext& context) noexcept {
+  if (content_.status == RunStatus::Running) {
+    content_.status = RunStatus::Failed;
+  }
+  refresh(context);
+}
+
+void ReportCallback::record(const Metrics& logs) {
+  for (const auto& [name, value] : logs) {
+    if (name != "step" && name != "epoch" && (content_.curves.size() < kMaxFigures || content_.curves.contains(name))) {
+      content_.curves[name].add(logs.at("step"), value);
+    }
+  }
+}
+
+void ReportCallback::refresh_if_due(const CallbackContext& context) {
+  if (!context.state.in_training || std::chrono::steady_clock::now() >= next_refresh_) {
+    refresh(context);
+  }
+}
+
+void ReportCallback::refresh(const CallbackContext& context) noexcept {
+  try {
+    // A Trainer that only evaluates must not replace the report of the run that trained the model.
+    const std::filesystem::path folder = context.args.output_dir;
+    owns_file_ = owns_file_ || !path_exists(folder / "report.html");
+    write_text_file(folder / (owns_file_ ? "report.html" : "evaluation.html"),
+                    render_report(content_, context.args, context.state));
+  } catch (...) {
+    if (!std::exchange(has_warned_, true)) {
+      context.logger.warn("the report cannot be written: " + current_error_message());
+    }
+  }
+  next_refresh_ = std::chrono::steady_clock::now() + kRefreshInterval;
+}
+
+void ReportCallback::save_state(SavedState& state) const {
+  if (!content_.texts.empty()) {  // The curves come back from the log.
+    state.values = JsonObject::from_json(content_.texts);
+  }
+}
+
+void ReportCallback::load_state(const SavedState& state) {
+  content_.texts.clear();
+  for (const auto& item : state.values.json().items()) {
+    content_.texts[item.key()] = state.values.get<std::string>(item.key());
+  }
+}
+
+}  // namespace stoker

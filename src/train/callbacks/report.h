@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+#include <stoker/train/callback.h>
+
+#include "train/callbacks/report_page.h"
+
+namespace stoker {
+
+/// Keeps `output_dir/report.html` up to date. Each log entry and each refresh costs the same however long the run is.
+class ReportCallback final : public Callback {
+ public:
+  void on_train_begin(const CallbackContext& context) override;
+  void on_step_end(const CallbackContext& context) override;
+  void on_log(const CallbackContext& context, const Metrics& logs) override;
+  void on_log_text(const CallbackContext& context, std::string_view name, std::string_view text) override;
+  void on_train_end(const CallbackContext& context) override;
+  void on_cleanup(const CallbackContext& context) noexcept override;
+  void save_state(SavedState& state) const override;
+  void load_state(const SavedState& state) override;
+
+ private:
+  void record(const Metrics& logs);
+  void refresh_if_due(const CallbackContext& context);
+  void refresh(const CallbackContext& context) noexcept;
+
+  ReportContent content_;
+  std::chrono::steady_clock::time_point next_refresh_;
+  bool owns_file_ = false;
+  bool has_warned_ = false;
+};
+
+}  // namespace stoker

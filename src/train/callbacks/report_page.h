@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include <stoker/core/trainer_state.h>
+#include <stoker/core/training_arguments.h>
+
+#include "io/curve.h"
+
+namespace stoker {
+
+enum class RunStatus : uint8_t { Evaluated, Running, Finished, Interrupted, Failed };
+
+struct ReportContent {
+  RunStatus status = RunStatus::Evaluated;
+  std::map<std::string, Curve> curves{};
+  /// The latest under each name.
+  std::map<std::string, std::string> texts{};
+};
+
+/// One HTML page that needs no other file.
+std::string render_report(const ReportContent& content, const TrainingArguments& args, const TrainerState& state);
+
+}  // namespace stoker

@@ -1,0 +1,143 @@
+#include "train/checkpointer.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/state_dict.h>
+
+#include "checkpoint/layout.h"
+#include "core/rethrow.h"
+#include "train/run_settings.h"
+#include "train/saved_parts.h"
+#include "train/trainer_core.h"
+
+namespace stoker {
+
+Checkpointer::Checkpointer(TrainerCore& core)
+    : core_(&core),
+      store_(core.config.args.output_dir, core.config.args.save_total_limit),
+      with_optimizers_(!core.config.args.save_only_model) {}
+
+Checkpointer::~Checkpointer() {
+  try {
+    if (store_.is_saving()) {
+      store_.collect();
+    }
+  } catch (...) {
+    core_->logger.log(LogLevel::Error, current_error_message());
+  }
+}
+
+void Checkpointer::check_folder_is_free() const {
+  if (core_->folder.is_own || core_->config.args.overwrite_output_dir) {
+    return;
+  }
+  if (const auto others = layout::list_checkpoints(store_.folder()); !others.empty()) {
+    throw ArgumentError(fmt::format(
+        "'{}' holds another run's checkpoints, up to {}; set resume_from_checkpoint to auto to go on with that run, "
+        "choose another output_dir, or set overwrite_output_dir to delete them",
+        store_.folder().string(), others.rbegin()->second.filename().string()));
+  }
+}
+
+void Checkpointer::take_over_folder() {
+  if (!core_->folder.is_own) {
+    check_folder_is_free();
+    store_.remove_all();
+    core_->folder.is_own = true;
+  }
+}
+
+void Checkpointer::check_state_can_be_saved() const {
+  for (const SavedPart& part : saved_parts(*core_)) {
+    if (part.kind == SavedPart::Kind::Optimizer && with_optimizers_) {
+      part.save();
+    }
+  }
+}
+
+CheckpointContents Checkpointer::gather() const {
+  const RunSettings settings{.args = core_->config.args,
+                             .state = core_->state,
+                             .epoch_size = core_->progress->epoch_size,
+                             .scheduler = core_->optimization.scheduler()};
+  CheckpointContents contents{
+      .weights = state_dict(*core_->config.model), .trainer_state = core_->state, .settings = settings.to_json()};
+  for (const SavedPart& part : saved_parts(*core_)) {
+    if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers_) {
+      continue;
+    }
+    SavedState state = part.save();
+    if (part.kind != SavedPart::Kind::Callback || !state.values.empty() || !state.tensors.empty()) {
+      contents.parts.emplace(part.name, std::move(state));
+    }
+  }
+  return contents;
+}
+
+CheckpointContents Checkpointer::prepare_save() {
+  wait();  // So that there is never more than one copy in memory.
+  if (const std::optional<int64_t> step = std::exchange(core_->folder.stale_after, std::nullopt)) {
+    store_.set_aside_after(*step, core_->logger);
+  }
+  TrainerState& state = core_->state;
+  if (state.best_global_step == state.global_step) {
+    state.best_model_checkpoint = layout::checkpoint_name(state.total_steps());
+  }
+  return gather();
+}
+
+void Checkpointer::save_step() {
+  const int64_t step = core_->state.total_steps();
+  if (core_->folder.last_saved == step) {
+    return;
+  }
+  if (core_->config.args.save_in_background) {
+    store_.save_in_background(prepare_save());
+  } else {
+    save_now();
+  }
+  core_->folder.last_saved = step;
+}
+
+std::filesystem::path Checkpointer::save_now() {
+  const std::filesystem::path checkpoint = store_.save(prepare_save());
+  announce(checkpoint);
+  return checkpoint;
+}
+
+void Checkpointer::save_what_can_be_saved() {
+  try {
+    check_state_can_be_saved();
+  } catch (const ArgumentError& error) {
+    core_->logger.warn(error.what());
+    with_optimizers_ = false;
+  }
+  save_step();
+  wait();
+}
+
+void Checkpointer::poll() {
+  if (store_.is_ready_to_collect()) {
+    wait();
+  }
+}
+
+void Checkpointer::wait() {
+  if (!store_.is_saving()) {
+    return;
+  }
+  const int64_t saved = std::exchange(core_->folder.last_saved, -1);  // Stays so if the save failed.
+  const std::filesystem::path checkpoint = store_.collect();
+  core_->folder.last_saved = saved;
+  announce(checkpoint);
+}
+
+void Checkpointer::announce(const std::filesystem::path& checkpoint) const {
+  const ScopeExit rng = core_->shield_global_rng();  // A resumed run does not repeat this event.
+  core_->notify(&Callback::on_save, checkpoint);
+}
+
+}  // namespace stoker

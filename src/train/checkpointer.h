@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "checkpoint/store.h"
+
+namespace stoker {
+
+struct TrainerCore;
+
+/// What a Trainer knows of the checkpoints in its output folder.
+struct FolderHistory {
+  /// Whether they belong to this Trainer's runs, or to the run that it resumed.
+  bool is_own = false;
+  /// Checkpoints above this number are from before a resume. They are set aside at the next save.
+  std::optional<int64_t> stale_after{};
+  /// The number of a checkpoint from which the present step can be resumed, if it equals the present step's.
+  int64_t last_saved = -1;
+};
+
+/// Saves a Trainer's checkpoints into its output folder, which it holds locked.
+class Checkpointer {
+ public:
+  explicit Checkpointer(TrainerCore& core);
+  Checkpointer(const Checkpointer&) = delete;
+  Checkpointer& operator=(const Checkpointer&) = delete;
+  /// Waits for a save in the background, and logs its failure.
+  ~Checkpointer();
+
+  const CheckpointStore& store() const { return store_; }
+
+  /// Throws where the folder holds another run's checkpoints that may not be deleted.
+  void check_folder_is_free() const;
+  /// Makes the folder this Trainer's, deleting another run's checkpoints.
+  void take_over_folder();
+  /// Throws where a part cannot give its state.
+  void check_state_can_be_saved() const;
+
+  /// Saves as the arguments say, unless this step is saved already.
+  void save_step();
+  /// Saves before it returns, even where this step is saved already.
+  std::filesystem::path save_now();
+  /// For an interruption: keeps at least the weights where an optimizer cannot give its state.
+  void save_what_can_be_saved();
+
+  /// Calls `on_save` for a save in the background that has ended, or throws its failure.
+  void poll();
+  void wait();
+
+ private:
+  CheckpointContents gather() const;
+  CheckpointContents prepare_save();
+  void announce(const std::filesystem::path& checkpoint) const;
+
+  TrainerCore* core_;
+  CheckpointStore store_;
+  bool with_optimizers_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include "checkpoint/layout.h"
+#include "core/rethrow.h"
+#include "train/best_model.h"
+#include "train/run_impl.h"
+
+namespace stoker {
+
+TrainOutput TrainingRun::Impl::finish() {
+  if (is_inside_window()) {
+    finish_window();
+  }
+  notice_interruption();
+  if (state_.interrupted) {
+    return finish_interrupted();
+  }
+  report_epoch_end();
+  act_on_requests();
+  if (state_.global_step > 0) {
+    plan_->after_last_step(core_.control);
+    act_on_requests();
+  }
+  if (checkpointer_) {
+    checkpointer_->wait();
+  }
+  TrainOutput output = progress().tally.output(state_);
+  trainer_.log(output.metrics);
+  output.metrics.merge(settle_final_weights());
+  core_.results = output.metrics;
+  if (checkpointer_) {
+    trainer_.save_model(args_.output_dir);
+    core_.write_trainer_state();
+    core_.write_results();
+  }
+  core_.notify(&Callback::on_train_end);
+  return output;
+}
+
+TrainOutput TrainingRun::Impl::finish_interrupted() {
+  std::string message = fmt::format("stopped at step {}", state_.global_step);
+  if (checkpointer_ && state_.global_step > 0) {
+    checkpointer_->save_what_can_be_saved();
+    core_.write_trainer_state();
+    message += fmt::format("; resume from '{}'",
+                           (checkpointer_->store().folder() / layout::checkpoint_name(state_.total_steps())).string());
+  }
+  core_.logger.warn(message);
+  core_.notify(&Callback::on_train_end);
+  return progress().tally.output(state_);
+}
+
+/// Returns the evaluation of the weights that the run ends with, if there was one.
+Metrics TrainingRun::Impl::settle_final_weights() {
+  Metrics metrics = progress().latest.step == state_.global_step ? progress().latest.metrics : Metrics();
+  if (load_best_model(core_)) {
+    metrics = progress().best.metrics;
+  }
+  if (const ModelCallback& callback = core_.config.post_train_callback) {
+    callback(trainer_.model(), core_.config.train_dataset);
+    metrics.clear();  // It may have changed the weights.
+  }
+  return metrics;
+}
+
+TrainingRun::Impl::~Impl() {
+  state_.in_training = false;
+  if (!window_) {
+    return;
+  }
+  try {
+    const AutogradScope autograd;
+    drop_window();
+    core_.optimization.restore_base_rates();
+    if (was_in_evaluation_mode_) {
+      trainer_.model().set_training(false);
+    }
+  } catch (...) {
+    core_.logger.warn("cleaning up after the run failed: " + current_error_message());
+  }
+  core_.notify(&Callback::on_cleanup);
+}
+
+}  // namespace stoker

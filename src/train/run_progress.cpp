@@ -1,0 +1,110 @@
+#include "train/run_progress.h"
+
+#include <stoker/core/saved_state.h>
+
+#include "core/json_values.h"
+#include "core/range.h"
+
+namespace stoker {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kEpochRng = "rng_at_epoch_start/";
+constexpr std::string_view kBestWeights = "best_weights/";
+
+json evaluation_to_json(const Evaluation& evaluation) {
+  return {{"step", evaluation.step}, {"metrics", metrics_to_json(evaluation.metrics)}};
+}
+
+Evaluation evaluation_from_json(const json& saved) {
+  return {.step = read_member<int64_t>(saved, "step"), .metrics = metrics_from_json(member(saved, "metrics"))};
+}
+
+json step_to_json(const StepOutput& step) {
+  Metrics figures;
+  for (const auto& [name, value] :
+       {std::pair("loss", step.loss), {"grad_norm", step.grad_norm}, {"learning_rate", step.learning_rate}}) {
+    if (value) {
+      figures[name] = *value;
+    }
+  }
+  return {{"outcome", static_cast<int>(step.outcome)}, {"figures", metrics_to_json(figures)}};
+}
+
+StepOutput step_from_json(const json& saved) {
+  const Metrics figures = metrics_from_json(member(saved, "figures"));
+  const auto find = [&](const char* name) {
+    return figures.contains(name) ? std::optional(figures.at(name)) : std::nullopt;
+  };
+  return {.outcome =
+              static_cast<StepOutcome>(Range::between(0, 2).check("outcome", read_member<int64_t>(saved, "outcome"))),
+          .loss = find("loss"),
+          .grad_norm = find("grad_norm"),
+          .learning_rate = find("learning_rate")};
+}
+
+void add_under(std::string_view prefix, const TensorDict& tensors, TensorDict& all) {
+  for (const auto& [name, tensor] : tensors) {
+    all.set(std::string(prefix) + name, tensor);
+  }
+}
+
+TensorDict those_under(std::string_view prefix, const TensorDict& all) {
+  TensorDict tensors;
+  for (const auto& [name, tensor] : all) {
+    if (name.starts_with(prefix)) {
+      tensors.set(name.substr(prefix.size()), tensor);
+    }
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void RunProgress::save_state(SavedState& saved) const {
+  saved.values = JsonObject::from_json({
+      {"run_index", state_->run_index},
+      {"past_steps", state_->past_steps},
+      {"past_epochs", past_epochs},
+      {"epochs_done", epochs_done},
+      {"batches_in_epoch", batches_in_epoch},
+      {"in_epoch", in_epoch},
+      {"epoch_end_reported", epoch_end_reported},
+      {"skipped_updates", state_->skipped_updates},
+      {"last_step", step_to_json(state_->last_step)},
+      {"latest_evaluation", evaluation_to_json(latest)},
+      {"best_evaluation", evaluation_to_json(best)},
+      // What was due at this step and has not happened yet.
+      {"should_log", control_->should_log},
+      {"should_evaluate", control_->should_evaluate},
+      {"should_epoch_stop", control_->should_epoch_stop},
+  });
+  tally.save_state(saved);
+  add_under(kEpochRng, rng_at_epoch_start, saved.tensors);
+  add_under(kBestWeights, best_weights, saved.tensors);
+}
+
+void RunProgress::load_state(const SavedState& saved) {
+  const JsonObject& values = saved.values;
+  const auto count = [&](const char* name) { return Range::between(0, 1e15).check(name, values.get<int64_t>(name)); };
+  state_->run_index = count("run_index");
+  state_->past_steps = count("past_steps");
+  past_epochs = count("past_epochs");
+  epochs_done = count("epochs_done");
+  batches_in_epoch = count("batches_in_epoch");
+  in_epoch = values.get<bool>("in_epoch");
+  epoch_end_reported = values.get<bool>("epoch_end_reported");
+  state_->skipped_updates = count("skipped_updates");
+  state_->last_step = step_from_json(member(values.json(), "last_step"));
+  latest = evaluation_from_json(member(values.json(), "latest_evaluation"));
+  best = evaluation_from_json(member(values.json(), "best_evaluation"));
+  control_->should_log = values.get<bool>("should_log");
+  control_->should_evaluate = values.get<bool>("should_evaluate");
+  control_->should_epoch_stop = values.get<bool>("should_epoch_stop");
+  tally.load_state(saved);
+  rng_at_epoch_start = those_under(kEpochRng, saved.tensors);
+  best_weights = those_under(kBestWeights, saved.tensors);
+}
+
+}  // namespace stoker

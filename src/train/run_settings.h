@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <stoker/core/json_object.h>
+#include <stoker/core/training_arguments.h>
+#include <stoker/optim/scheduler.h>
+
+#include "train/run_progress.h"
+
+namespace stoker {
+
+/// What decides a run's result beside its state: the arguments, the size of the data and the rates used so far.
+struct RunSettings {
+  const TrainingArguments& args;
+  const TrainerState& state;
+  const EpochSize& epoch_size;
+  const Scheduler& scheduler;
+
+  /// Without the paths, so that a checkpoint can be moved and shared.
+  JsonObject to_json() const;
+  /// Each difference from `saved` that would make a resumed run end otherwise than an unbroken one, with both values.
+  /// The schedule must have its saved state already.
+  std::vector<std::string> differences_from(const JsonObject& saved) const;
+};
+
+}  // namespace stoker

@@ -1,0 +1,196 @@
+#include <algorithm>
+#include <typeinfo>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <stoker/checkpoint/checkpoint.h>
+#include <stoker/core/error.h>
+#include <stoker/runtime/random.h>
+
+#include "runtime/stop_signals.h"
+#include "train/best_model.h"
+#include "train/run_impl.h"
+
+namespace stoker {
+namespace {
+
+ScopeExit claim(TrainerCore& core) {
+  if (std::exchange(core.has_live_run, true)) {
+    throw ArgumentError("this Trainer already has a run under way; finish or destroy that one first");
+  }
+  return ScopeExit([&core] {
+    core.has_live_run = false;
+    core.stop_requested = false;
+    core.window = nullptr;
+    core.checkpointer = nullptr;
+  });
+}
+
+bool is_subclass(const Trainer& trainer) {
+  return typeid(trainer) != typeid(Trainer);
+}
+
+}  // namespace
+
+TrainingRun::Impl::Impl(Trainer& trainer)
+    : trainer_(trainer),
+      core_(*trainer.impl_),
+      args_(trainer.args()),
+      state_(core_.state),
+      claim_(claim(core_)),
+      signals_(args_.stop_on_signal ? catch_stop_signals() : ScopeExit({})) {
+  check_evaluation_is_possible();
+  if (!args_.output_dir.empty()) {
+    checkpointer_ = std::make_unique<Checkpointer>(core_);
+    core_.checkpointer = checkpointer_.get();
+  }
+  seed();
+  if (const ModelCallback& callback = core_.config.pre_train_callback) {
+    callback(trainer.model(), core_.config.train_dataset);
+  }
+}
+
+void TrainingRun::Impl::check_evaluation_is_possible() const {
+  const bool evaluates = args_.eval_strategy != IntervalStrategy::No || args_.eval_on_start;
+  const bool has_data = core_.config.eval_dataset || !core_.config.eval_datasets.empty();
+  if (evaluates && !has_data && !is_subclass(trainer_)) {  // A subclass may bring its own.
+    throw ArgumentError("eval_strategy or eval_on_start asks for evaluations, but there is no eval_dataset");
+  }
+}
+
+void TrainingRun::Impl::seed() {
+  if (!std::exchange(core_.keeps_global_rng, false) && args_.manage_global_rng) {
+    // A later run gets other numbers, or it would repeat the first one's dropout.
+    const auto first = static_cast<uint64_t>(args_.seed);
+    set_seed(core_.progress ? Rng(first).fork(static_cast<uint64_t>(state_.run_index + 1))() : first);
+  }
+}
+
+void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& epoch_size) {
+  options_ = options;
+  plan_ = std::make_unique<RunPlan>(args_, epoch_size.batches);
+  const std::optional<std::filesystem::path> checkpoint = find_checkpoint_to_resume();
+  const bool resumes_here = checkpoint && checkpointer_ && checkpointer_->store().holds(*checkpoint);
+  if (checkpointer_ && !resumes_here) {
+    checkpointer_->check_folder_is_free();
+  }
+  prepare_optimization(checkpoint.has_value());
+
+  // A run that is refused leaves the Trainer as it found it, so that the caller can try another way.
+  std::deque<Metrics> earlier_log = std::exchange(state_.log_history, {});
+  TrainerState earlier_state = state_;
+  std::unique_ptr<RunProgress> earlier_progress = std::move(core_.progress);
+  std::optional<Resumption> resumption;
+  try {
+    begin_state(epoch_size, earlier_progress.get());
+    if (checkpointer_ && args_.save_strategy != IntervalStrategy::No) {
+      checkpointer_->check_state_can_be_saved();
+    }
+    if (checkpoint) {
+      resumption.emplace(core_, *checkpoint).check();
+      resumption->restore();
+    }
+  } catch (...) {
+    state_ = std::move(earlier_state);
+    state_.log_history = std::move(earlier_log);
+    core_.progress = std::move(earlier_progress);
+    core_.optimization.reset_scheduler();
+    throw;
+  }
+  if (!resumption && (args_.incremental_logging || !earlier_progress)) {  // A first run keeps an earlier baseline.
+    state_.log_history = std::move(earlier_log);
+  }
+  if (resumes_here) {
+    core_.folder = {.is_own = true, .stale_after = state_.total_steps(), .last_saved = state_.total_steps()};
+  } else if (checkpointer_) {
+    checkpointer_->take_over_folder();
+  }
+  resumption ? go_on_from(*resumption) : begin_afresh();
+}
+
+std::optional<std::filesystem::path> TrainingRun::Impl::find_checkpoint_to_resume() {
+  const std::optional<std::string> asked = options_.resume_from_checkpoint || core_.progress
+                                               ? options_.resume_from_checkpoint
+                                               : args_.resume_from_checkpoint;
+  if (!asked) {
+    return std::nullopt;
+  }
+  std::optional<std::filesystem::path> checkpoint = *asked;
+  if (*asked != "auto") {
+    verify_checkpoint(*asked);
+  } else if (checkpointer_) {
+    checkpoint = get_last_checkpoint(args_.output_dir, core_.logger);
+  } else {
+    throw ArgumentError("resume_from_checkpoint is auto, but there is no output_dir to look in");
+  }
+  if (!checkpoint) {
+    core_.logger.info(fmt::format("there is no whole checkpoint in '{}', so the run starts afresh", args_.output_dir));
+    core_.folder = {.is_own = true, .stale_after = -1};
+  }
+  return checkpoint;
+}
+
+void TrainingRun::Impl::prepare_optimization(bool resumes) {
+  Optimization& optimization = core_.optimization;
+  optimization.prepare_optimizers(trainer_.model(), [this] { return trainer_.create_optimizer(); }, core_.logger);
+  if (args_.incremental_logging || resumes) {
+    optimization.reset_scheduler();
+  }
+  const auto create_scheduler = [this] {
+    SchedulerOptions run = plan_->scheduler_options();
+    if (const std::vector<double> rates = trainer_.optimizer().learning_rates(); !rates.empty()) {
+      run.learning_rate = rates.front();
+    }
+    return trainer_.create_scheduler(run);
+  };
+  optimization.prepare_scheduler(create_scheduler, core_.logger);
+}
+
+void TrainingRun::Impl::begin_state(const EpochSize& epoch_size, const RunProgress* earlier) {
+  TrainerState fresh = plan_->initial_state();
+  fresh.run_index = earlier != nullptr ? state_.run_index + 1 : 0;
+  fresh.past_steps = state_.total_steps();
+  fresh.in_training = true;
+  state_ = std::move(fresh);
+  core_.control = {};
+
+  // Only a subclass can read an epoch's losses. They go into checkpoints, so an endless epoch must not keep them all.
+  const int64_t max_epoch_losses = is_subclass(trainer_) ? args_.max_log_history.value_or(100'000) : 0;
+  core_.progress = std::make_unique<RunProgress>(state_, core_.control, max_epoch_losses);
+  progress().epoch_size = epoch_size;
+  if (earlier != nullptr) {
+    progress().past_epochs = earlier->past_epochs + earlier->epochs_done + (earlier->in_epoch ? 1 : 0);
+  }
+}
+
+void TrainingRun::Impl::begin_events() {
+  window_ = std::make_unique<UpdateWindow>(trainer_.model(), core_.optimization, args_,
+                                           [this](const Batch& batch) { return trainer_.training_step(batch); });
+  core_.window = window_.get();
+  was_in_evaluation_mode_ = is_wholly_in_evaluation_mode(trainer_.model());
+  enter_training_mode();
+  core_.notify(&Callback::on_train_begin);
+}
+
+void TrainingRun::Impl::begin_afresh() {
+  begin_events();
+  if (args_.eval_on_start) {
+    evaluate();
+  }
+}
+
+void TrainingRun::Impl::go_on_from(Resumption& resumption) {
+  core_.logger.info(fmt::format("resuming from '{}', at step {}", resumption.path().string(), state_.global_step));
+  recover_best_checkpoint(core_, resumption.path());
+  core_.control.should_training_stop = plan_->is_complete(state_, progress().epochs_done);
+  begin_events();
+  if (progress().in_epoch) {
+    core_.notify(&Callback::on_epoch_begin);
+  }
+  resumption.restore_again();
+  act_on_requests();
+  end_epoch_if_over();
+}
+
+}  // namespace stoker

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <stoker/core/stateful.h>
+
+namespace stoker {
+
+struct TrainerCore;
+
+inline constexpr const char* kProgressPart = "run";
+inline constexpr const char* kSchedulerPart = "scheduler";
+inline constexpr const char* kGlobalRngPart = "global_rng";
+inline constexpr const char* kUserPartPrefix = "user/";
+
+/// Something of a Trainer's whose state goes into checkpoints, under a name that is part of their format.
+struct SavedPart {
+  enum class Kind : uint8_t { Loop, Optimizer, Callback, User };
+
+  std::string name;
+  Kind kind;
+  std::shared_ptr<Stateful> stateful;
+
+  /// Throws an error that names the part.
+  SavedState save() const;
+};
+
+std::vector<SavedPart> saved_parts(TrainerCore& core);
+
+}  // namespace stoker

@@ -1,0 +1,39 @@
+// The C++ side of test_interop.py.
+
+#include <iostream>
+
+#include <torch/torch.h>
+
+#include <stoker/stoker.h>
+
+namespace {
+
+/// Writes a file's tensors again, and prints what Stoker takes each to be, so that two errors cannot cancel.
+void copy_tensors(const std::string& from, const std::string& to) {
+  const stoker::SafetensorsFile file = stoker::load_safetensors(from);
+  stoker::JsonObject seen;
+  for (const auto& [name, tensor] : file.tensors) {
+    const at::Tensor values = at::real(tensor.to(at::kComplexDouble)).contiguous();
+    seen.set(name, std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel()));
+  }
+  stoker::save_safetensors(to, file.tensors, file.metadata);
+  std::cout << seen.dump();
+}
+
+void write_events(const std::string& folder) {
+  stoker::TensorBoardWriter writer(folder);
+  writer.add_scalar("far/step", 0.25, int64_t{1} << 40U);
+  writer.add_text("note", "naïve\n<b>*not bold*</b>\xFF", 3);
+  writer.add_histogram("spread", at::cat({at::arange(60.0), at::full({1}, NAN)}), 4);
+  writer.add_histogram("constant", at::ones({5}), 4);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv, argv + argc);
+  words.at(1) == "copy" ? copy_tensors(words.at(2), words.at(3)) : write_events(words.at(2));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}
