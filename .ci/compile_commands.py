@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -19,10 +20,12 @@ def read_commands() -> dict[Path, tuple[str, ...]]:
     """The compiler and its flags for each of the project's own source files, without the input and the output."""
     commands = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
-        if not source.is_relative_to(BUILD):
-            words = shlex.split(entry["command"])
-            commands[source] = tuple(words[: words.index("-o")])
+        words = shlex.split(entry["command"])
+        compiled = Path(entry["file"]).resolve()
+        # CMake's own files, in the build folder, include a batch of the project's.
+        batch = re.findall(r'^#include "(.+)"', compiled.read_text(), re.MULTILINE)
+        for source in map(Path, batch) if compiled.is_relative_to(BUILD) else [compiled]:
+            commands[source.resolve()] = tuple(words[: words.index("-o")])
     return commands
 
 

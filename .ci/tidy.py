@@ -51,7 +51,7 @@ def check(batch: Batch) -> str:
         return ""
     joined = BUILD / "tidy" / f"{passed.name}.cpp"
     joined.write_text("".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in batch.sources))
-    own_files = f"^{re.escape(str(ROOT))}/(include|src|tests|examples)/"
+    own_files = f"^{re.escape(str(ROOT))}/(include|src|tests|examples|benchmarks)/"
     options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", f"--header-filter={own_files}"]
     result = run(["clang-tidy", *options, joined, "--", *batch.command[1:]])
     joined.unlink()

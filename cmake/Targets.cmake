@@ -25,11 +25,28 @@ function(stoker_configure_target target)
   endif()
 endfunction()
 
+# Each file pays two seconds for the precompiled header, more than most take themselves. So a few files of one folder
+# are compiled as one, which halves a full build and adds little to a one-file change.
+function(stoker_compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    math(EXPR seen_${folder} "${seen_${folder}} + 1")
+    math(EXPR batch "(${seen_${folder}} - 1) / 6")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+endfunction()
+
 # Adds the library `target`, which users link as stoker::<component>.
 function(stoker_add_library target component)
   add_library(${target} ${ARGN})
   add_library(stoker::${component} ALIAS ${target})
   stoker_configure_target(${target})
+  if(STOKER_PRECOMPILE_HEADERS)
+    stoker_compile_in_batches(${target})
+  endif()
   target_include_directories(${target}
     PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
     PRIVATE "${PROJECT_SOURCE_DIR}/src")

@@ -67,7 +67,7 @@ build() {
   select_toolchain
   # CMake remembers where it found packages, so another toolchain needs a fresh cache.
   [[ -e $stamp && $(<"$stamp") == "${toolchain[*]}" ]] || set -- --fresh "$@"
-  cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" --log-level=WARNING "${toolchain[@]}" "$@" >/dev/null
+  cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" --log-level=ERROR "${toolchain[@]}" "$@" >/dev/null
   echo "${toolchain[*]}" >"$stamp"
   cmake --build "$STOKER_BUILD" --target "$target" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"

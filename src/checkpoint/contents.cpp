@@ -61,7 +61,7 @@ std::map<std::string, SavedState> read_parts(const fs::path& folder) {
 
 /// Has `fill` write a hidden folder, and only then gives that its name.
 void publish(const fs::path& checkpoint, const std::function<void(const fs::path& staged)>& fill) {
-  const fs::path staged = layout::hidden_beside(checkpoint, layout::kPartialSuffix);
+  const fs::path staged = layout::hidden_beside(checkpoint, kPartialSuffix);
   const fs::path replaced = layout::hidden_beside(checkpoint, layout::kReplacedSuffix);
   try {
     remove_tree(staged);

@@ -1,5 +1,6 @@
 #include "checkpoint/layout.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include <fmt/format.h>
@@ -26,6 +27,13 @@ std::map<int64_t, std::filesystem::path> list_checkpoints(const std::filesystem:
     }
   }
   return found;
+}
+
+bool is_checkpoint_of(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
+  return std::ranges::any_of(list_checkpoints(folder), [&](const auto& entry) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(entry.second, checkpoint, ignored);
+  });
 }
 
 }  // namespace stoker::layout

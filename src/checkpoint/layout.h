@@ -16,14 +16,14 @@ inline constexpr const char* kPartValues = "state.json";
 inline constexpr const char* kPartTensors = "state.safetensors";
 inline constexpr std::array kFiles = {kWeights, kTrainerState, kSettings, kPartValues, kPartTensors};
 
-/// On hidden files and folders that are being written or deleted, and are of no use after a crash.
-inline constexpr std::string_view kPartialSuffix = ".partial";
 /// On a hidden whole checkpoint that is about to be replaced.
-inline constexpr std::string_view kReplacedSuffix = ".replaced";
+inline constexpr std::string_view kReplacedSuffix = ".stoker-replaced";
 
 std::string checkpoint_name(int64_t total_steps);
 /// `.<name><suffix>`, beside `path`.
 std::filesystem::path hidden_beside(const std::filesystem::path& path, std::string_view suffix);
+/// Whether `checkpoint` is one of those in `folder`, by whatever path it is reached.
+bool is_checkpoint_of(const std::filesystem::path& folder, const std::filesystem::path& checkpoint);
 /// Every `checkpoint-N` in `folder`, whole or not, by N.
 std::map<int64_t, std::filesystem::path> list_checkpoints(const std::filesystem::path& folder);
 

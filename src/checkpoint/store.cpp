@@ -12,7 +12,7 @@ namespace {
 
 /// Renames first, so that a crash leaves no half of a checkpoint under its name.
 void remove_checkpoint(const std::filesystem::path& checkpoint) {
-  const std::filesystem::path doomed = layout::hidden_beside(checkpoint, layout::kPartialSuffix);
+  const std::filesystem::path doomed = layout::hidden_beside(checkpoint, kPartialSuffix);
   rename_durably(checkpoint, doomed);
   remove_tree(doomed);
 }
@@ -25,29 +25,24 @@ CheckpointStore::CheckpointStore(std::filesystem::path folder, std::optional<int
     if (name.starts_with(".checkpoint-") && name.ends_with(layout::kReplacedSuffix)) {
       const auto original = folder_ / name.substr(1, name.size() - 1 - layout::kReplacedSuffix.size());
       path_exists(original) ? remove_tree(folder_ / name) : rename_durably(folder_ / name, original);
-    } else if (name.starts_with('.') && name.ends_with(layout::kPartialSuffix)) {
+    } else if (name.starts_with('.') && name.ends_with(kPartialSuffix)) {
       remove_tree(folder_ / name);
     }
   }
 }
 
-bool CheckpointStore::holds(const std::filesystem::path& checkpoint) const {
-  std::error_code ignored;
-  return std::filesystem::equivalent(checkpoint / "..", folder_, ignored);
-}
-
-std::filesystem::path CheckpointStore::save(const CheckpointContents& contents) const {
+std::filesystem::path CheckpointStore::save(const CheckpointContents& contents, int64_t keep_through) const {
   const TrainerState& state = contents.trainer_state;
   std::filesystem::path checkpoint = folder_ / layout::checkpoint_name(state.total_steps());
   contents.write(checkpoint);
-  rotate(state.total_steps(), state.best_model_checkpoint);
+  rotate(keep_through, state.total_steps(), state.best_model_checkpoint);
   return checkpoint;
 }
 
-void CheckpointStore::save_in_background(CheckpointContents contents) {
+void CheckpointStore::save_in_background(CheckpointContents contents, int64_t keep_through) {
   contents.detach_from_training();
-  pending_ = std::async(std::launch::async, [this, contents = std::move(contents)]() mutable {
-    return save(std::exchange(contents, {}));  // Frees the copy as soon as it is written.
+  pending_ = std::async(std::launch::async, [this, keep_through, contents = std::move(contents)]() mutable {
+    return save(std::exchange(contents, {}), keep_through);  // Frees the copy as soon as it is written.
   });
 }
 
@@ -55,13 +50,14 @@ bool CheckpointStore::is_ready_to_collect() const {
   return is_saving() && pending_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-void CheckpointStore::rotate(int64_t newest, const std::optional<std::string>& best) const {
+void CheckpointStore::rotate(int64_t keep_through, int64_t newest, const std::optional<std::string>& best) const {
   if (!limit_) {
     return;
   }
   auto own = layout::list_checkpoints(folder_);
-  std::erase_if(
-      own, [&](const auto& entry) { return entry.first > newest || !path_exists(entry.second / Manifest::kFileName); });
+  std::erase_if(own, [&](const auto& entry) {
+    return entry.first <= keep_through || entry.first > newest || !path_exists(entry.second / Manifest::kFileName);
+  });
   int64_t excess = std::ssize(own) - *limit_;
   for (const auto& [step, checkpoint] : own) {
     if (excess > 0 && step != newest && checkpoint.filename().string() != best) {

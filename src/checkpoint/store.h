@@ -20,13 +20,11 @@ class CheckpointStore {
   CheckpointStore(std::filesystem::path folder, std::optional<int64_t> limit);
 
   const std::filesystem::path& folder() const { return folder_; }
-  /// Whether `checkpoint` is directly in this folder.
-  bool holds(const std::filesystem::path& checkpoint) const;
 
-  /// Writes, and only then rotates.
-  std::filesystem::path save(const CheckpointContents& contents) const;
+  /// Writes, and only then rotates those numbered above `keep_through`.
+  std::filesystem::path save(const CheckpointContents& contents, int64_t keep_through) const;
   /// The same on another thread. Collect the previous one first.
-  void save_in_background(CheckpointContents contents);
+  void save_in_background(CheckpointContents contents, int64_t keep_through);
   bool is_saving() const { return pending_.valid(); }
   bool is_ready_to_collect() const;
   /// Waits for the save in the background, and returns its path or throws its failure.
@@ -37,7 +35,7 @@ class CheckpointStore {
   void set_aside_after(int64_t total_steps, const Logger& logger) const;
 
  private:
-  void rotate(int64_t newest, const std::optional<std::string>& best) const;
+  void rotate(int64_t keep_through, int64_t newest, const std::optional<std::string>& best) const;
 
   std::filesystem::path folder_;
   std::optional<int64_t> limit_;

@@ -80,7 +80,8 @@ std::string InputFile::read_rest() {
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   static std::atomic<uint64_t> serial = 0;
   make_writable_folder(folder_of(path_));
-  staged_ = folder_of(path_) / fmt::format(".{}.{}-{}.partial", path_.filename().string(), ::getpid(), serial++);
+  staged_ =
+      folder_of(path_) / fmt::format(".{}.{}-{}{}", path_.filename().string(), ::getpid(), serial++, kPartialSuffix);
   file_.reset(std::fopen(staged_.c_str(), "wbe"));
   if (!file_) {
     fail("write", path_);

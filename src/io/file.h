@@ -13,6 +13,9 @@ namespace stoker {
 
 // Every failure here is an `IoError` with the path and the system's reason.
 
+/// On hidden files and folders that are being written or deleted, and are of no use after a crash.
+inline constexpr std::string_view kPartialSuffix = ".stoker-partial";
+
 struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };

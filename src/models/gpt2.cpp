@@ -107,6 +107,8 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
 JsonObject Gpt2Config::to_json() const {
   return {{"architectures", std::vector<std::string>{"GPT2LMHeadModel"}},
           {"model_type", "gpt2"},
+          {"bos_token_id", vocab_size - 1},
+          {"eos_token_id", vocab_size - 1},
           {"activation_function", "gelu_new"},
           {"vocab_size", vocab_size},
           {"n_positions", n_positions},

@@ -9,9 +9,23 @@
 #include <stoker/io/safetensors.h>
 
 #include "checkpoint/layout.h"
+#include "io/file.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
+namespace {
+
+/// Checkpoints that were set aside together share a suffix, and the plain name may be another branch's by now.
+std::filesystem::path sibling_of(const std::filesystem::path& resumed, const std::string& name, int64_t resumed_steps) {
+  const std::filesystem::path folder = (std::filesystem::absolute(resumed) / "").lexically_normal().parent_path();
+  const std::string own_name = folder.filename().string();
+  const std::string plain_name = layout::checkpoint_name(resumed_steps);
+  const std::string suffix = own_name.starts_with(plain_name) ? own_name.substr(plain_name.size()) : "";
+  const std::filesystem::path alike = folder.parent_path() / (name + suffix);
+  return path_exists(alike) ? alike : folder.parent_path() / name;
+}
+
+}  // namespace
 
 void consider_for_best(TrainerCore& core, const MetricReading& reading) {
   TrainerState& state = core.state;
@@ -27,8 +41,7 @@ void consider_for_best(TrainerCore& core, const MetricReading& reading) {
   const TrainingArguments& args = core.config.args;
   if (core.folder.last_saved == state.total_steps()) {
     state.best_model_checkpoint = layout::checkpoint_name(state.total_steps());
-  } else if (args.load_best_model_at_end && core.checkpointer != nullptr &&
-             args.save_strategy != IntervalStrategy::No) {
+  } else if (core.checkpointer != nullptr && args.save_strategy != IntervalStrategy::No) {
     core.control.should_save = true;
   } else if (args.load_best_model_at_end) {
     progress.best_weights = copy_state_dict(*core.config.model);
@@ -41,7 +54,8 @@ void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& res
     return;
   }
   const std::string name = std::filesystem::path(*state.best_model_checkpoint).filename().string();
-  const std::filesystem::path best = state.best_global_step == state.global_step ? resumed : resumed / ".." / name;
+  const std::filesystem::path best =
+      state.best_global_step == state.global_step ? resumed : sibling_of(resumed, name, state.total_steps());
   try {
     verify_checkpoint(best);
   } catch (const IoError& error) {
@@ -74,15 +88,17 @@ bool load_best_model(TrainerCore& core) {
       state.best_global_step.value_or(state.global_step) == state.global_step) {
     return false;
   }
-  if (!kept.empty()) {
-    load_state_dict(*core.config.model, kept);
-  } else if (state.best_model_checkpoint) {
-    const std::filesystem::path best =
-        std::filesystem::path(core.config.args.output_dir) / *state.best_model_checkpoint;
-    verify_checkpoint(best);
-    load_weights(*core.config.model, best / layout::kWeights);
-  } else {
-    core.logger.warn("the best model's weights were not kept, so the run ends with its last ones");
+  try {
+    if (kept.empty()) {
+      const auto best = std::filesystem::path(core.config.args.output_dir) /
+                        layout::checkpoint_name(state.past_steps + core.progress->best.step);
+      verify_checkpoint(best);
+      load_weights(*core.config.model, best / layout::kWeights);
+    } else {
+      load_state_dict(*core.config.model, kept);
+    }
+  } catch (const IoError& error) {  // Throwing would lose the last weights too.
+    core.logger.warn(fmt::format("the best model is lost, so the run ends with its last weights: {}", error.what()));
     return false;
   }
   core.logger.info(fmt::format("loaded the best model, from step {}", core.progress->best.step));

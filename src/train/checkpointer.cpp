@@ -14,6 +14,28 @@
 #include "train/trainer_core.h"
 
 namespace stoker {
+namespace {
+
+CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
+  const RunSettings settings{.args = core.config.args,
+                             .state = core.state,
+                             .epoch_size = core.progress->epoch_size,
+                             .scheduler = core.optimization.scheduler()};
+  CheckpointContents contents{
+      .weights = state_dict(*core.config.model), .trainer_state = core.state, .settings = settings.to_json()};
+  for (const SavedPart& part : saved_parts(core)) {
+    if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers) {
+      continue;
+    }
+    SavedState state = part.save();
+    if (part.kind != SavedPart::Kind::Callback || !state.values.empty() || !state.tensors.empty()) {
+      contents.parts.emplace(part.name, std::move(state));
+    }
+  }
+  return contents;
+}
+
+}  // namespace
 
 Checkpointer::Checkpointer(TrainerCore& core)
     : core_(&core),
@@ -31,7 +53,7 @@ Checkpointer::~Checkpointer() {
 }
 
 void Checkpointer::check_folder_is_free() const {
-  if (core_->folder.is_own || core_->config.args.overwrite_output_dir) {
+  if (core_->config.args.overwrite_output_dir) {
     return;
   }
   if (const auto others = layout::list_checkpoints(store_.folder()); !others.empty()) {
@@ -43,11 +65,9 @@ void Checkpointer::check_folder_is_free() const {
 }
 
 void Checkpointer::take_over_folder() {
-  if (!core_->folder.is_own) {
-    check_folder_is_free();
-    store_.remove_all();
-    core_->folder.is_own = true;
-  }
+  check_folder_is_free();
+  store_.remove_all();
+  core_->folder = {.is_own = true};
 }
 
 void Checkpointer::check_state_can_be_saved() const {
@@ -56,25 +76,6 @@ void Checkpointer::check_state_can_be_saved() const {
       part.save();
     }
   }
-}
-
-CheckpointContents Checkpointer::gather() const {
-  const RunSettings settings{.args = core_->config.args,
-                             .state = core_->state,
-                             .epoch_size = core_->progress->epoch_size,
-                             .scheduler = core_->optimization.scheduler()};
-  CheckpointContents contents{
-      .weights = state_dict(*core_->config.model), .trainer_state = core_->state, .settings = settings.to_json()};
-  for (const SavedPart& part : saved_parts(*core_)) {
-    if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers_) {
-      continue;
-    }
-    SavedState state = part.save();
-    if (part.kind != SavedPart::Kind::Callback || !state.values.empty() || !state.tensors.empty()) {
-      contents.parts.emplace(part.name, std::move(state));
-    }
-  }
-  return contents;
 }
 
 CheckpointContents Checkpointer::prepare_save() {
@@ -86,7 +87,7 @@ CheckpointContents Checkpointer::prepare_save() {
   if (state.best_global_step == state.global_step) {
     state.best_model_checkpoint = layout::checkpoint_name(state.total_steps());
   }
-  return gather();
+  return gather(*core_, with_optimizers_);
 }
 
 void Checkpointer::save_step() {
@@ -95,7 +96,8 @@ void Checkpointer::save_step() {
     return;
   }
   if (core_->config.args.save_in_background) {
-    store_.save_in_background(prepare_save());
+    CheckpointContents contents = prepare_save();
+    store_.save_in_background(std::move(contents), core_->folder.keep_through);
   } else {
     save_now();
   }
@@ -103,9 +105,25 @@ void Checkpointer::save_step() {
 }
 
 std::filesystem::path Checkpointer::save_now() {
-  const std::filesystem::path checkpoint = store_.save(prepare_save());
+  std::filesystem::path checkpoint;
+  try {
+    const CheckpointContents contents = prepare_save();
+    checkpoint = store_.save(contents, core_->folder.keep_through);
+  } catch (...) {
+    note_failed_save();
+    throw;
+  }
   announce(checkpoint);
   return checkpoint;
+}
+
+void Checkpointer::save_apart(TrainerCore& core, const std::filesystem::path& checkpoint) {
+  gather(core, !core.config.args.save_only_model).write(checkpoint);
+}
+
+void Checkpointer::note_failed_save() const {
+  core_->folder.last_saved = -1;
+  core_->folder.keep_through = core_->state.total_steps();
 }
 
 void Checkpointer::save_what_can_be_saved() {
@@ -129,9 +147,13 @@ void Checkpointer::wait() {
   if (!store_.is_saving()) {
     return;
   }
-  const int64_t saved = std::exchange(core_->folder.last_saved, -1);  // Stays so if the save failed.
-  const std::filesystem::path checkpoint = store_.collect();
-  core_->folder.last_saved = saved;
+  std::filesystem::path checkpoint;
+  try {
+    checkpoint = store_.collect();
+  } catch (...) {
+    note_failed_save();
+    throw;
+  }
   announce(checkpoint);
 }
 

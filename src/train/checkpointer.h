@@ -18,6 +18,8 @@ struct FolderHistory {
   std::optional<int64_t> stale_after{};
   /// The number of a checkpoint from which the present step can be resumed, if it equals the present step's.
   int64_t last_saved = -1;
+  /// Checkpoints up to this number are never rotated away.
+  int64_t keep_through = -1;
 };
 
 /// Saves a Trainer's checkpoints into its output folder, which it holds locked.
@@ -42,6 +44,8 @@ class Checkpointer {
   void save_step();
   /// Saves before it returns, even where this step is saved already.
   std::filesystem::path save_now();
+  /// Writes a checkpoint that is no part of the output folder's series.
+  static void save_apart(TrainerCore& core, const std::filesystem::path& checkpoint);
   /// For an interruption: keeps at least the weights where an optimizer cannot give its state.
   void save_what_can_be_saved();
 
@@ -50,7 +54,8 @@ class Checkpointer {
   void wait();
 
  private:
-  CheckpointContents gather() const;
+  /// After a failure the best may be one that was never written, so the earlier ones all stay.
+  void note_failed_save() const;
   CheckpointContents prepare_save();
   void announce(const std::filesystem::path& checkpoint) const;
 

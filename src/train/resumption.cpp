@@ -9,6 +9,7 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
+#include <stoker/train/callbacks/early_stopping.h>
 
 #include "core/rethrow.h"
 #include "train/run_settings.h"
@@ -38,7 +39,11 @@ void Resumption::check() {
   const TrainerState& state = core_->state;
   const RunSettings settings{
       .args = args, .state = state, .epoch_size = core_->progress->epoch_size, .scheduler = scheduler};
-  std::ranges::move(settings.differences_from(contents_.settings), std::back_inserter(differences));
+  const bool stops_early = std::ranges::any_of(
+      *core_->callbacks, [](const auto& each) { return dynamic_cast<EarlyStoppingCallback*>(each.get()) != nullptr; });
+  const EvaluationUse use{.steer_the_run = args.load_best_model_at_end || scheduler.needs_metric() || stops_early,
+                          .was_at_its_end = contents_.trainer_state.global_step == contents_.trainer_state.max_steps};
+  std::ranges::move(settings.differences_from(contents_.settings, use), std::back_inserter(differences));
   if (state.max_steps > 0 && contents_.trainer_state.global_step > state.max_steps) {
     differences.push_back(fmt::format("it is at step {}, but this run has only {}", contents_.trainer_state.global_step,
                                       state.max_steps));
@@ -53,6 +58,7 @@ void Resumption::check() {
     }
     core_->logger.warn(message);
   }
+  warn_of_unclaimed_callback_state();
   if (const auto threads = contents_.settings.get<int64_t>("num_threads"); threads != at::get_num_threads()) {
     core_->logger.warn(
         fmt::format("the checkpoint was made with {} threads, and this run has {}, so its last bits may differ",
@@ -75,6 +81,15 @@ std::vector<std::string> Resumption::part_differences() const {
     }
   }
   return differences;
+}
+
+void Resumption::warn_of_unclaimed_callback_state() const {
+  const std::vector<SavedPart> parts = saved_parts(*core_);
+  for (const auto& [name, state] : contents_.parts) {
+    if (name.starts_with(kCallbackPartPrefix) && std::ranges::count(parts, name, &SavedPart::name) == 0) {
+      core_->logger.warn(fmt::format("the checkpoint has state for '{}', which this run lacks", name));
+    }
+  }
 }
 
 void Resumption::restore() {

@@ -26,6 +26,7 @@ class Resumption {
 
  private:
   std::vector<std::string> part_differences() const;
+  void warn_of_unclaimed_callback_state() const;
   void load_parts(bool with_progress);
   void keep_place_in_data() const;
 

@@ -45,6 +45,8 @@ class TrainingRun::Impl {
   void seed();
   std::optional<std::filesystem::path> find_checkpoint_to_resume();
   void prepare_optimization(bool resumes);
+  std::optional<Resumption> begin_or_restore_state(const EpochSize& epoch_size,
+                                                   const std::optional<std::filesystem::path>& checkpoint);
   void begin_state(const EpochSize& epoch_size, const RunProgress* earlier);
   void begin_events();
   void begin_afresh();

@@ -80,6 +80,9 @@ void RunProgress::save_state(SavedState& saved) const {
       {"should_evaluate", control_->should_evaluate},
       {"should_epoch_stop", control_->should_epoch_stop},
   });
+  if (stopped_by_callback) {
+    saved.values.set("stopped_by_callback", true);
+  }
   tally.save_state(saved);
   add_under(kEpochRng, rng_at_epoch_start, saved.tensors);
   add_under(kBestWeights, best_weights, saved.tensors);
@@ -102,6 +105,7 @@ void RunProgress::load_state(const SavedState& saved) {
   control_->should_log = values.get<bool>("should_log");
   control_->should_evaluate = values.get<bool>("should_evaluate");
   control_->should_epoch_stop = values.get<bool>("should_epoch_stop");
+  stopped_by_callback = values.contains("stopped_by_callback");
   tally.load_state(saved);
   rng_at_epoch_start = those_under(kEpochRng, saved.tensors);
   best_weights = those_under(kBestWeights, saved.tensors);

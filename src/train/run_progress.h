@@ -37,6 +37,7 @@ struct RunProgress : Stateful {
   bool in_epoch = false;
   /// A run that ends inside an epoch reports that epoch's end, but keeps its place in case it is resumed for longer.
   bool epoch_end_reported = false;
+  bool stopped_by_callback = false;
   /// A host's loader may shuffle with the global generator, so a resumed run opens it from the same state.
   TensorDict rng_at_epoch_start;
   RunTally tally;

@@ -42,7 +42,7 @@ JsonObject RunSettings::to_json() const {
        {"num_threads", at::get_num_threads()}});
 }
 
-std::vector<std::string> RunSettings::differences_from(const JsonObject& saved) const {
+std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, const EvaluationUse& use) const {
   std::vector<std::string> differences;
   const auto compare = [&](const std::string& name, const json& before, const json& now) {
     // A setting that an older release did not save had its default then.
@@ -56,17 +56,17 @@ std::vector<std::string> RunSettings::differences_from(const JsonObject& saved) 
   const bool same_rates =
       std::ranges::equal(saved.get<std::vector<double>>("past_schedule_factors"), past_factors(scheduler),
                          [](double a, double b) { return std::abs(a - b) <= 1e-14; });
-  const bool evaluations_matter = args.load_best_model_at_end || scheduler.needs_metric();
+  const bool length_matters = !same_rates || (use.steer_the_run && use.was_at_its_end);
   for (const ArgumentField& field : argument_table()) {
     const ResumeRule rule = field.resume_rule;
-    if (rule == ResumeRule::MustMatch || (rule == ResumeRule::ShapesSchedule && !same_rates) ||
-        (rule == ResumeRule::TimesEvaluations && evaluations_matter)) {
+    if (rule == ResumeRule::MustMatch || (rule == ResumeRule::ShapesSchedule && length_matters) ||
+        (rule == ResumeRule::TimesEvaluations && use.steer_the_run)) {
       compare(field.name, member(saved.json(), "arguments"), current.json()["arguments"]);
     }
   }
   compare("batches_per_epoch", saved.json(), current.json());
   compare("samples_per_epoch", saved.json(), current.json());
-  if (evaluations_matter) {
+  if (use.steer_the_run) {
     compare("steps_between_evaluations", saved.json(), current.json());
   }
   if (!same_rates && differences.empty()) {

@@ -11,6 +11,13 @@
 
 namespace stoker {
 
+struct EvaluationUse {
+  /// Whether evaluations choose the final model, the rate or the end.
+  bool steer_the_run = false;
+  /// Whether the saved run had reached its planned end, and so made an evaluation that a longer one might not have.
+  bool was_at_its_end = false;
+};
+
 /// What decides a run's result beside its state: the arguments, the size of the data and the rates used so far.
 struct RunSettings {
   const TrainingArguments& args;
@@ -22,7 +29,7 @@ struct RunSettings {
   JsonObject to_json() const;
   /// Each difference from `saved` that would make a resumed run end otherwise than an unbroken one, with both values.
   /// The schedule must have its saved state already.
-  std::vector<std::string> differences_from(const JsonObject& saved) const;
+  std::vector<std::string> differences_from(const JsonObject& saved, const EvaluationUse& use) const;
 };
 
 }  // namespace stoker

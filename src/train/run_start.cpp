@@ -8,6 +8,7 @@
 #include <stoker/core/error.h>
 #include <stoker/runtime/random.h>
 
+#include "checkpoint/layout.h"
 #include "runtime/stop_signals.h"
 #include "train/best_model.h"
 #include "train/run_impl.h"
@@ -21,7 +22,9 @@ ScopeExit claim(TrainerCore& core) {
   }
   return ScopeExit([&core] {
     core.has_live_run = false;
-    core.stop_requested = false;
+    // A request that came too late to interrupt this run holds for the next, so that a loop of runs still stops.
+    const bool signalled = core.config.args.stop_on_signal && stop_signal_came();
+    core.stop_requested = !core.state.interrupted && (core.stop_requested || signalled);
     core.window = nullptr;
     core.checkpointer = nullptr;
   });
@@ -71,39 +74,17 @@ void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& epoc
   options_ = options;
   plan_ = std::make_unique<RunPlan>(args_, epoch_size.batches);
   const std::optional<std::filesystem::path> checkpoint = find_checkpoint_to_resume();
-  const bool resumes_here = checkpoint && checkpointer_ && checkpointer_->store().holds(*checkpoint);
-  if (checkpointer_ && !resumes_here) {
+  const bool resumes_here = checkpoint && layout::is_checkpoint_of(args_.output_dir, *checkpoint);
+  const bool takes_over = checkpointer_ && !(checkpoint ? resumes_here : core_.folder.is_own);
+  if (takes_over) {
     checkpointer_->check_folder_is_free();
   }
   prepare_optimization(checkpoint.has_value());
 
-  // A run that is refused leaves the Trainer as it found it, so that the caller can try another way.
-  std::deque<Metrics> earlier_log = std::exchange(state_.log_history, {});
-  TrainerState earlier_state = state_;
-  std::unique_ptr<RunProgress> earlier_progress = std::move(core_.progress);
-  std::optional<Resumption> resumption;
-  try {
-    begin_state(epoch_size, earlier_progress.get());
-    if (checkpointer_ && args_.save_strategy != IntervalStrategy::No) {
-      checkpointer_->check_state_can_be_saved();
-    }
-    if (checkpoint) {
-      resumption.emplace(core_, *checkpoint).check();
-      resumption->restore();
-    }
-  } catch (...) {
-    state_ = std::move(earlier_state);
-    state_.log_history = std::move(earlier_log);
-    core_.progress = std::move(earlier_progress);
-    core_.optimization.reset_scheduler();
-    throw;
-  }
-  if (!resumption && (args_.incremental_logging || !earlier_progress)) {  // A first run keeps an earlier baseline.
-    state_.log_history = std::move(earlier_log);
-  }
+  std::optional<Resumption> resumption = begin_or_restore_state(epoch_size, checkpoint);
   if (resumes_here) {
     core_.folder = {.is_own = true, .stale_after = state_.total_steps(), .last_saved = state_.total_steps()};
-  } else if (checkpointer_) {
+  } else if (takes_over) {
     checkpointer_->take_over_folder();
   }
   resumption ? go_on_from(*resumption) : begin_afresh();
@@ -147,6 +128,45 @@ void TrainingRun::Impl::prepare_optimization(bool resumes) {
   optimization.prepare_scheduler(create_scheduler, core_.logger);
 }
 
+/// A run that is refused leaves the Trainer as it found it, so that the caller can try another way.
+std::optional<Resumption> TrainingRun::Impl::begin_or_restore_state(
+    const EpochSize& epoch_size, const std::optional<std::filesystem::path>& checkpoint) {
+  std::deque<Metrics> earlier_log = std::exchange(state_.log_history, {});
+  TrainerState earlier_state = state_;
+  std::unique_ptr<RunProgress> earlier_progress = std::move(core_.progress);
+  std::optional<Resumption> resumption;
+  bool optimizers_are_touched = false;
+  try {
+    begin_state(epoch_size, earlier_progress.get());
+    if (checkpointer_ && args_.save_strategy != IntervalStrategy::No) {
+      checkpointer_->check_state_can_be_saved();
+    }
+    if (checkpoint) {
+      resumption.emplace(core_, *checkpoint).check();
+      optimizers_are_touched = true;
+      resumption->restore();
+    }
+  } catch (...) {
+    state_ = std::move(earlier_state);
+    state_.log_history = std::move(earlier_log);
+    core_.progress = std::move(earlier_progress);
+    core_.optimization.reset_scheduler();
+    if (optimizers_are_touched) {
+      core_.optimization.reset_optimizers();
+    }
+    throw;
+  }
+  if (!resumption && (args_.incremental_logging || !earlier_progress)) {  // A first run keeps an earlier baseline.
+    state_.log_history = std::move(earlier_log);
+  }
+  if (resumption && state_.run_index > 0 && !earlier_progress) {
+    core_.logger.warn(fmt::format(
+        "this call finishes train() call number {}; skip the calls up to state().run_index, or they are made again",
+        state_.run_index + 1));
+  }
+  return resumption;
+}
+
 void TrainingRun::Impl::begin_state(const EpochSize& epoch_size, const RunProgress* earlier) {
   TrainerState fresh = plan_->initial_state();
   fresh.run_index = earlier != nullptr ? state_.run_index + 1 : 0;
@@ -183,7 +203,11 @@ void TrainingRun::Impl::begin_afresh() {
 void TrainingRun::Impl::go_on_from(Resumption& resumption) {
   core_.logger.info(fmt::format("resuming from '{}', at step {}", resumption.path().string(), state_.global_step));
   recover_best_checkpoint(core_, resumption.path());
-  core_.control.should_training_stop = plan_->is_complete(state_, progress().epochs_done);
+  const bool stays_stopped = progress().stopped_by_callback && !args_.allow_inexact_resume;
+  if (stays_stopped) {
+    core_.logger.warn("a callback ended that run at this step; set allow_inexact_resume to train on");
+  }
+  core_.control.should_training_stop = stays_stopped || plan_->is_complete(state_, progress().epochs_done);
   begin_events();
   if (progress().in_epoch) {
     core_.notify(&Callback::on_epoch_begin);

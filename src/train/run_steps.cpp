@@ -206,6 +206,7 @@ void TrainingRun::Impl::act_on_requests() {
     follow_watched_metric();
   }
   control.should_evaluate = false;
+  place.stopped_by_callback = control.should_training_stop && !plan_->is_complete(state_, place.epochs_done);
   if (std::exchange(control.should_save, false) && checkpointer_) {
     checkpointer_->save_step();
   }
@@ -228,6 +229,7 @@ void TrainingRun::Impl::follow_watched_metric() {
   if (const std::optional<MetricReading> reading = trainer_.watched_metric(progress().latest.metrics)) {
     scheduler.observe(*reading);
     if (tracks_best) {
+      state_.best_metric_name = reading->name;
       consider_for_best(core_, *reading);
     }
   }

@@ -60,7 +60,7 @@ std::vector<SavedPart> saved_parts(TrainerCore& core) {
   std::map<std::string, int> seen;
   for (const std::shared_ptr<Callback>& callback : *core.callbacks) {
     const std::string name = class_name_of(*callback);
-    parts.push_back({fmt::format("callback/{}/{}", name, seen[name]++), Kind::Callback, callback});
+    parts.push_back({fmt::format("{}{}/{}", kCallbackPartPrefix, name, seen[name]++), Kind::Callback, callback});
   }
   parts.push_back({kSchedulerPart, Kind::Loop, borrowed(core.optimization.scheduler())});
   parts.push_back({kProgressPart, Kind::Loop, borrowed(*core.progress)});

@@ -14,6 +14,7 @@ struct TrainerCore;
 inline constexpr const char* kProgressPart = "run";
 inline constexpr const char* kSchedulerPart = "scheduler";
 inline constexpr const char* kGlobalRngPart = "global_rng";
+inline constexpr const char* kCallbackPartPrefix = "callback/";
 inline constexpr const char* kUserPartPrefix = "user/";
 
 /// Something of a Trainer's whose state goes into checkpoints, under a name that is part of their format.

@@ -2,8 +2,11 @@
 
 #include <stoker/core/error.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/io/text_file.h>
 #include <stoker/train/trainer.h>
 
+#include "core/json_values.h"
+#include "io/file.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
@@ -37,10 +40,17 @@ void Trainer::save_model(const std::filesystem::path& folder) {
 }
 
 void Trainer::save_metrics(const Metrics& metrics) {
+  // A Trainer that only evaluates adds to what the run that trained the model left.
+  const std::filesystem::path earlier = std::filesystem::path(args().output_dir) / "all_results.json";
+  if (!impl_->progress && !args().output_dir.empty() && path_exists(earlier)) {
+    impl_->results = metrics_from_json(JsonObject::parse(read_text_file(earlier)).json());
+  }
   for (const auto& [name, value] : metrics) {
     impl_->results[name] = value;
   }
-  impl_->write_trainer_state();
+  if (impl_->progress) {
+    impl_->write_trainer_state();
+  }
   impl_->write_results();
 }
 

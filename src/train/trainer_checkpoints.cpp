@@ -6,19 +6,31 @@
 #include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
+#include <stoker/io/safetensors.h>
 
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
+#include "io/file.h"
 #include "train/batch_prep.h"
 #include "train/saved_parts.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
+namespace {
 
-std::filesystem::path Trainer::save_checkpoint() {
-  if (args().output_dir.empty()) {
-    throw ArgumentError("save_checkpoint needs an output_dir");
-  }
+bool has_the_weights_of(const std::filesystem::path& checkpoint, const Model& model) {
+  const TensorDict saved = load_safetensors(checkpoint / layout::kWeights).tensors;
+  const TensorDict present = state_dict(model);
+  return saved.size() == present.size() && std::ranges::all_of(present, [&](const TensorDict::Entry& entry) {
+           const at::Tensor other = saved.find(entry.first);
+           return other.defined() && other.scalar_type() == entry.second.scalar_type() &&
+                  other.equal(entry.second.cpu());
+         });
+}
+
+}  // namespace
+
+std::filesystem::path Trainer::save_checkpoint(const std::filesystem::path& path) {
   if (!impl_->progress || optimizers().empty()) {
     throw ArgumentError("there is no run to save yet; save_model writes the weights alone");
   }
@@ -26,12 +38,28 @@ std::filesystem::path Trainer::save_checkpoint() {
     throw ArgumentError("save_checkpoint cannot save half a step; call it between steps, or set control.should_save");
   }
   const CallScope call(args().num_threads);
-  if (impl_->checkpointer != nullptr) {
-    return impl_->checkpointer->save_now();
+  if (!path.empty()) {
+    if (path_exists(path)) {
+      throw ArgumentError(fmt::format("save_checkpoint will not replace '{}'; give a new folder", path.string()));
+    }
+    Checkpointer::save_apart(*impl_, (path / "").parent_path());
+    return path;
   }
-  Checkpointer between_runs(*impl_);
-  between_runs.take_over_folder();
-  return between_runs.save_now();
+  if (args().output_dir.empty()) {
+    throw ArgumentError("save_checkpoint needs a path, since output_dir is empty");
+  }
+  std::filesystem::path usual =
+      std::filesystem::path(args().output_dir) / layout::checkpoint_name(state().total_steps());
+  const bool is_of_a_finished_run =
+      (!impl_->has_live_run || state().global_step == 0) && impl_->folder.last_saved == state().total_steps();
+  if (is_of_a_finished_run && path_exists(usual)) {
+    if (!has_the_weights_of(usual, model())) {
+      throw ArgumentError(fmt::format(
+          "'{}' holds this step with other weights, and is kept; give save_checkpoint a path", usual.string()));
+    }
+    return usual;
+  }
+  return impl_->checkpointer != nullptr ? impl_->checkpointer->save_now() : Checkpointer(*impl_).save_now();
 }
 
 void Trainer::register_state(const std::string& name, std::shared_ptr<Stateful> state) {
@@ -60,12 +88,11 @@ void Trainer::load_model_trainer_states_from_checkpoint(const std::filesystem::p
   impl_->optimization.reset_optimizers();
   impl_->optimization.reset_scheduler();
 
-  // Going on from a checkpoint of the output folder is no stranger's run: later ones are numbered after those there.
-  if (std::error_code ignored;
-      !impl_->folder.is_own && std::filesystem::equivalent(checkpoint / "..", args().output_dir, ignored)) {
-    const auto present = layout::list_checkpoints(args().output_dir);
-    impl_->folder.is_own = true;
-    impl_->state.past_steps = present.empty() ? 0 : present.rbegin()->first;
+  // Going on from a checkpoint of the output folder is allowed there: later ones are added, and none is deleted.
+  if (!impl_->folder.is_own && layout::is_checkpoint_of(args().output_dir, checkpoint)) {
+    const int64_t highest = layout::list_checkpoints(args().output_dir).rbegin()->first;
+    impl_->folder = {.is_own = true, .last_saved = highest, .keep_through = highest};
+    impl_->state.past_steps = highest;
   }
 }
 

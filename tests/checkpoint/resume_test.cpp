@@ -305,6 +305,21 @@ TEST(CallbackState, PatienceGoesOnAfterAResume) {
   EXPECT_EQ(Trainer(config({1.3})).train().global_step, 8);
 }
 
+TEST(CallbackState, ARunThatACallbackEndedStaysEndedUnlessToldToGoOn) {
+  const TempFolder folder;
+  TrainerConfig first = saving_config(folder.path());
+  first.callbacks = {at_event(
+      "step_end", [](const CallbackContext& c) { c.control.should_training_stop = c.state.global_step == 5; })};
+  Trainer(first).train();
+  const auto resume = [&](bool goes_on) {
+    return Trainer(
+               saving_config(folder.path(), {{"resume_from_checkpoint", "auto"}, {"allow_inexact_resume", goes_on}}))
+        .train();
+  };
+  EXPECT_EQ(resume(false).global_step, 5);
+  EXPECT_EQ(resume(true).global_step, 9);
+}
+
 TEST(RegisteredState, IsRestoredAndMustBeRegisteredAgain) {
   const TempFolder folder;
   const auto train = [&](const at::Tensor& value, const std::string& name) {
@@ -388,7 +403,7 @@ TEST(WeightsAndRandomStateOnly, LeaveTheOptimizerAndTheScheduleFresh) {
   first.callbacks = {at_event("save", [&](const CallbackContext& /*context*/) { next_draw = torch::rand({3}); })};
   Trainer(first).train();
 
-  TrainerConfig second = saving_config(folder.path(), {{"max_steps", 4}, {"warmup_steps", 2}});
+  TrainerConfig second = saving_config(folder.path(), {{"save_total_limit", 1}, {"max_steps", 4}, {"warmup_steps", 2}});
   second.callbacks = {at_event("train_begin", [&](const CallbackContext& context) {
     EXPECT_TRUE(are_close(torch::rand({3}), next_draw));
     EXPECT_TRUE(are_close(state_dict(context.model), state_dict(*first.model)));
@@ -400,7 +415,7 @@ TEST(WeightsAndRandomStateOnly, LeaveTheOptimizerAndTheScheduleFresh) {
   trainer.load_model_trainer_states_from_checkpoint(folder / "checkpoint-4");
   trainer.train();
   EXPECT_THAT(logged(trainer, "learning_rate"), ElementsAre(0, 0.025, 0.05, 0.025));
-  EXPECT_THAT(checkpoints_in(folder.path()), ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(checkpoints_in(folder.path()), ElementsAre(2, 4, 8)) << "only its own checkpoints are rotated";
 }
 
 TEST(SeveralCalls, NeverOverwriteEachOthersCheckpointsAndResumeExactly) {
@@ -442,6 +457,16 @@ TEST(Interruption, SavesWithoutEvaluatingAndWritesNoFinalWeights) {
   EXPECT_THAT(logged(trainer, "eval_loss"), IsEmpty());
   EXPECT_FALSE(std::filesystem::exists(folder / "model.safetensors"));
   EXPECT_EQ(trainer.train({.resume_from_checkpoint = "auto"}).global_step, 9) << "the request does not outlive its run";
+}
+
+TEST(Interruption, ARequestAtTheLastStepHoldsForTheNextRun) {
+  TrainerConfig config = saving_config("");
+  config.callbacks = {interrupt_at(9)};
+  Trainer trainer(config);
+  EXPECT_FALSE(trainer.train().interrupted);
+  const TrainOutput next = trainer.train();
+  EXPECT_TRUE(next.interrupted);
+  EXPECT_EQ(next.global_step, 0);
 }
 
 TEST(Interruption, ATimeLimitDoesTheSame) {
@@ -494,8 +519,7 @@ TEST(PushedBatches, CanBeSavedOnDemandAndResumed) {
   run.step(line_batch({5}));
   run.finish();
   EXPECT_EQ(state_dict(trainer.model())["w"].item<double>(), -7);
-  state_dict(trainer.model())["w"].fill_(1);
-  EXPECT_EQ(load_safetensors(trainer.save_checkpoint() / "model.safetensors").tensors["w"].item<double>(), 1);
+  EXPECT_EQ(trainer.save_checkpoint(), folder / "checkpoint-2");
 }
 
 }  // namespace

@@ -173,12 +173,14 @@ TEST(AnotherRunsFolder, CannotBeSharedWhileThatRunLives) {
 TEST(Leftovers, OfAKilledRunAreClearedAndAHalfReplacedCheckpointComesBack) {
   const TempFolder folder;
   Trainer(every_ten(folder.path(), 10)).train();
-  fs::rename(folder / "checkpoint-10", folder / ".checkpoint-10.replaced");
-  fs::create_directory(folder / ".checkpoint-10.partial");
+  fs::rename(folder / "checkpoint-10", folder / ".checkpoint-10.stoker-replaced");
+  fs::create_directory(folder / ".checkpoint-10.stoker-partial");
+  folder.write(".download.partial", "mine");
   Trainer trainer(every_ten(folder.path(), 10, {{"resume_from_checkpoint", "auto"}}));
   trainer.train();
   EXPECT_TRUE(trainer.state().resumed);
-  EXPECT_FALSE(fs::exists(folder / ".checkpoint-10.partial"));
+  EXPECT_EQ(read_bytes(folder / ".download.partial"), "mine");
+  EXPECT_FALSE(fs::exists(folder / ".checkpoint-10.stoker-partial"));
 }
 
 TEST(Checkpoints, HoldNoPathAndWorkAfterAMove) {
@@ -246,6 +248,76 @@ TEST(BestCheckpoint, ThatWasLostGivesWayToTheBestOfTheRest) {
   const TrainerConfig second = with_scores(folder.path(), {3, 4, 0, 0}, {{"resume_from_checkpoint", "auto"}});
   Trainer(second).train();
   EXPECT_EQ(weight_of(second), -30);
+}
+
+TEST(BestCheckpoint, IsSavedAndKeptEvenOffTheSavingStepsWithoutBeingLoaded) {
+  const TempFolder folder;
+  Trainer(
+      with_scores(folder.path(), {2, 2, 1, 2, 2, 2},
+                  {{"max_steps", 30}, {"eval_steps", 5}, {"save_total_limit", 1}, {"load_best_model_at_end", false}}))
+      .train();
+  EXPECT_THAT(checkpoints_in(folder.path()), ElementsAre(15, 30));
+}
+
+TEST(BestCheckpoint, OfABranchThatWasSetAsideIsNotMistakenForTheOthers) {
+  const TempFolder folder;
+  Trainer(with_scores(folder / "a", {2, 1, 2})).train();
+  Trainer(with_scores(folder / "a", {2, 2}, {{"learning_rate", 5}, {"allow_inexact_resume", true}}))
+      .train({.resume_from_checkpoint = folder / "a/checkpoint-10"});
+  const JsonObject resuming = {{"resume_from_checkpoint", folder / "a/checkpoint-30.set-aside"}};
+  EXPECT_TRUE(
+      fails<ArgumentError>([&] { Trainer(with_scores(folder / "a", {0, 0, 0}, resuming)).train(); }, {"another run"}));
+  const TrainerConfig elsewhere = with_scores(folder / "b", {0, 0, 0}, resuming);
+  Trainer(elsewhere).train();
+  EXPECT_EQ(weight_of(elsewhere), -20);
+}
+
+TEST(OnDemand, NeverReplacesAFinishedRunsCheckpointWithOtherWeights) {
+  const TempFolder folder;
+  Trainer trainer(with_scores(folder.path(), {1, 2}));
+  trainer.train();
+  EXPECT_TRUE(fails<ArgumentError>([&] { trainer.save_checkpoint(); }, {"checkpoint-20", "other weights"}));
+  EXPECT_EQ(
+      load_safetensors(trainer.save_checkpoint(folder / "mine/") / "model.safetensors").tensors["w"].item<double>(),
+      -10);
+  EXPECT_THROW(trainer.save_checkpoint(folder / "mine"), ArgumentError);
+  EXPECT_EQ(load_safetensors(folder / "checkpoint-20/model.safetensors").tensors["w"].item<double>(), -20);
+}
+
+TEST(OwnCheckpoints, AreSafeFromAResumeFromElsewhereAndMayBeLinks) {
+  const TempFolder folder;
+  Trainer(every_ten(folder / "other", 20)).train();
+  Trainer trainer(every_ten(folder / "own", 20));
+  trainer.train();
+  EXPECT_TRUE(fails<ArgumentError>([&] { trainer.train({.resume_from_checkpoint = folder / "other/checkpoint-10"}); },
+                                   {"overwrite_output_dir"}));
+  fs::rename(folder / "own/checkpoint-20", folder / "moved");
+  fs::create_directory_symlink(folder / "moved", folder / "own/checkpoint-20");
+  Trainer(every_ten(folder / "own", 30, {{"resume_from_checkpoint", "auto"}, {"overwrite_output_dir", true}})).train();
+  EXPECT_THAT(checkpoints_in(folder / "own"), ElementsAre(10, 20, 30));
+}
+
+TEST(FailedWrite, OfANewBestCostsNeitherTheOldBestNorTheFinalWeights) {
+  const TempFolder folder;
+  Trainer trainer(with_scores(folder.path(), {2, 1, 3}, {{"save_total_limit", 1}}));
+  struct Fragile : Callback {
+    void on_step_end(const CallbackContext& context) override { step = context.state.global_step; }
+    void save_state(SavedState& state) const override {
+      state.tensors.set("t", step == 20 ? at::Tensor() : at::ones({1}));
+    }
+    int64_t step = 0;
+  };
+  trainer.add_callback(std::make_shared<Fragile>());
+  TrainingRun run = trainer.begin();
+  while (!run.should_stop()) {
+    if (trainer.state().global_step == 19) {
+      EXPECT_THROW(run.step(line_batch({1})), IoError);
+    }
+    run.step(line_batch({1}));
+  }
+  run.finish();
+  EXPECT_THAT(checkpoints_in(folder.path()), ElementsAre(10, 30));
+  EXPECT_TRUE(fs::exists(folder / "model.safetensors"));
 }
 
 /// A run whose `eval_loss` reads 0.9, 0.5 and 0.7.

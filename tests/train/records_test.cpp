@@ -80,7 +80,11 @@ TEST(Records, AreWrittenByARunThatOnlyEvaluatesWithoutSpoilingATrainingRuns) {
 
   Trainer(recording(folder / "after")).train();
   const std::string report = read_bytes(folder / "after/report.html");
-  Trainer(recording(folder / "after")).evaluate();
+  const std::string state = read_bytes(folder / "after/trainer_state.json");
+  Trainer evaluator(recording(folder / "after"));
+  evaluator.save_metrics(evaluator.evaluate());
+  EXPECT_EQ(read_bytes(folder / "after/trainer_state.json"), state);
+  EXPECT_TRUE(mentions(read_bytes(folder / "after/all_results.json"), {"train_loss", "eval_loss"}));
   EXPECT_THAT(event_steps(folder / "after/runs/evaluation", "eval/loss"), ElementsAre(0));
   EXPECT_EQ(read_bytes(folder / "after/report.html"), report);
   EXPECT_THAT(read_bytes(folder / "after/evaluation.html"), HasSubstr("eval_loss"));

@@ -48,6 +48,8 @@ struct TrainerState {
   std::optional<int64_t> best_global_step{};
   /// The name of the checkpoint in `output_dir` that has the best weights, if one has.
   std::optional<std::string> best_model_checkpoint{};
+  /// What `best_metric` is a reading of, once this process has evaluated.
+  std::string best_metric_name{};
   /// Which of its Trainer's runs this is, from 0, and the steps of those before it.
   int64_t run_index = 0;
   int64_t past_steps = 0;

@@ -69,16 +69,18 @@ class Trainer {
   void log_text(std::string_view name, std::string_view text);
   /// Writes model.safetensors into `folder`, or else into `output_dir`.
   virtual void save_model(const std::filesystem::path& folder = {});
-  /// Adds `metrics` to all_results.json, and writes trainer_state.json again. Does nothing without an `output_dir`.
+  /// Adds `metrics` to all_results.json, and after a run writes trainer_state.json again. Does nothing without an
+  /// `output_dir`.
   void save_metrics(const Metrics& metrics);
 
   /// Makes the run finish its step, save a checkpoint and return. Any thread may call it, also just before a run.
   void request_stop() noexcept;
-  /// Saves a checkpoint now, between steps or after a run, and returns its path.
-  std::filesystem::path save_checkpoint();
+  /// Saves a checkpoint now, between steps or after a run: as the new folder `path`, or else in `output_dir`.
+  /// From a callback, set `control.should_save` instead, which waits until every callback has had the event.
+  std::filesystem::path save_checkpoint(const std::filesystem::path& path = {});
   /// Puts `state` into every checkpoint, and restores it on resuming. Call it before the run.
   void register_state(const std::string& name, std::shared_ptr<Stateful> state);
-  /// Loads only a checkpoint's weights and random state. The next run has a fresh optimizer and schedule.
+  /// Loads only a checkpoint's weights and random state. The next run makes its optimizer and schedule afresh.
   void load_model_trainer_states_from_checkpoint(const std::filesystem::path& checkpoint);
 
   /// Makes the next run start a fresh schedule.

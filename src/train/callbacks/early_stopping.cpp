@@ -24,7 +24,6 @@ void EarlyStoppingCallback::on_train_begin(const CallbackContext& context) {
     best_.reset();
     evaluations_without_gain_ = 0;
   }
-  context.control.should_training_stop |= evaluations_without_gain_ >= options_.patience;
 }
 
 void EarlyStoppingCallback::on_evaluate(const CallbackContext& context, const Metrics& metrics) {

@@ -27,7 +27,7 @@ h3 { margin: 0; font-size: 15px; }
 .tiles b { display: block; font-size: 24px; font-weight: 600; }
 small, .note { color: var(--soft); font-size: 13px; }
 figcaption { display: flex; flex-wrap: wrap; gap: 0 14px; align-items: baseline; font-size: 13px; }
-figcaption h3 { margin-right: auto; }
+figcaption h3 { margin-right: auto; } figcaption h3::first-letter { text-transform: uppercase; }
 figcaption span::before { content: "\25CF\A0"; color: var(--line); }
 .c0 { --line: var(--c0); } .c1 { --line: var(--c1); } .c2 { --line: var(--c2); } .c3 { --line: var(--c3); }
 svg { display: block; width: 100%; margin-top: 6px; }

@@ -111,6 +111,8 @@ std::string render_tiles(const ReportContent& content, const TrainerState& state
   if (content.status != RunStatus::Evaluated) {
     html += tile("Step", std::to_string(state.global_step),
                  state.max_steps > 0 ? fmt::format("of {}", state.max_steps) : "");
+  }
+  if (state.epoch > 0) {
     html += tile("Epoch", fmt::format("{:.2f}", state.epoch));
   }
   for (const auto& [name, label] : {std::pair("loss", "Training loss"), {"eval_loss", "Evaluation loss"}}) {
@@ -121,7 +123,8 @@ std::string render_tiles(const ReportContent& content, const TrainerState& state
     }
   }
   if (const std::optional<double> step = best_step(state); step && state.best_metric) {
-    html += tile("Best metric", format_figure(*state.best_metric), fmt::format("at step {:.0f}", *step));
+    html += tile("Best " + (state.best_metric_name.empty() ? "metric" : state.best_metric_name),
+                 format_figure(*state.best_metric), fmt::format("at step {:.0f}", *step));
   }
   if (state.skipped_updates > 0) {
     html += tile("Skipped updates", std::to_string(state.skipped_updates), "for a NaN or an infinity");
