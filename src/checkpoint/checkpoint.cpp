@@ -61,11 +61,11 @@ CheckpointInfo verify_checkpoint(const std::filesystem::path& checkpoint) {
 }
 
 std::optional<std::filesystem::path> get_last_checkpoint(const std::filesystem::path& folder, const Logger& logger) {
-  const auto all = layout::list_checkpoints(folder);
-  for (auto next = all.rbegin(); next != all.rend(); ++next) {
+  for (auto left = layout::list_checkpoints(folder); !left.empty();) {
+    const std::filesystem::path newest = left.extract(std::prev(left.end())).mapped();
     try {
-      verify_checkpoint(next->second);
-      return next->second;
+      verify_checkpoint(newest);
+      return newest;
     } catch (const NewerFormatError&) {
       throw;
     } catch (const IoError& error) {

@@ -100,11 +100,12 @@ void check(const T& value, const std::string& name, const Range& range) {
 }
 
 template <class T>
-ArgumentField make(const std::string& name, T TrainingArguments::* member, std::string help, const Range& range = {}) {
+ArgumentField make(const std::string& name, T TrainingArguments::* member, const std::string& help,
+                   const Range& range = {}) {
   return {
       .name = name,
       .type = type_name<T>(),
-      .help = std::move(help),
+      .help = help,
       .get = [member](const TrainingArguments& args) { return write(args.*member); },
       .set = [member, name](TrainingArguments& args, const nlohmann::json& json) { read(json, name, args.*member); },
       .check = [member, name, range](const TrainingArguments& args) { check(args.*member, name, range); },

@@ -49,8 +49,8 @@ struct Axis {
 };
 
 Axis value_axis(const Chart& chart) {
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
   for (const ChartLine& line : chart.lines) {
     for (const Curve::Point& point : line.curve->points()) {
       low = std::min(low, std::clamp(point.low, -1e300, 1e300));

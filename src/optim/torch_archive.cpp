@@ -12,6 +12,7 @@
 #include "core/json_values.h"
 
 namespace stoker {
+namespace {
 
 // An archive's public way out is a pickled stream, which would cost two more copies of the state. An explicit
 // instantiation may name a private member, so this reaches the module inside; it fails to compile if that is renamed.
@@ -23,8 +24,6 @@ struct ArchiveAccess {
 };
 template struct ArchiveAccess<torch::serialize::OutputArchive, &torch::serialize::OutputArchive::module_>;
 template struct ArchiveAccess<torch::serialize::InputArchive, &torch::serialize::InputArchive::module_>;
-
-namespace {
 
 using nlohmann::json;
 
@@ -163,7 +162,7 @@ struct ArchiveReader {
       return entries(content, owner)._ivalue();
     }
     if (type == "tuple" || type == "list") {
-      c10::impl::GenericList list(element_type(type == "list" ? read_member<std::string>(entry, "of") : ""));
+      const c10::impl::GenericList list(element_type(type == "list" ? read_member<std::string>(entry, "of") : ""));
       for (const json& element : content) {
         list.push_back(value(element, owner));
       }

@@ -471,7 +471,7 @@ TEST(Interruption, ARequestAtTheLastStepHoldsForTheNextRun) {
 
 TEST(Interruption, ATimeLimitDoesTheSame) {
   const TempFolder folder;
-  TrainerConfig config =
+  const TrainerConfig config =
       saving_config(folder.path(), {{"max_steps", 1e12}, {"max_train_seconds", 0.05}, {"save_strategy", "no"}});
   Trainer trainer(config);
   const TrainOutput output = trainer.train();

@@ -25,7 +25,7 @@ TEST(TensorDict, AMissingNameListsWhatIsThere) {
 }
 
 TEST(JsonObject, KeepsNumbersThatJsonLacks) {
-  const JsonObject read = JsonObject::parse(JsonObject{{"a", std::nan("")}, {"b", -INFINITY}, {"c", 0.1}}.dump());
+  const JsonObject read = JsonObject::parse(JsonObject{{"a", std::nan("")}, {"b", -HUGE_VAL}, {"c", 0.1}}.dump());
   EXPECT_TRUE(std::isnan(read.get<double>("a")));
   EXPECT_EQ(read.get<double>("b"), -INFINITY);
   EXPECT_EQ(read.get<double>("c"), 0.1);
