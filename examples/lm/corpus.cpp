@@ -78,6 +78,9 @@ Corpus::Corpus(std::string_view text) {
   std::vector<int64_t> ids;
   for_each_character(text, [&](std::string_view character) { ids.push_back(id_of.at(character)); });
   ids_ = at::tensor(ids);
+  for (const char byte : text) {
+    checksum_ = ((checksum_ * 257) + static_cast<unsigned char>(byte)) % 1'000'000'000'039;
+  }
 }
 
 std::string Corpus::decode(const at::Tensor& ids) const {

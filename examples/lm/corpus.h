@@ -19,11 +19,14 @@ class Corpus {
   /// The characters, in the order of their ids.
   const std::vector<std::string>& vocabulary() const { return vocabulary_; }
   const at::Tensor& ids() const { return ids_; }
+  /// Differs between texts.
+  int64_t checksum() const { return checksum_; }
   std::string decode(const at::Tensor& ids) const;
 
  private:
   std::vector<std::string> vocabulary_;
   at::Tensor ids_;
+  int64_t checksum_ = 0;
 };
 
 /// About 1 MB of the C++ API headers of the LibTorch that this program was built with.

@@ -78,6 +78,8 @@ void train(const Flags& flags, const stoker::TrainingArguments& args) {
       .train_dataset = example::training_windows(corpus.ids().slice(0, 0, split), flags.context),
       .eval_dataset = example::evaluation_windows(corpus.ids().slice(0, split), flags.context),
       .metrics = {stoker::perplexity()},
+      // The weights' shapes show the other flags.
+      .resume_settings = {{"heads", flags.heads}, {"dropout", flags.dropout}, {"text_checksum", corpus.checksum()}},
   });
   const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer);
   if (!metrics) {

@@ -5,8 +5,15 @@
 namespace stoker::models {
 namespace {
 
+/// Smaller for the layers that write to the residual stream, so that its variance does not grow with depth.
+double residual_deviation(const Gpt2Config& config) {
+  return config.initializer_range / std::sqrt(2.0 * static_cast<double>(config.n_layer));
+}
+
+}  // namespace
+
 /// A linear layer whose weight is inputs by outputs, the transpose of `torch::nn::Linear`'s, as GPT-2 stores it.
-class Conv1d : public torch::nn::Module {
+class Gpt2Block::Conv1d : public torch::nn::Module {
  public:
   Conv1d(int64_t inputs, int64_t outputs, double deviation)
       : weight_(register_parameter("weight", torch::empty({inputs, outputs}).normal_(0, deviation))),
@@ -20,13 +27,6 @@ class Conv1d : public torch::nn::Module {
   at::Tensor weight_;
   at::Tensor bias_;
 };
-
-/// Smaller for the layers that write to the residual stream, so that its variance does not grow with depth.
-double residual_deviation(const Gpt2Config& config) {
-  return config.initializer_range / std::sqrt(2.0 * static_cast<double>(config.n_layer));
-}
-
-}  // namespace
 
 class Gpt2Block::Attention : public torch::nn::Module {
  public:

@@ -20,6 +20,7 @@ class Gpt2Block : public torch::nn::Module {
   at::Tensor forward(const at::Tensor& hidden, const at::Tensor& mask);
 
  private:
+  class Conv1d;
   class Attention;
   class FeedForward;
 

@@ -18,6 +18,7 @@ namespace {
 
 CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
   const RunSettings settings{.args = core.config.args,
+                             .users_own = core.config.resume_settings,
                              .state = core.state,
                              .epoch_size = core.progress->epoch_size,
                              .scheduler = core.optimization.scheduler()};

@@ -47,7 +47,8 @@ TrainerConfig fine_tuning_config(FineTuningConfig config) {
           .callbacks = std::move(config.callbacks),
           .pre_train_callback = std::move(config.pre_train_callback),
           .post_train_callback = std::move(config.post_train_callback),
-          .logger = std::move(config.logger)};
+          .logger = std::move(config.logger),
+          .resume_settings = std::move(config.resume_settings)};
 }
 
 Trainer create_trainer(FineTuningConfig config) {

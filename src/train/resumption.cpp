@@ -37,8 +37,11 @@ void Resumption::check() {
   }
   const TrainingArguments& args = core_->config.args;
   const TrainerState& state = core_->state;
-  const RunSettings settings{
-      .args = args, .state = state, .epoch_size = core_->progress->epoch_size, .scheduler = scheduler};
+  const RunSettings settings{.args = args,
+                             .users_own = core_->config.resume_settings,
+                             .state = state,
+                             .epoch_size = core_->progress->epoch_size,
+                             .scheduler = scheduler};
   const bool stops_early = std::ranges::any_of(
       *core_->callbacks, [](const auto& each) { return dynamic_cast<EarlyStoppingCallback*>(each.get()) != nullptr; });
   const EvaluationUse use{.steer_the_run = args.load_best_model_at_end || scheduler.needs_metric() || stops_early,

@@ -35,6 +35,7 @@ JsonObject RunSettings::to_json() const {
   arguments.erase("resume_from_checkpoint");
   return JsonObject::from_json(
       {{"arguments", std::move(arguments)},
+       {"resume_settings", users_own.json()},
        {"batches_per_epoch", or_null(epoch_size.batches)},
        {"samples_per_epoch", or_null(epoch_size.samples)},
        {"steps_between_evaluations", args.eval_strategy == IntervalStrategy::Steps ? state.eval_steps : 0},
@@ -63,6 +64,10 @@ std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, 
         (rule == ResumeRule::TimesEvaluations && use.steer_the_run)) {
       compare(field.name, member(saved.json(), "arguments"), current.json()["arguments"]);
     }
+  }
+  const json saved_own = saved.json().value("resume_settings", json::object());
+  for (const auto& item : users_own.json().items()) {
+    compare(item.key(), saved_own, users_own.json());
   }
   compare("batches_per_epoch", saved.json(), current.json());
   compare("samples_per_epoch", saved.json(), current.json());

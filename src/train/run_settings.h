@@ -21,6 +21,7 @@ struct EvaluationUse {
 /// What decides a run's result beside its state: the arguments, the size of the data and the rates used so far.
 struct RunSettings {
   const TrainingArguments& args;
+  const JsonObject& users_own;
   const TrainerState& state;
   const EpochSize& epoch_size;
   const Scheduler& scheduler;

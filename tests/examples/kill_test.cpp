@@ -68,6 +68,17 @@ TEST(NewProcess, ResumesFromEveryStepToTheSameBytes) {
   }
 }
 
+TEST(NewProcess, RefusesAnotherRunsFolderAndFlagsThatTheWeightsDoNotShow) {
+  const SmallLm lm(2);
+  ASSERT_EQ(lm.start("run").wait().status, 0);
+  const ProcessResult changed = lm.start("run", {"--dropout=0.2", "--heads=2"}).wait();
+  EXPECT_EQ(changed.status, 2);
+  EXPECT_TRUE(mentions(changed.output, {"dropout was 0.1, and is now 0.2", "heads was 4, and is now 2"}));
+  const ProcessResult fresh = lm.start("run", {"--resume_from_checkpoint=none"}).wait();
+  EXPECT_EQ(fresh.status, 2);
+  EXPECT_THAT(fresh.output, HasSubstr("overwrite_output_dir"));
+}
+
 TEST(NewProcess, ResumesAfterSigintAndSigterm) {
   const SmallLm lm(300);
   ASSERT_EQ(lm.start("whole", {"--save_steps=1000", "--load_best_model_at_end=false"}).wait().status, 0);

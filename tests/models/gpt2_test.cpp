@@ -76,6 +76,24 @@ TEST(Gpt2, NamesBadSizes) {
                        {"from 1 to 8", "int64[1, 9]"}));
 }
 
+/// Also prints the largest difference, for docs/measurements.md.
+void expect_agreement(const char* what, const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
+  ASSERT_TRUE(are_close(actual, expected, tolerance)) << what;
+  std::cout << what << " differ by " << (actual - expected).abs().max().item<double>() << '\n';
+}
+
+void expect_the_same_weights(const TensorDict& actual, const TensorDict& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  const auto joined = [&](const TensorDict& weights) {
+    std::vector<at::Tensor> flat;
+    for (const std::string& name : expected.names()) {
+      flat.push_back(weights[name].flatten());
+    }
+    return at::cat(flat);
+  };
+  expect_agreement("weights", joined(actual), joined(expected), 1e-5);
+}
+
 /// Trains as the reference did, compares the curves, and returns the weights.
 TensorDict expect_the_same_curves(const Reference& reference, const char* name, at::ScalarType dtype) {
   const auto model = from_module(reference.initial_model());
@@ -85,9 +103,9 @@ TensorDict expect_the_same_curves(const Reference& reference, const char* name, 
                    .train_dataset = tensor_dataset(reference.group("data"))});
   EXPECT_EQ(trainer.train().global_step, 50);
   const auto curve = [&](const char* key) { return reference.json[name][key].get<std::vector<double>>(); };
-  EXPECT_TRUE(are_close(logged(trainer, "loss"), curve("loss"), 1e-5));
-  EXPECT_TRUE(are_close(logged(trainer, "grad_norm"), curve("grad_norm"), 1e-5));
-  EXPECT_TRUE(are_close(logged(trainer, "learning_rate"), curve("learning_rate"), 1e-15));
+  for (const auto& [key, tolerance] : {std::pair("loss", 1e-5), {"grad_norm", 1e-5}, {"learning_rate", 1e-15}}) {
+    expect_agreement(key, at::tensor(logged(trainer, key)), at::tensor(curve(key)), tolerance);
+  }
   std::vector<double> epochs = logged(trainer, "epoch");
   epochs.pop_back();
   EXPECT_TRUE(are_close(epochs, curve("epoch")));
@@ -98,7 +116,7 @@ TensorDict expect_the_same_curves(const Reference& reference, const char* name, 
 
 TEST(HuggingFaceAgreement, FiftyUpdatesInFloat64) {
   const Reference reference;
-  EXPECT_TRUE(are_close(expect_the_same_curves(reference, "float64", at::kDouble), reference.group("float64"), 1e-5));
+  expect_the_same_weights(expect_the_same_curves(reference, "float64", at::kDouble), reference.group("float64"));
 }
 
 TEST(HuggingFaceAgreement, FiftyUpdatesInFloat32) {
@@ -112,7 +130,7 @@ TEST(HuggingFaceAgreement, FiftyUpdatesInFloat32) {
       }
     }
   }
-  EXPECT_TRUE(are_close(actual, expected, 1e-5));
+  expect_the_same_weights(actual, expected);
 }
 
 }  // namespace

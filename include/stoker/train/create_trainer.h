@@ -31,6 +31,7 @@ struct FineTuningConfig {
   ModelCallback pre_train_callback{};
   ModelCallback post_train_callback{};
   std::shared_ptr<spdlog::logger> logger{};
+  JsonObject resume_settings{};
 };
 
 /// With no evaluation set, evaluation and best-model loading are off. With no metrics, the best goes by `eval_loss`.

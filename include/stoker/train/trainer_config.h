@@ -44,6 +44,8 @@ struct TrainerConfig {
   ModelCallback post_train_callback{};
   /// Unset uses the spdlog logger named "stoker" if there is one, or else standard error.
   std::shared_ptr<spdlog::logger> logger{};
+  /// Facts of your own that a resumed run must share with the saved one, such as a dropout rate or a data version.
+  JsonObject resume_settings{};
 };
 
 }  // namespace stoker
