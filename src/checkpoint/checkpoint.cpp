@@ -62,7 +62,7 @@ CheckpointInfo verify_checkpoint(const std::filesystem::path& checkpoint) {
 
 std::optional<std::filesystem::path> get_last_checkpoint(const std::filesystem::path& folder, const Logger& logger) {
   for (auto left = layout::list_checkpoints(folder); !left.empty();) {
-    const std::filesystem::path newest = left.extract(std::prev(left.end())).mapped();
+    std::filesystem::path newest = left.extract(std::prev(left.end())).mapped();
     try {
       verify_checkpoint(newest);
       return newest;
