@@ -57,7 +57,9 @@ void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& res
   const std::filesystem::path best =
       state.best_global_step == state.global_step ? resumed : sibling_of(resumed, name, state.total_steps());
   try {
-    verify_checkpoint(best);
+    if (best != resumed) {  // That one was verified before it was read.
+      verify_checkpoint(best);
+    }
   } catch (const IoError& error) {
     state.best_model_checkpoint.reset();
     if (core.config.args.load_best_model_at_end && core.progress->best_weights.empty()) {

@@ -17,13 +17,9 @@ namespace stoker {
 namespace {
 
 CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
-  const RunSettings settings{.args = core.config.args,
-                             .users_own = core.config.resume_settings,
-                             .state = core.state,
-                             .epoch_size = core.progress->epoch_size,
-                             .scheduler = core.optimization.scheduler()};
-  CheckpointContents contents{
-      .weights = state_dict(*core.config.model), .trainer_state = core.state, .settings = settings.to_json()};
+  CheckpointContents contents{.weights = state_dict(*core.config.model),
+                              .trainer_state = core.state,
+                              .settings = RunSettings::of(core).to_json()};
   for (const SavedPart& part : saved_parts(core)) {
     if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers) {
       continue;

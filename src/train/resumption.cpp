@@ -37,16 +37,11 @@ void Resumption::check() {
   }
   const TrainingArguments& args = core_->config.args;
   const TrainerState& state = core_->state;
-  const RunSettings settings{.args = args,
-                             .users_own = core_->config.resume_settings,
-                             .state = state,
-                             .epoch_size = core_->progress->epoch_size,
-                             .scheduler = scheduler};
   const bool stops_early = std::ranges::any_of(
       *core_->callbacks, [](const auto& each) { return dynamic_cast<EarlyStoppingCallback*>(each.get()) != nullptr; });
   const EvaluationUse use{.steer_the_run = args.load_best_model_at_end || scheduler.needs_metric() || stops_early,
                           .was_at_its_end = contents_.trainer_state.global_step == contents_.trainer_state.max_steps};
-  std::ranges::move(settings.differences_from(contents_.settings, use), std::back_inserter(differences));
+  std::ranges::move(RunSettings::of(*core_).differences_from(contents_.settings, use), std::back_inserter(differences));
   if (state.max_steps > 0 && contents_.trainer_state.global_step > state.max_steps) {
     differences.push_back(fmt::format("it is at step {}, but this run has only {}", contents_.trainer_state.global_step,
                                       state.max_steps));
@@ -61,7 +56,9 @@ void Resumption::check() {
     }
     core_->logger.warn(message);
   }
-  warn_of_unclaimed_callback_state();
+  for (const std::string& name : unclaimed_parts(kCallbackPartPrefix)) {
+    core_->logger.warn(fmt::format("the checkpoint has state for '{}', which this run lacks", name));
+  }
   if (const auto threads = contents_.settings.get<int64_t>("num_threads"); threads != at::get_num_threads()) {
     core_->logger.warn(
         fmt::format("the checkpoint was made with {} threads, and this run has {}, so its last bits may differ",
@@ -71,28 +68,27 @@ void Resumption::check() {
 
 std::vector<std::string> Resumption::part_differences() const {
   std::vector<std::string> differences;
-  const std::vector<SavedPart> parts = saved_parts(*core_);
-  for (const SavedPart& part : parts) {
+  for (const SavedPart& part : saved_parts(*core_)) {
     if (part.kind != SavedPart::Kind::Callback && !contents_.parts.contains(part.name)) {
       differences.push_back(fmt::format("it has no state for '{}'{}", part.name,
                                         part.kind == SavedPart::Kind::Optimizer ? ", as under save_only_model" : ""));
     }
   }
-  for (const auto& [name, state] : contents_.parts) {
-    if (name.starts_with(kUserPartPrefix) && std::ranges::count(parts, name, &SavedPart::name) == 0) {
-      differences.push_back(fmt::format("it has state for '{}', which is not registered", name));
-    }
+  for (const std::string& name : unclaimed_parts(kUserPartPrefix)) {
+    differences.push_back(fmt::format("it has state for '{}', which is not registered", name));
   }
   return differences;
 }
 
-void Resumption::warn_of_unclaimed_callback_state() const {
+std::vector<std::string> Resumption::unclaimed_parts(std::string_view prefix) const {
+  std::vector<std::string> names;
   const std::vector<SavedPart> parts = saved_parts(*core_);
   for (const auto& [name, state] : contents_.parts) {
-    if (name.starts_with(kCallbackPartPrefix) && std::ranges::count(parts, name, &SavedPart::name) == 0) {
-      core_->logger.warn(fmt::format("the checkpoint has state for '{}', which this run lacks", name));
+    if (name.starts_with(prefix) && std::ranges::count(parts, name, &SavedPart::name) == 0) {
+      names.push_back(name);
     }
   }
+  return names;
 }
 
 void Resumption::restore() {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "checkpoint/contents.h"
@@ -26,7 +27,8 @@ class Resumption {
 
  private:
   std::vector<std::string> part_differences() const;
-  void warn_of_unclaimed_callback_state() const;
+  /// The saved parts under `prefix` that the Trainer does not have.
+  std::vector<std::string> unclaimed_parts(std::string_view prefix) const;
   void load_parts(bool with_progress);
   void keep_place_in_data() const;
 

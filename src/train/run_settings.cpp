@@ -7,6 +7,7 @@
 
 #include "core/argument_table.h"
 #include "core/json_values.h"
+#include "train/trainer_core.h"
 
 namespace stoker {
 namespace {
@@ -28,6 +29,14 @@ json or_null(std::optional<int64_t> value) {
 }
 
 }  // namespace
+
+RunSettings RunSettings::of(const TrainerCore& core) {
+  return {.args = core.config.args,
+          .users_own = core.config.resume_settings,
+          .state = core.state,
+          .epoch_size = core.progress->epoch_size,
+          .scheduler = core.optimization.scheduler()};
+}
 
 JsonObject RunSettings::to_json() const {
   json arguments = args.to_json().json();

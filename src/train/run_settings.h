@@ -11,6 +11,8 @@
 
 namespace stoker {
 
+struct TrainerCore;
+
 struct EvaluationUse {
   /// Whether evaluations choose the final model, the rate or the end.
   bool steer_the_run = false;
@@ -25,6 +27,8 @@ struct RunSettings {
   const TrainerState& state;
   const EpochSize& epoch_size;
   const Scheduler& scheduler;
+
+  static RunSettings of(const TrainerCore& core);
 
   /// Without the paths, so that a checkpoint can be moved and shared.
   JsonObject to_json() const;
