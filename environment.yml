@@ -18,3 +18,8 @@ dependencies:
   - clang-tools=22.1.0
   - compiler-rt=22.1.0
   - lld=22.1.6
+  # For the optional components.
+  - libparquet=25.0.0
+  - libcurl=8.23.0
+  - libutf8proc=2.11.3
+  - pcre2=10.47

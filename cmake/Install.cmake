@@ -1,7 +1,8 @@
 include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/stoker")
 
-install(TARGETS stoker stoker_models EXPORT stoker-targets)
+get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
+install(TARGETS ${libraries} EXPORT stoker-targets)
 install(DIRECTORY include/stoker TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(EXPORT stoker-targets NAMESPACE stoker:: DESTINATION "${package_dir}")

@@ -4,6 +4,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
 stoker_add_library(stoker stoker ${core_sources})
 target_link_libraries(stoker PUBLIC torch nlohmann_json::nlohmann_json)
 
-file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS models/*.cpp)
-stoker_add_library(stoker_models models ${model_sources})
-target_link_libraries(stoker_models PUBLIC stoker::stoker)
+# Each optional component builds without the others, and is left out where a library that it needs is missing.
+add_subdirectory(tabular)
+add_subdirectory(hub)
+add_subdirectory(models)

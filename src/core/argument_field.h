@@ -27,6 +27,9 @@ inline std::vector<std::string> choices(IntervalStrategy /*type*/) {
 inline std::vector<std::string> choices(SamplingStrategy /*type*/) {
   return {"random", "sequential"};
 }
+inline std::vector<std::string> choices(HubStrategy /*type*/) {
+  return {"end", "every_save", "epoch"};
+}
 inline std::vector<std::string> choices(LogLevel /*type*/) {
   return {"passive", "debug", "info", "warning", "error", "critical"};
 }

@@ -111,6 +111,35 @@ const std::vector<ArgumentField>& argument_table() {
       make(FIELD(num_threads), "LibTorch's thread count while Stoker works. Unset leaves it alone.",
            Range::between(1, 4096)),
       make(FIELD(stop_on_signal), "During a run, SIGINT and SIGTERM save a checkpoint and return."),
+
+      make(FIELD(device), "auto (CUDA, then MPS, then the CPU), cpu, cuda, cuda:N or mps."),
+      fixed(make(FIELD(bf16), "Runs forward passes in bfloat16, through autocast.")),
+      fixed(make(FIELD(fp16), "Runs forward passes in float16, through autocast, with a gradient scaler.")),
+      fixed(make(FIELD(tf32),
+                 "Lets CUDA use TensorFloat-32 for float32 products. Unset leaves LibTorch's setting alone.")),
+      make(FIELD(gradient_checkpointing),
+           "Saves memory by running the model's checkpointed blocks again in the backward pass."),
+      make(FIELD(auto_find_batch_size),
+           "On running out of memory, halves the micro-batch and keeps the effective batch."),
+      make(FIELD(dataloader_pin_memory),
+           "Sends batches to a CUDA device through pinned memory, beside its other work."),
+      make(FIELD(empty_cache_after_run), "Gives cached device memory and freed host memory back after each run."),
+      make(FIELD(skip_memory_metrics), "Turn it off for each stage's change and peak in memory among the metrics."),
+
+      make(FIELD(ddp_timeout), "Seconds that a rank waits for the others before it fails.", Range::between(0.001, 1e6)),
+      fixed(make(FIELD(ddp_bucket_cap_mb), "Mebibytes of gradients in one reduction between ranks.",
+                 Range::between(0, 1e6))),
+      fixed(make(FIELD(ddp_broadcast_buffers), "Gives every rank the buffers of rank 0 after each step.")),
+
+      make(FIELD(log_attention_maps), "Draws attention maps into output_dir and report.html."),
+      make(FIELD(attention_layers), "The layers to draw, from 0. Unset means those of 0, 5 and 11 that the model has."),
+
+      make(FIELD(push_to_hub), "Uploads the model to the Hugging Face Hub. It needs the callback of stoker::hub."),
+      make(FIELD(hub_model_id), "The repository, as name or owner/name. Unset uses the name of output_dir."),
+      make(FIELD(hub_strategy), "When to upload, beside at the end of the run."),
+      make(FIELD(hub_private_repo), "Whether a new repository is private. Unset leaves it to the Hub."),
+      make(FIELD(hub_revision), "The branch to upload to. Unset means main."),
+      make(FIELD(hub_commit_message), "The message of each upload. Unset names the step."),
   };
   return table;
 }

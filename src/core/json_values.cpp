@@ -156,6 +156,10 @@ void read_json(const json& value, std::string_view what, std::string& result) {
   result = value.get<std::string>();
 }
 
+void read_json(const json& value, std::string_view what, std::vector<int64_t>& result) {
+  read_list(value, what, result);
+}
+
 void read_json(const json& value, std::string_view what, std::vector<double>& result) {
   read_list(value, what, result);
 }

@@ -47,6 +47,7 @@ void read_json(const nlohmann::json& value, std::string_view what, bool& result)
 void read_json(const nlohmann::json& value, std::string_view what, int64_t& result);
 void read_json(const nlohmann::json& value, std::string_view what, double& result);
 void read_json(const nlohmann::json& value, std::string_view what, std::string& result);
+void read_json(const nlohmann::json& value, std::string_view what, std::vector<int64_t>& result);
 void read_json(const nlohmann::json& value, std::string_view what, std::vector<double>& result);
 void read_json(const nlohmann::json& value, std::string_view what, std::vector<std::string>& result);
 void read_json(const nlohmann::json& value, std::string_view what, JsonObject& result);

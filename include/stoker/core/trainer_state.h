@@ -63,6 +63,8 @@ struct TrainerState {
   StepOutput last_step{};
   /// True from `on_train_begin` to `on_train_end`.
   bool in_training = false;
+  /// False on every rank but 0. A callback that writes shared files does so only where this is true.
+  bool is_world_process_zero = true;
 
   /// The number that a checkpoint carries.
   int64_t total_steps() const { return past_steps + global_step; }

@@ -13,6 +13,7 @@ namespace stoker {
 
 enum class IntervalStrategy : uint8_t { No, Steps, Epoch };
 enum class SamplingStrategy : uint8_t { Random, Sequential };
+enum class HubStrategy : uint8_t { End, EverySave, Epoch };
 
 /// The settings of a run, under the Hugging Face names. docs/arguments.md and `--help` describe each.
 /// Designated initialisers must follow this order, so new fields go at the end.
@@ -91,6 +92,34 @@ struct TrainingArguments {
   bool manage_global_rng = true;
   std::optional<int64_t> num_threads{};
   bool stop_on_signal = false;
+
+  // Device, precision and memory
+  std::string device = "auto";
+  bool bf16 = false;
+  bool fp16 = false;
+  std::optional<bool> tf32{};
+  bool gradient_checkpointing = false;
+  bool auto_find_batch_size = false;
+  bool dataloader_pin_memory = true;
+  bool empty_cache_after_run = true;
+  bool skip_memory_metrics = true;
+
+  // Many processes
+  double ddp_timeout = 1800;
+  double ddp_bucket_cap_mb = 25;
+  bool ddp_broadcast_buffers = true;
+
+  // Attention maps
+  bool log_attention_maps = false;
+  std::optional<std::vector<int64_t>> attention_layers{};
+
+  // The Hub
+  bool push_to_hub = false;
+  std::optional<std::string> hub_model_id{};
+  HubStrategy hub_strategy = HubStrategy::EverySave;
+  std::optional<bool> hub_private_repo{};
+  std::optional<std::string> hub_revision{};
+  std::optional<std::string> hub_commit_message{};
 
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;
