@@ -9,6 +9,7 @@ dependencies:
   - transformers=5.9.0
   - accelerate=1.13.0
   - safetensors=0.7.0
+  - peft=0.18.1
   - pip
   - pip:
       - tensorboard==2.22.0  # conda-forge's does not solve beside this PyTorch.
