@@ -1,7 +1,9 @@
 set(core_layers core runtime io data optim nn eval checkpoint train)
 list(TRANSFORM core_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER core_sources EXCLUDE REGEX "/runtime/backends/[^/]*$")
 stoker_add_library(stoker stoker ${core_sources})
+include(runtime/backends/sources.cmake)
 target_link_libraries(stoker PUBLIC torch nlohmann_json::nlohmann_json)
 
 # Each optional component builds without the others, and is left out where a library that it needs is missing.

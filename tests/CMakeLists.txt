@@ -39,4 +39,9 @@ if(STOKER_SANITIZE MATCHES "fuzzer")
 endif()
 
 include(GoogleTest)
-gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+# Only the GPU tests see a GPU, so that the others give the same bits on every machine.
+set(gpu_tests "Gpu.*:*/gpu")
+gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-${gpu_tests}"
+                     PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "${gpu_tests}"
+                     PROPERTIES TIMEOUT 600 LABELS gpu)

@@ -12,11 +12,16 @@
 #include <stoker/io/tensorboard.h>
 #include <stoker/io/text_file.h>
 #include <stoker/nn/module_model.h>
+#include <stoker/nn/recompute.h>
 #include <stoker/nn/script_model.h>
 #include <stoker/optim/fused.h>
+#include <stoker/optim/grad_scaler.h>
 #include <stoker/optim/loss.h>
 #include <stoker/optim/optimizer_registry.h>
 #include <stoker/optim/torch_optimizer.h>
+#include <stoker/runtime/autocast.h>
+#include <stoker/runtime/device.h>
+#include <stoker/runtime/distributed.h>
 #include <stoker/runtime/random.h>
 #include <stoker/train/callbacks/early_stopping.h>
 #include <stoker/train/callbacks/logging.h>

@@ -126,6 +126,7 @@ const std::vector<ArgumentField>& argument_table() {
       make(FIELD(empty_cache_after_run), "Gives cached device memory and freed host memory back after each run."),
       make(FIELD(skip_memory_metrics), "Turn it off for each stage's change and peak in memory among the metrics."),
 
+      make(FIELD(ddp_enabled), "Trains together with the other processes of a launcher. Off, each trains alone."),
       make(FIELD(ddp_timeout), "Seconds that a rank waits for the others before it fails.", Range::between(0.001, 1e6)),
       fixed(make(FIELD(ddp_bucket_cap_mb), "Mebibytes of gradients in one reduction between ranks.",
                  Range::between(0, 1e6))),

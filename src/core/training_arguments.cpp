@@ -20,6 +20,9 @@ void add_conflicts(const TrainingArguments& args, std::vector<std::string>& prob
   if (args.max_steps < 0 && args.num_train_epochs == 0) {
     problems.emplace_back("num_train_epochs is 0; raise it, or set max_steps");
   }
+  if (args.bf16 && args.fp16) {
+    problems.emplace_back("bf16 and fp16 are both set; choose one");
+  }
   if (args.eval_strategy == IntervalStrategy::No) {
     if (args.load_best_model_at_end) {
       problems.emplace_back("load_best_model_at_end needs evaluations; set eval_strategy to steps or epoch");

@@ -47,9 +47,10 @@ class DatasetLoader final : public DataLoader {
   }
 
   std::optional<int64_t> num_batches() const override {
-    return (samples_used() + options_.batch_size - 1) / options_.batch_size;
+    return (own_samples() + options_.batch_size - 1) / options_.batch_size;
   }
-  std::optional<int64_t> num_samples() const override { return samples_used(); }
+  std::optional<int64_t> num_samples() const override { return own_samples(); }
+  bool is_per_rank() const override { return options_.world_size > 1; }
 
   BatchReader open(int64_t epoch) override { return open_at(epoch, 0); }
 
@@ -58,20 +59,27 @@ class DatasetLoader final : public DataLoader {
     order.resize(static_cast<size_t>(samples_used()));
     // The jobs view `order`, which lives in this source for as long as any worker does.
     JobSource source = [this, epoch, order = std::move(order),
-                        next = static_cast<size_t>(batches_done * options_.batch_size)]() mutable -> BatchJob {
+                        next = static_cast<size_t>((batches_done * turn()) + own_start())]() mutable -> BatchJob {
       if (next >= order.size()) {
         return {};
       }
       const FetchRequest request = request_at(order, next, epoch);
       const Rng rng = epoch_rng(options_.seed, epoch, Draw::Collate).fork(next);
-      next += request.indices.size();
+      next += static_cast<size_t>(turn());
       return [this, request, rng] { return make_batch(request, rng); };
     };
     return run_jobs(std::move(source), options_);
   }
 
  private:
-  int64_t samples_used() const { return options_.drop_last ? size_ - (size_ % options_.batch_size) : size_; }
+  /// The samples in one batch of every rank, and where this rank's begin among them.
+  int64_t turn() const { return options_.batch_size * options_.world_size; }
+  int64_t own_start() const { return options_.batch_size * options_.rank; }
+  int64_t samples_used() const { return options_.drop_last ? size_ - (size_ % turn()) : size_; }
+  int64_t own_samples() const {
+    return (samples_used() / turn() * options_.batch_size) +
+           std::clamp<int64_t>((samples_used() % turn()) - own_start(), 0, options_.batch_size);
+  }
 
   FetchRequest request_at(std::span<const int64_t> order, size_t start, int64_t epoch) const {
     const size_t count = std::min(static_cast<size_t>(options_.batch_size), order.size() - start);

@@ -130,6 +130,8 @@ void validate(const LoaderOptions& options) {
   Range::between(1, 1e9).check("a loader's batch_size", options.batch_size);
   Range::between(0, 1024).check("a loader's num_workers", options.num_workers);
   Range::between(1, 1e9).check("a loader's prefetch_factor", options.prefetch_factor);
+  Range::between(1, 1e6).check("a loader's world_size", options.world_size);
+  Range::between(0, static_cast<double>(options.world_size - 1)).check("a loader's rank", options.rank);
 }
 
 }  // namespace stoker

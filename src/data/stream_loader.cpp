@@ -20,9 +20,11 @@ struct StreamJobs {
   uint64_t samples_read = 0;
 
   BatchJob operator()() {
-    const uint64_t first = samples_read;
-    std::vector<Sample> samples = read_batch();
-    if (samples.empty() || (options->drop_last && std::ssize(samples) < options->batch_size)) {
+    const auto start = static_cast<uint64_t>(options->rank * options->batch_size);
+    const uint64_t before = samples_read;
+    const uint64_t first = before + start;
+    std::vector<Sample> samples = read_turn();
+    if (samples.empty() || (options->drop_last && std::cmp_less(samples_read - before, turn_size()))) {
       return {};
     }
     return
@@ -36,12 +38,17 @@ struct StreamJobs {
         };
   }
 
-  std::vector<Sample> read_batch() {
+  int64_t turn_size() const { return options->batch_size * options->world_size; }
+
+  /// Reads one batch for each rank, and returns this rank's.
+  std::vector<Sample> read_turn() {
     std::vector<Sample> samples;
     try {
-      while (reader && std::ssize(samples) < options->batch_size) {
+      for (int64_t i = 0; reader && i < turn_size(); ++i) {
         if (std::optional<Sample> sample = reader()) {
-          samples.push_back(*std::move(sample));
+          if (i / options->batch_size == options->rank) {
+            samples.push_back(*std::move(sample));
+          }
           ++samples_read;
         } else {
           reader = nullptr;
@@ -59,6 +66,7 @@ class StreamLoader final : public DataLoader {
   StreamLoader(std::shared_ptr<const Stream> stream, LoaderOptions options)
       : stream_(std::move(stream)), options_(std::move(options)) {}
 
+  bool is_per_rank() const override { return options_.world_size > 1; }
   BatchReader open(int64_t epoch) override { return open_at(epoch, 0); }
 
   BatchReader open_at(int64_t epoch, int64_t batches_done) override {
@@ -67,7 +75,7 @@ class StreamLoader final : public DataLoader {
                     .options = &options_,
                     .collate_rng = epoch_rng(options_.seed, epoch, Draw::Collate)};
     for (int64_t i = 0; i < batches_done && jobs.reader; ++i) {
-      jobs.read_batch();
+      jobs.read_turn();
     }
     return run_jobs(std::move(jobs), options_);
   }

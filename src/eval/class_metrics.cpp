@@ -60,6 +60,15 @@ class Accuracy final : public SingleMetric {
     counted_ += counted.sum().item<double>();
   }
 
+  std::optional<SavedState> sums() const override {
+    return SavedState{.values = {{"correct", correct_}, {"counted", counted_}}};
+  }
+
+  void add_sums(const SavedState& sums) override {
+    correct_ += sums.values.get<double>("correct");
+    counted_ += sums.values.get<double>("counted");
+  }
+
  private:
   double value() const override { return counted_ > 0 ? correct_ / counted_ : NAN; }
 
@@ -93,6 +102,24 @@ class F1 final : public SingleMetric {
         classes_[guess].add(true, guess == label);
         classes_[label].add(false, guess != label);
       }
+    }
+  }
+
+  std::optional<SavedState> sums() const override {
+    std::vector<double> rows;
+    for (const auto& [label, counts] : classes_) {
+      rows.insert(rows.end(), {static_cast<double>(label), counts.predicted, counts.labelled, counts.both});
+    }
+    return SavedState{.values = {{"classes", rows}}};
+  }
+
+  void add_sums(const SavedState& sums) override {
+    const auto rows = sums.values.get<std::vector<double>>("classes");
+    for (size_t i = 0; i < rows.size(); i += 4) {
+      Counts& counts = classes_[static_cast<int64_t>(rows[i])];
+      counts.predicted += rows[i + 1];
+      counts.labelled += rows[i + 2];
+      counts.both += rows[i + 3];
     }
   }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/json_values.h"
 #include "core/label_shapes.h"
 #include "eval/loss_meter.h"
 #include "eval/single_metric.h"
@@ -24,6 +25,16 @@ class MeanSquaredError final : public SingleMetric {
     elements_ += static_cast<double>(errors.numel());
   }
 
+  std::optional<SavedState> sums() const override {
+    return SavedState{.values =
+                          JsonObject::from_json({{"squares", number_to_json(squares_)}, {"elements", elements_}})};
+  }
+
+  void add_sums(const SavedState& sums) override {
+    squares_ += sums.values.get<double>("squares");
+    elements_ += sums.values.get<double>("elements");
+  }
+
  private:
   double value() const override { return elements_ > 0 ? squares_ / elements_ : NAN; }
 
@@ -42,6 +53,12 @@ class Perplexity final : public SingleMetric {
     require_loss(output, batch);
     losses_.add(output, num_rows(batch));
   }
+
+  std::optional<SavedState> sums() const override {
+    return SavedState{.values = JsonObject::from_json({{"losses", losses_.to_json()}})};
+  }
+
+  void add_sums(const SavedState& sums) override { losses_.add(LossMeter::from_json(sums.values.json()["losses"])); }
 
  private:
   double value() const override { return std::exp(losses_.mean().value_or(NAN)); }

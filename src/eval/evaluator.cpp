@@ -9,6 +9,9 @@
 
 #include <stoker/core/error.h>
 
+#include "core/json_values.h"
+#include "eval/scored_batch.h"
+
 namespace stoker {
 namespace {
 
@@ -26,6 +29,9 @@ Evaluator::Evaluator(Setup setup) : setup_(std::move(setup)) {
   for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
     (*metric).reset();
   }
+  shares_batches_ = !setup_.ranks.is_alone() &&
+                    (setup_.is_prediction || setup_.compute_metrics ||
+                     std::ranges::any_of(setup_.metrics, [](const auto& metric) { return !metric->sums(); }));
 }
 
 void Evaluator::add(ModelOutput& output, const Batch& batch) {
@@ -42,6 +48,56 @@ void Evaluator::add(ModelOutput& output, const Batch& batch) {
   if (!setup_.is_prediction && setup_.metrics.empty() && !setup_.compute_metrics) {
     require_loss(output, batch);
   }
+  if (shares_batches_) {
+    score_turn(ScoredBatch{.output = output, .batch = batch}.to_message());
+  } else {
+    score(output, batch);
+  }
+}
+
+bool Evaluator::score_turn(const SavedState& own) {
+  const int64_t before = num_batches_;
+  for (const SavedState& message : setup_.ranks.gather("sharing a batch of an evaluation", own)) {
+    if (!message.values.empty()) {
+      const ScoredBatch scored = ScoredBatch::from_message(message);
+      score(scored.output, scored.batch);
+    }
+  }
+  return num_batches_ > before;
+}
+
+void Evaluator::join_other_ranks() {
+  const c10::NoGradGuard no_grad;
+  if (shares_batches_) {
+    while (score_turn({})) {
+    }
+  } else if (!setup_.ranks.is_alone()) {
+    add_up_ranks();
+  }
+}
+
+/// Each rank adds the same sums in the same order, and so gets the same bits.
+void Evaluator::add_up_ranks() {
+  constexpr std::string_view kPurpose = "adding up an evaluation";
+  const JsonObject own = JsonObject::from_json({{"losses", std::exchange(losses_, {}).to_json()},
+                                                {"batches", std::exchange(num_batches_, 0)},
+                                                {"samples", std::exchange(num_samples_, 0)}});
+  for (const SavedState& message : setup_.ranks.gather(kPurpose, {.values = own})) {
+    losses_.add(LossMeter::from_json(member(message.values.json(), "losses")));
+    num_batches_ += message.values.get<int64_t>("batches");
+    num_samples_ += message.values.get<int64_t>("samples");
+  }
+  scored_any_ = num_batches_ > 0;
+  for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
+    const std::vector<SavedState> all = setup_.ranks.gather(kPurpose, metric->sums().value_or(SavedState()));
+    (*metric).reset();
+    for (const SavedState& sums : all) {
+      metric->add_sums(sums);
+    }
+  }
+}
+
+void Evaluator::score(const ModelOutput& output, const Batch& batch) {
   const int64_t rows = num_rows(batch);
   ++num_batches_;
   num_samples_ += rows;

@@ -11,6 +11,7 @@
 
 #include "eval/loss_meter.h"
 #include "eval/prediction_store.h"
+#include "runtime/ranks.h"
 
 namespace stoker {
 
@@ -24,19 +25,29 @@ class Evaluator {
     std::vector<std::string> ignore_keys;
     /// Gathers the outputs, and scores only what has labels.
     bool is_prediction;
+    Ranks ranks;
   };
 
   explicit Evaluator(Setup setup);
 
   /// Leaves in `output` what the metrics saw: with the batch's labels, and without the ignored keys.
   void add(ModelOutput& output, const Batch& batch);
+  /// Once this rank has no more batches: takes in those of the other ranks.
+  void join_other_ranks();
+  /// Of all ranks, once they are joined.
   int64_t num_batches() const { return num_batches_; }
   PredictionOutput finish(std::string_view prefix) const;
 
  private:
+  /// Sends `own`, which may be empty, and scores every rank's batch in turn. Returns whether any rank had one.
+  bool score_turn(const SavedState& own);
+  void add_up_ranks();
+  void score(const ModelOutput& output, const Batch& batch);
   void gather(const ModelOutput& output, const Batch& batch);
 
   Setup setup_;
+  /// Whether every rank sees every batch, since adding up sums at the end would not do.
+  bool shares_batches_ = false;
   LossMeter losses_;
   PredictionStore outputs_;
   PredictionStore extras_;

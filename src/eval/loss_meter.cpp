@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include <ATen/ops/where.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
 
 #include "core/json_values.h"
+#include "runtime/transfer.h"
 
 namespace stoker {
 namespace {
@@ -15,24 +17,32 @@ std::string log_name(const std::string& term) {
   return term.empty() ? "loss" : "loss_" + term;
 }
 
-double read_mean(const at::Tensor& loss, const std::string& term) {
-  if (!loss.defined() || loss.numel() != 1) {
-    throw ModelError(fmt::format("{} must be one number, but is {}; take its mean", log_name(term), describe(loss)));
+Number mean_of(const LossTerm& term) {
+  if (!term.loss.defined() || term.loss.numel() != 1) {
+    throw ModelError(
+        fmt::format("{} must be one number, but is {}; take its mean", log_name(term.name), describe(term.loss)));
   }
-  return loss.item<double>();
+  return Number(term.loss);
+}
+
+Number count_of(const LossTerm& term, int64_t rows) {
+  const at::Tensor& count = term.num_items.tensor();
+  return count.defined() && !count.is_cpu() && count.numel() == 1 ? Number(count) : term.num_items.value_or(rows);
 }
 
 }  // namespace
 
-void LossMeter::add(const ModelOutput& output, int64_t rows) {
+LossMeter LossMeter::of(const ModelOutput& output, int64_t rows) {
+  LossMeter meter;
   const auto add_term = [&](const LossTerm& term, bool is_part_of_total) {
-    const double mean = read_mean(term.loss, term.name);
-    if (const double count = term.num_items.value_or(rows); count > 0) {  // A mean over nothing is often NaN.
-      add({.name = term.name,
-           .is_part_of_total = is_part_of_total,
-           .loss = mean * count,
-           .weighted_loss = term.weight != 0 ? term.weight * mean * count : 0,
-           .count = count});
+    const Number count = count_of(term, rows);
+    const Number mean = choose(count, mean_of(term), 0);  // A mean over nothing is often NaN.
+    if (count.known() != 0) {
+      meter.add({.name = term.name,
+                 .is_part_of_total = is_part_of_total,
+                 .loss = mean * count,
+                 .weighted_loss = term.weight != 0 ? term.weight * mean * count : 0,
+                 .count = count});
     }
   };
   if (output.loss.defined()) {
@@ -44,6 +54,13 @@ void LossMeter::add(const ModelOutput& output, int64_t rows) {
     }
     add_term(term, !output.loss.defined());
   }
+  return meter;
+}
+
+void LossMeter::add(const ModelOutput& output, int64_t rows) {
+  LossMeter batch = of(output, rows);
+  Readback(batch.numbers()).wait();
+  add(batch);
 }
 
 void LossMeter::add(const LossMeter& other) {
@@ -63,27 +80,47 @@ void LossMeter::add(const Sum& sum) {
   own->count += sum.count;
 }
 
-double LossMeter::num_items() const {
-  double count = 0;
+Number LossMeter::num_items() const {
+  Number count;
   for (const Sum& sum : sums_) {
     count += sum.is_part_of_total ? sum.count : 0;
   }
   return count;
 }
 
-std::optional<double> LossMeter::mean() const {
-  std::optional<double> total;
+Number LossMeter::total() const {
+  Number total;
   for (const Sum& sum : sums_) {
-    if (sum.is_part_of_total) {
-      total = total.value_or(0) + (sum.weighted_loss / sum.count);
-    }
+    total += sum.is_part_of_total ? ratio(sum.weighted_loss, sum.count) : 0;
   }
   return total;
 }
 
+std::optional<double> LossMeter::mean() const {
+  return num_items().read() > 0 ? std::optional(total().read()) : std::nullopt;
+}
+
+std::vector<Number*> LossMeter::numbers() {
+  std::vector<Number*> all;
+  for (Sum& sum : sums_) {
+    all.insert(all.end(), {&sum.loss, &sum.weighted_loss, &sum.count});
+  }
+  return all;
+}
+
+LossMeter LossMeter::emptied() const {
+  LossMeter meter;
+  for (const Sum& sum : sums_) {
+    meter.sums_.push_back({.name = sum.name, .is_part_of_total = sum.is_part_of_total});
+  }
+  return meter;
+}
+
 void LossMeter::report(Metrics& metrics) const {
   for (const Sum& sum : sums_) {
-    metrics[log_name(sum.name)] = sum.loss / sum.count;
+    if (sum.count.read() > 0) {
+      metrics[log_name(sum.name)] = sum.loss.read() / sum.count.read();
+    }
   }
   if (const std::optional<double> total = mean()) {
     metrics["loss"] = *total;
@@ -95,9 +132,9 @@ nlohmann::json LossMeter::to_json() const {
   for (const Sum& sum : sums_) {
     sums.push_back({{"name", sum.name},
                     {"is_part_of_total", sum.is_part_of_total},
-                    {"loss", number_to_json(sum.loss)},
-                    {"weighted_loss", number_to_json(sum.weighted_loss)},
-                    {"count", sum.count}});
+                    {"loss", number_to_json(sum.loss.read())},
+                    {"weighted_loss", number_to_json(sum.weighted_loss.read())},
+                    {"count", sum.count.read()}});
   }
   return sums;
 }
@@ -120,8 +157,10 @@ at::Tensor total_loss(const ModelOutput& output, int64_t rows) {
   }
   at::Tensor total;
   for (const LossTerm& term : output.loss_terms) {
-    if (term.weight != 0 && term.num_items.value_or(rows) > 0) {
-      const at::Tensor weighted = term.weight == 1 ? term.loss : term.loss.mul(term.weight);
+    const Number count = count_of(term, rows);
+    if (term.weight != 0 && count.known() != 0) {
+      const at::Tensor counted = count.known() ? term.loss : at::where(count.pending().gt(0), term.loss, 0);
+      const at::Tensor weighted = term.weight == 1 ? counted : counted.mul(term.weight);
       total = total.defined() ? total.add(weighted) : weighted;
     }
   }

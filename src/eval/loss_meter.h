@@ -10,21 +10,32 @@
 #include <stoker/core/metrics.h>
 #include <stoker/core/model_output.h>
 
+#include "runtime/number.h"
+
 namespace stoker {
 
 /// Sums losses and counts their items, so that a mean does not depend on how the items were cut into batches.
 class LossMeter {
  public:
-  /// `rows` stands in for an unset count. Throws where a loss is not one number.
+  /// One batch's, left on the device. `rows` stands in for an unset count. Throws where a loss is not one number.
+  static LossMeter of(const ModelOutput& output, int64_t rows);
+  /// Waits for the device, and sums on the host.
   void add(const ModelOutput& output, int64_t rows);
   void add(const LossMeter& other);
 
   /// The items behind the loss; with terms alone, those of all terms together.
-  double num_items() const;
-  /// With terms alone, the weighted sum of their means. Nothing where there were no items.
+  Number num_items() const;
+  /// With terms alone, the weighted sum of their means. 0 where there were no items.
+  Number total() const;
+  /// The same on the host, or nothing where there were no items.
   std::optional<double> mean() const;
   /// Adds "loss", and "loss_<name>" for each term.
   void report(Metrics& metrics) const;
+
+  /// Every sum and count, in an order that the terms fix.
+  std::vector<Number*> numbers();
+  /// The same terms, with nothing counted.
+  LossMeter emptied() const;
 
   nlohmann::json to_json() const;
   static LossMeter from_json(const nlohmann::json& sums);
@@ -33,9 +44,9 @@ class LossMeter {
   struct Sum {
     std::string name;  // Empty for the output's own `loss`.
     bool is_part_of_total = true;
-    double loss = 0;
-    double weighted_loss = 0;
-    double count = 0;
+    Number loss{};
+    Number weighted_loss{};
+    Number count{};
   };
 
   void add(const Sum& sum);

@@ -1,7 +1,8 @@
+#include <cmath>
+
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
-#include <ATen/ops/scalar_tensor.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
@@ -9,6 +10,7 @@
 
 #include "core/range.h"
 #include "optim/fused_optimizer.h"
+#include "optim/gradients.h"
 
 namespace stoker {
 namespace {
@@ -36,16 +38,36 @@ class FusedAdam final : public FusedOptimizer {
     return result;
   }
 
+  const char* kernel_name() const override {
+    return decay_ == Decay::Decoupled ? "aten::_fused_adamw_" : "aten::_fused_adam_";
+  }
+
   void run_kernel(const KernelCall& call) const override {
-    const std::vector steps(call.parameters.size(),
-                            at::scalar_tensor(call.step, call.parameters.front().options().dtype(at::kFloat)));
     const at::TensorList maxima = options_.amsgrad ? call.moments[2] : at::TensorList();
     const auto run = [&](const auto&... arguments) {
       decay_ == Decay::Decoupled ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
     };
-    run(call.parameters, call.gradients, call.moments[0], call.moments[1], maxima, steps, call.learning_rate,
+    run(call.parameters, call.gradients, call.moments[0], call.moments[1], maxima, call.steps, call.learning_rate,
         options_.beta1, options_.beta2, call.weight_decay, options_.epsilon, options_.amsgrad, /*maximize=*/false,
-        call.grad_scale);
+        call.grad_scale, call.skip);
+  }
+
+  std::vector<at::Tensor> plain_update(const KernelCall& call, size_t i, const at::Tensor& gradient) const override {
+    const at::Tensor parameter = widened(call.parameters[i]);
+    const bool shrinks = decay_ == Decay::Decoupled;
+    const at::Tensor slope = shrinks ? gradient : gradient.add(parameter, call.weight_decay);
+    std::vector<at::Tensor> updated = {
+        shrinks ? parameter.mul(1 - (call.learning_rate * call.weight_decay)) : parameter,
+        widened(call.moments[0][i]).lerp(slope, 1 - options_.beta1),
+        widened(call.moments[1][i]).lerp(slope.square(), 1 - options_.beta2)};
+    if (options_.amsgrad) {
+      updated.push_back(updated[2].maximum(call.moments[2][i]));
+    }
+    // 1 - beta^step, without losing float32's digits where beta is near 1.
+    const auto correction = [&](double beta) { return call.steps[i].mul(std::log(beta)).expm1().neg(); };
+    const at::Tensor spread = updated.back().div(correction(options_.beta2)).sqrt().add(options_.epsilon);
+    updated[0] = updated[0].addcdiv(updated[1].div(correction(options_.beta1)), spread, -call.learning_rate);
+    return updated;
   }
 
   AdamOptions options_;
@@ -68,11 +90,29 @@ class FusedSgd final : public FusedOptimizer {
     }
   }
 
+  /// Dampening spares the first step, so the host must know which one that is.
+  bool can_step_on_device() const override { return options_.dampening == 0; }
+
  private:
+  const char* kernel_name() const override { return "aten::_fused_sgd_"; }
+
   void run_kernel(const KernelCall& call) const override {
     at::_fused_sgd_(call.parameters, call.gradients, call.moments.empty() ? at::TensorList() : call.moments[0],
                     call.weight_decay, options_.momentum, call.learning_rate, options_.dampening, options_.nesterov,
-                    /*maximize=*/false, /*is_first_step=*/call.step == 1 && !call.moments.empty(), call.grad_scale);
+                    /*maximize=*/false, /*is_first_step=*/call.step == 1 && !call.moments.empty(), call.grad_scale,
+                    call.skip);
+  }
+
+  std::vector<at::Tensor> plain_update(const KernelCall& call, size_t i, const at::Tensor& gradient) const override {
+    const at::Tensor parameter = widened(call.parameters[i]);
+    const at::Tensor slope = gradient.add(parameter, call.weight_decay);
+    if (call.moments.empty()) {
+      return {parameter.sub(slope, call.learning_rate)};
+    }
+    const at::Tensor momentum =
+        call.step == 1 ? slope : widened(call.moments[0][i]).mul(options_.momentum).add(slope, 1 - options_.dampening);
+    return {parameter.sub(options_.nesterov ? slope.add(momentum, options_.momentum) : momentum, call.learning_rate),
+            momentum};
   }
 
   SgdOptions options_;

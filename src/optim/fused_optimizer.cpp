@@ -4,9 +4,12 @@
 #include <unordered_map>
 #include <utility>
 
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
+#include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
@@ -15,6 +18,7 @@
 #include <stoker/core/saved_state.h>
 
 #include "core/range.h"
+#include "optim/gradients.h"
 
 namespace stoker {
 namespace {
@@ -42,7 +46,7 @@ at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
   return at::empty_like(model).copy_(tensor);
 }
 
-KernelCall& call_for(std::vector<KernelCall>& calls, const at::Tensor& parameter, int64_t step) {
+KernelCall& call_for(std::vector<KernelCall>& calls, const at::Tensor& parameter, std::optional<int64_t> step) {
   const auto found = std::ranges::find_if(calls, [&](const KernelCall& call) {
     const at::Tensor& other = call.parameters.front();
     return call.step == step && other.scalar_type() == parameter.scalar_type() && other.device() == parameter.device();
@@ -50,16 +54,42 @@ KernelCall& call_for(std::vector<KernelCall>& calls, const at::Tensor& parameter
   return found != calls.end() ? *found : calls.emplace_back(KernelCall{.step = step});
 }
 
-void fold_in_clipping(KernelCall& call, double grad_factor) {
+at::TensorOptions float_beside(const at::Tensor& tensor) {
+  return tensor.options().dtype(at::kFloat);
+}
+
+void fold_in_clipping(KernelCall& call, const Number& grad_factor) {
   const at::Tensor& first = call.parameters.front();
-  const double divisor = 1 / grad_factor;
-  if (first.scalar_type() != at::kDouble && divisor < 1e30) {
-    call.grad_scale = at::scalar_tensor(divisor, first.options().dtype(at::kFloat));
+  const Number divisor = ratio(1, grad_factor);
+  if (first.scalar_type() != at::kDouble && grad_factor.known().value_or(1) > 1e-30) {
+    call.grad_scale = divisor.to_tensor(float_beside(first));
     return;
   }
   for (const at::Tensor& gradient : call.gradients) {  // The kernels take the scale in float32 only.
-    gradient.mul_(grad_factor);
+    multiply(gradient, grad_factor);
   }
+}
+
+void count_step(KernelCall& call, const std::optional<Number>& skip) {
+  const at::TensorOptions options = float_beside(call.parameters.front());
+  if (skip) {
+    call.skip = skip->is_positive().to_tensor(options);
+    at::_foreach_add_(call.steps, call.skip->neg().add_(1));
+  } else {
+    call.steps.assign(call.parameters.size(), at::scalar_tensor(call.step.value_or(0), options));
+  }
+}
+
+bool has_kernel(const char* name, const KernelCall& call) {
+  const at::Tensor& first = call.parameters.front();
+  if (first.is_cpu() || first.is_cuda()) {
+    return true;
+  }
+  if (first.is_mps() && (call.grad_scale || call.skip)) {  // Its kernels cannot be relied on to heed these.
+    return false;
+  }
+  const auto kernel = c10::Dispatcher::singleton().findSchema({name, ""});
+  return kernel && kernel->hasKernelForDispatchKey(first.options().computeDispatchKey());
 }
 
 }  // namespace
@@ -99,12 +129,27 @@ std::vector<double> FusedOptimizer::learning_rates() const {
 bool FusedOptimizer::update(double grad_factor, const StepOptions& /*options*/) {
   const c10::NoGradGuard no_grad;
   for (Group& group : groups_) {
-    update_group(group, grad_factor);
+    update_group(group, grad_factor, std::nullopt);
   }
   return true;
 }
 
-void FusedOptimizer::update_group(Group& group, double grad_factor) const {
+std::optional<Number> FusedOptimizer::gradient_norm_on_device() {
+  merge_tied_gradients();
+  const std::vector<at::Tensor> gradients = gradients_of(parameters());
+  return gradients.empty() ? std::nullopt : std::optional(Number(stacked_l2_norms(gradients).norm()));
+}
+
+void FusedOptimizer::step_on_device(const Number& grad_norm, double max_grad_norm, const Number& skip) {
+  const c10::NoGradGuard no_grad;
+  const Number padded = grad_norm + 1e-6;  // As in `clip_factor`.
+  const Number factor = max_grad_norm > 0 ? choose(padded + -max_grad_norm, ratio(max_grad_norm, padded), 1) : 1;
+  for (Group& group : groups_) {
+    update_group(group, factor, skip);
+  }
+}
+
+void FusedOptimizer::update_group(Group& group, const Number& grad_factor, const std::optional<Number>& skip) const {
   std::vector<KernelCall> calls;
   std::vector<std::pair<at::Tensor, at::Tensor>> stand_ins;  // A view with gaps, and the dense copy that is updated.
   for (Slot& slot : group.slots) {
@@ -116,7 +161,14 @@ void FusedOptimizer::update_group(Group& group, double grad_factor) const {
     if (!target.is_non_overlapping_and_dense()) {
       target = stand_ins.emplace_back(target, target.contiguous()).second;
     }
-    KernelCall& call = call_for(calls, target, ++slot.step);
+    if (!skip) {
+      slot.step = slot.steps_taken() + 1;
+      slot.step_on_device.reset();
+    } else if (!slot.step_on_device.defined() || slot.step_on_device.device() != target.device()) {
+      slot.step_on_device = at::scalar_tensor(slot.steps_taken(), float_beside(target));
+    }
+    KernelCall& call = call_for(calls, target, skip ? std::nullopt : std::optional(slot.step));
+    call.steps.push_back(slot.step_on_device);
     call.parameters.push_back(target);
     call.gradients.push_back(
         laid_out_like(as_real(gradient.layout() == at::kStrided ? gradient : gradient.to_dense()), target));
@@ -132,13 +184,31 @@ void FusedOptimizer::update_group(Group& group, double grad_factor) const {
   for (KernelCall& call : calls) {
     call.learning_rate = group.learning_rate * lr_factor_;
     call.weight_decay = group.weight_decay;
-    if (grad_factor != 1.0) {
+    if (grad_factor.known() != 1) {
       fold_in_clipping(call, grad_factor);
     }
-    run_kernel(call);
+    count_step(call, skip);
+    run(call);
   }
   for (const auto& [view, updated] : stand_ins) {
     view.copy_(updated);
+  }
+}
+
+void FusedOptimizer::run(const KernelCall& call) const {
+  if (has_kernel(kernel_name(), call)) {
+    run_kernel(call);
+    return;
+  }
+  const at::Tensor skips = call.skip ? call.skip->gt(0) : at::Tensor();
+  for (size_t i = 0; i < call.parameters.size(); ++i) {
+    const at::Tensor gradient = widened(call.gradients[i]);
+    const std::vector<at::Tensor> updated =
+        plain_update(call, i, call.grad_scale ? gradient.div(*call.grad_scale) : gradient);
+    for (size_t k = 0; k < updated.size(); ++k) {
+      const at::Tensor& target = k == 0 ? call.parameters[i] : call.moments[k - 1][i];
+      target.copy_(skips.defined() ? at::where(skips, target, updated[k]) : updated[k]);
+    }
   }
 }
 
@@ -157,7 +227,7 @@ void FusedOptimizer::save_state(SavedState& state) const {
       for (size_t i = 0; i < slot.moments.size(); ++i) {
         state.tensors.set(moment_key(steps.size(), i), slot.moments[i]);
       }
-      steps.push_back(static_cast<double>(slot.step));
+      steps.push_back(static_cast<double>(slot.steps_taken()));
     }
   }
   state.values = {{"optimizer", setup_.name},
@@ -189,6 +259,7 @@ void FusedOptimizer::load_state(const SavedState& state) {
     }
     for (Slot& slot : loaded[g].slots) {
       slot.step = static_cast<int64_t>(Range::between(0, 1e15).check("a saved step count", steps[position]));
+      slot.step_on_device.reset();
       slot.moments.assign(slot.step > 0 ? setup_.moment_names.size() : 0, {});
       const at::Tensor shape = as_real(slot.parameter);
       for (size_t i = 0; i < slot.moments.size(); ++i) {

@@ -7,6 +7,8 @@
 
 #include <stoker/optim/optimizer.h>
 
+#include "runtime/number.h"
+
 namespace stoker {
 
 /// Tensors that one call of a fused kernel may take: real, dense, of one device and dtype, and with each parameter's
@@ -17,11 +19,15 @@ struct KernelCall {
   /// One list for each moment's name.
   std::vector<std::vector<at::Tensor>> moments{};
   /// How many updates each parameter has had, counting this one.
-  int64_t step = 0;
+  std::vector<at::Tensor> steps{};
+  /// That number, where it is the same for all and the host knows it.
+  std::optional<int64_t> step{};
   double learning_rate = 0.0;
   double weight_decay = 0.0;
   /// The kernel divides the gradients by it.
   std::optional<at::Tensor> grad_scale{};
+  /// Where it holds 1, nothing changes.
+  std::optional<at::Tensor> skip{};
 };
 
 /// The groups, state and layouts behind every fused optimizer. A subclass only calls its kernel.
@@ -32,6 +38,12 @@ class FusedOptimizer : public Optimizer {
   void save_state(SavedState& state) const override;
   void load_state(const SavedState& state) override;
 
+  // `gradient_norm` and `step` for parameters on one accelerator, without a wait for it.
+  std::optional<Number> gradient_norm_on_device();
+  virtual bool can_step_on_device() const { return true; }
+  /// Changes nothing, step counts included, where `skip` is above 0.
+  void step_on_device(const Number& grad_norm, double max_grad_norm, const Number& skip);
+
  protected:
   struct Setup {
     std::string name;
@@ -41,13 +53,20 @@ class FusedOptimizer : public Optimizer {
   };
 
   FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup);
+  /// ATen's name for the kernel, which not every device has.
+  virtual const char* kernel_name() const = 0;
   virtual void run_kernel(const KernelCall& call) const = 0;
+  /// The same in plain operations: the new parameter, then the new moments, of the call's tensor number `i`.
+  virtual std::vector<at::Tensor> plain_update(const KernelCall& call, size_t i, const at::Tensor& gradient) const = 0;
 
  private:
   struct Slot {
     at::Tensor parameter;
     int64_t step = 0;
+    at::Tensor step_on_device{};        // In place of `step`, while only the device knows which updates it skipped.
     std::vector<at::Tensor> moments{};  // Made at the first update.
+
+    int64_t steps_taken() const { return step_on_device.defined() ? step_on_device.item<int64_t>() : step; }
   };
   struct Group {
     double learning_rate;
@@ -56,7 +75,8 @@ class FusedOptimizer : public Optimizer {
   };
 
   bool update(double grad_factor, const StepOptions& options) final;
-  void update_group(Group& group, double grad_factor) const;
+  void update_group(Group& group, const Number& grad_factor, const std::optional<Number>& skip) const;
+  void run(const KernelCall& call) const;
   std::string moment_key(size_t slot, size_t moment) const;
 
   Setup setup_;

@@ -1,48 +1,112 @@
 #include "optim/gradients.h"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
+#include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/tensor_dict.h>
 
 namespace stoker {
+namespace {
+
+/// Tensors of one device and dtype, which one kernel can take.
+struct AlikeTensors {
+  std::vector<at::Tensor> tensors;
+  std::vector<size_t> positions;
+
+  std::vector<at::Tensor> norms() const {
+    // A half-precision norm would overflow at 65504.
+    const bool is_narrow = at::isReducedFloatingType(tensors.front().scalar_type());
+    return at::_foreach_norm(tensors, 2, is_narrow ? std::optional(at::kFloat) : std::nullopt);
+  }
+};
+
+auto group_alike(const std::vector<at::Tensor>& tensors) {
+  std::map<std::pair<size_t, at::ScalarType>, AlikeTensors> groups;
+  for (size_t i = 0; const at::Tensor& tensor : tensors) {
+    AlikeTensors& group = groups[{std::hash<at::Device>()(tensor.device()), tensor.scalar_type()}];
+    group.tensors.push_back(tensor.is_sparse() ? tensor.coalesce().values() : tensor);
+    group.positions.push_back(i++);
+  }
+  return groups;
+}
+
+}  // namespace
+
+std::vector<at::Tensor> gradients_of(const std::vector<at::Tensor>& parameters) {
+  std::vector<at::Tensor> gradients;
+  for (const at::Tensor& parameter : parameters) {
+    if (parameter.grad().defined()) {
+      gradients.push_back(parameter.grad());
+    }
+  }
+  return gradients;
+}
 
 std::vector<double> l2_norms(const std::vector<at::Tensor>& tensors) {
   const c10::NoGradGuard no_grad;
-  struct Bucket {
-    std::vector<at::Tensor> tensors;
-    std::vector<size_t> positions;
-  };
-  std::map<std::pair<size_t, at::ScalarType>, Bucket> buckets;
-  for (size_t i = 0; const at::Tensor& tensor : tensors) {
-    Bucket& bucket = buckets[{std::hash<at::Device>()(tensor.device()), tensor.scalar_type()}];
-    bucket.tensors.push_back(tensor.is_sparse() ? tensor.coalesce().values() : tensor);
-    bucket.positions.push_back(i++);
-  }
   std::vector<double> norms(tensors.size());
-  for (const auto& [key, bucket] : buckets) {
-    // A half-precision norm would overflow at 65504.
-    const auto wider = at::isReducedFloatingType(key.second) ? std::optional(at::kFloat) : std::nullopt;
-    const at::Tensor found = at::stack(at::_foreach_norm(bucket.tensors, 2, wider)).cpu().to(at::kDouble);
-    for (size_t i = 0; i < bucket.positions.size(); ++i) {
-      norms[bucket.positions[i]] = found.const_data_ptr<double>()[i];
+  for (const auto& [key, group] : group_alike(tensors)) {
+    const at::Tensor found = at::stack(group.norms()).cpu().to(at::kDouble);
+    for (size_t i = 0; i < group.positions.size(); ++i) {
+      norms[group.positions[i]] = found.const_data_ptr<double>()[i];
     }
   }
   return norms;
 }
 
-void scale_gradients(const std::vector<at::Tensor>& parameters, double factor) {
-  if (factor == 1.0) {
+at::Tensor stacked_l2_norms(const std::vector<at::Tensor>& tensors) {
+  const c10::NoGradGuard no_grad;
+  std::vector<at::Tensor> norms(tensors.size());
+  for (const auto& [key, group] : group_alike(tensors)) {
+    for (size_t i = 0; at::Tensor& norm : group.norms()) {
+      norms[group.positions[i++]] = std::move(norm);
+    }
+  }
+  return at::stack(norms);
+}
+
+bool are_finite(const std::vector<at::Tensor>& tensors) {
+  return std::ranges::all_of(l2_norms(tensors), [](double norm) { return std::isfinite(norm); });
+}
+
+void scale_gradients(const std::vector<at::Tensor>& parameters, const Number& factor) {
+  if (factor.known() == 1) {
     return;
   }
   const c10::NoGradGuard no_grad;
+  std::vector<at::Tensor> together;  // One kernel for all is much quicker on a GPU.
+  for (const at::Tensor& gradient : gradients_of(parameters)) {
+    const bool fits = gradient.is_cuda() && gradient.scalar_type() == at::kFloat && gradient.layout() == at::kStrided &&
+                      (together.empty() || gradient.device() == together.front().device());
+    fits ? together.push_back(gradient) : multiply(gradient, factor);
+  }
+  if (!together.empty()) {
+    at::_foreach_mul_(together, factor.to_tensor(together.front().options()));
+  }
+}
+
+void require_scalable(const std::vector<at::Tensor>& parameters) {
   for (const at::Tensor& parameter : parameters) {
-    if (parameter.grad().defined()) {
-      parameter.grad().mul_(factor);
+    if (parameter.requires_grad() && parameter.scalar_type() == at::kHalf) {
+      throw ModelError(fmt::format(
+          "a gradient scaler needs float32 weights, but one is {}; leave the model in float32, and let autocast narrow "
+          "it",
+          describe(parameter)));
     }
   }
+}
+
+at::Tensor widened(const at::Tensor& tensor) {
+  return tensor.defined() && at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
 
 }  // namespace stoker

@@ -4,11 +4,24 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "runtime/number.h"
+
 namespace stoker {
+
+/// Of those parameters that have one.
+std::vector<at::Tensor> gradients_of(const std::vector<at::Tensor>& parameters);
 
 /// The L2 norm of each tensor, with one wait for each device. It is finite only where the tensor is.
 std::vector<double> l2_norms(const std::vector<at::Tensor>& tensors);
+/// The same as one tensor, with no wait. They must be on one device.
+at::Tensor stacked_l2_norms(const std::vector<at::Tensor>& tensors);
+bool are_finite(const std::vector<at::Tensor>& tensors);
 
-void scale_gradients(const std::vector<at::Tensor>& parameters, double factor);
+void scale_gradients(const std::vector<at::Tensor>& parameters, const Number& factor);
+/// Throws where a trainable parameter is float16, whose gradient would lose in unscaling what scaling had saved.
+void require_scalable(const std::vector<at::Tensor>& parameters);
+
+/// float32 in place of a narrower floating-point type.
+at::Tensor widened(const at::Tensor& tensor);
 
 }  // namespace stoker

@@ -9,9 +9,12 @@
 #include <ATen/ops/tensor.h>
 
 #include <stoker/optim/loss.h>
+#include <stoker/runtime/autocast.h>
 
 #include "core/label_shapes.h"
 #include "core/range.h"
+#include "optim/gradients.h"
+#include "runtime/transfer.h"
 
 namespace stoker {
 namespace {
@@ -25,7 +28,7 @@ at::Tensor item_rows(const at::Tensor& scores, int64_t class_dim) {
 }
 
 at::Tensor on_device_of(const at::Tensor& weight, const at::Tensor& scores) {
-  return weight.defined() ? weight.to(scores.device(), scores.scalar_type()) : weight;
+  return weight.defined() ? upload(weight, scores.device(), scores.scalar_type()) : weight;
 }
 
 /// `summed_loss` takes rows of scores, a label a row, and the class weights.
@@ -33,10 +36,7 @@ template <class Function>
 LossValue class_loss(const at::Tensor& scores, const at::Tensor& labels, const CrossEntropyOptions& options,
                      std::string_view name, Function summed_loss) {
   const at::Tensor targets = class_labels(labels, scores, options.class_dim, name).flatten();
-  at::Tensor rows = item_rows(scores, options.class_dim);
-  if (at::isReducedFloatingType(rows.scalar_type())) {
-    rows = rows.to(at::kFloat);  // The sum would overflow or lose its digits.
-  }
+  const at::Tensor rows = widened(item_rows(scores, options.class_dim));  // Or the sum would overflow or lose digits.
   const at::Tensor weight = on_device_of(options.weight, rows);
   const at::Tensor sum = summed_loss(rows, targets, weight);
   const at::Tensor counted = targets.ne(options.ignore_index);
@@ -78,9 +78,11 @@ Loss make_nll(OptionReader& read) {
 template <class Function>
 Loss element_loss(OptionReader& read, const Function& reduced_loss,
                   std::optional<double> usual_ignored = std::nullopt) {
-  const std::optional<double> given = read.find<double>("ignore_index");
-  return [name = read.owner(), ignored = given ? given : usual_ignored, reduced_loss](const at::Tensor& predictions,
+  const std::optional<double> asked = read.find<double>("ignore_index");
+  return [name = read.owner(), ignored = asked ? asked : usual_ignored, reduced_loss](const at::Tensor& given,
                                                                                       const at::Tensor& labels) {
+    const at::Tensor predictions = widened(given);  // So that the labels keep their digits.
+    const AutocastScope full_precision(predictions.device().type(), std::nullopt);
     const at::Tensor targets =
         labels_in_shape(labels, predictions.sizes(), predictions, name).to(predictions.scalar_type());
     if (!ignored) {
@@ -90,7 +92,7 @@ Loss element_loss(OptionReader& read, const Function& reduced_loss,
     const at::Tensor each =
         reduced_loss(predictions, targets.masked_fill(left_out, 0), at::Reduction::None).masked_fill(left_out, 0);
     const at::Tensor count = left_out.logical_not().sum();
-    return LossValue(each.sum(at::promote_types(each.scalar_type(), at::kFloat)).div(count.clamp_min(1)), count);
+    return LossValue(each.sum().div(count.clamp_min(1)), count);
   };
 }
 
@@ -147,7 +149,7 @@ LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, cons
     return at::cross_entropy_loss(rows, targets, weight, how, options.ignore_index, options.label_smoothing);
   };
   if (labels.is_floating_point() && labels.sizes() == logits.sizes()) {
-    const at::Tensor rows = item_rows(logits, options.class_dim);
+    const at::Tensor rows = widened(item_rows(logits, options.class_dim));
     const at::Tensor probabilities = item_rows(labels, options.class_dim).to(rows.scalar_type());
     return {reduce(rows, probabilities, on_device_of(options.weight, rows), at::Reduction::Mean), rows.size(0)};
   }

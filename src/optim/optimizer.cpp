@@ -51,12 +51,7 @@ void Optimizer::zero_grad() {
 
 std::optional<double> Optimizer::gradient_norm() {
   merge_tied_gradients();
-  std::vector<at::Tensor> gradients;
-  for (const at::Tensor& parameter : parameters_) {
-    if (parameter.grad().defined()) {
-      gradients.push_back(parameter.grad());
-    }
-  }
+  const std::vector<at::Tensor> gradients = gradients_of(parameters_);
   if (gradients.empty()) {
     return std::nullopt;
   }

@@ -123,7 +123,7 @@ class TorchOptimizer final : public Optimizer {
       roll_back();
       throw;
     }
-    if (met_non_finite_ || !std::ranges::all_of(l2_norms(parameters()), [](double n) { return std::isfinite(n); })) {
+    if (met_non_finite_ || !are_finite(parameters())) {
       roll_back();
       return false;
     }

@@ -1,5 +1,8 @@
+#include <mutex>
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 
 #include <stoker/runtime/random.h>
 
@@ -7,6 +10,14 @@ namespace stoker {
 
 void set_seed(uint64_t seed) {
   at::manual_seed(seed);
+  // That reaches the devices that LibTorch knows, but not those of a plug-in.
+  if (at::accelerator::getAccelerator() == at::kPrivateUse1) {
+    for (c10::DeviceIndex i = 0; i < at::accelerator::deviceCount(); ++i) {
+      at::Generator generator = at::globalContext().defaultGenerator({at::kPrivateUse1, i});
+      const std::scoped_lock lock(generator.mutex());
+      generator.set_current_seed(seed);
+    }
+  }
 }
 
 at::Generator make_generator(Rng& rng) {

@@ -32,6 +32,20 @@ ScopeExit thread_count_scope(std::optional<int64_t> count) {
   return ScopeExit([before] { at::set_num_threads(before); });
 }
 
+ScopeExit tf32_scope(std::optional<bool> allowed) {
+  if (!allowed) {
+    return ScopeExit({});
+  }
+  const auto allow = [](bool in_products, bool in_convolutions) {
+    at::globalContext().setAllowTF32CuBLAS(in_products);
+    at::globalContext().setAllowTF32CuDNN(in_convolutions);
+  };
+  const bool products = at::globalContext().allowTF32CuBLAS();
+  const bool convolutions = at::globalContext().allowTF32CuDNN();
+  allow(*allowed, *allowed);
+  return ScopeExit([=] { allow(products, convolutions); });
+}
+
 ScopeExit evaluation_mode_scope(Model& model) {
   std::vector<bool> before = model.modes();
   model.set_training(false);

@@ -6,9 +6,12 @@
 #include <utility>
 #include <vector>
 
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/InferenceMode.h>
 
 #include <stoker/core/model.h>
+#include <stoker/core/training_arguments.h>
+#include <stoker/runtime/autocast.h>
 
 namespace stoker {
 
@@ -37,14 +40,24 @@ class AutogradScope {
 /// Sets LibTorch's thread count, where one is given, and puts the host's back.
 [[nodiscard]] ScopeExit thread_count_scope(std::optional<int64_t> count);
 
-/// The thread's state for the length of one public call.
+/// Sets LibTorch's process-wide use of TensorFloat-32, where a choice is given, and puts the host's back.
+[[nodiscard]] ScopeExit tf32_scope(std::optional<bool> allowed);
+
+/// LibTorch's state for the length of one public call.
 class CallScope {
  public:
-  explicit CallScope(std::optional<int64_t> num_threads) : threads_(thread_count_scope(num_threads)) {}
+  CallScope(const TrainingArguments& args, at::Device device)
+      : threads_(thread_count_scope(args.num_threads)),
+        tf32_(tf32_scope(args.tf32)),
+        device_(device.is_cpu() ? std::nullopt : std::optional(device)),
+        autocast_(device.type(), std::nullopt) {}
 
  private:
   AutogradScope autograd_;
   ScopeExit threads_;
+  ScopeExit tf32_;
+  c10::OptionalDeviceGuard device_;
+  AutocastScope autocast_;
 };
 
 /// Puts the model in evaluation mode, and afterwards each part back in the mode it had.

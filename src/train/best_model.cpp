@@ -25,30 +25,13 @@ std::filesystem::path sibling_of(const std::filesystem::path& resumed, const std
   return path_exists(alike) ? alike : folder.parent_path() / name;
 }
 
-}  // namespace
-
-void consider_for_best(TrainerCore& core, const MetricReading& reading) {
-  TrainerState& state = core.state;
-  if (state.best_metric ? !reading.beats(*state.best_metric) : std::isnan(reading.value)) {
-    return;
-  }
-  RunProgress& progress = *core.progress;
-  state.best_metric = reading.value;
-  state.best_global_step = state.global_step;
-  state.best_model_checkpoint.reset();
-  progress.best = progress.latest;
-  progress.best_weights = {};
-  const TrainingArguments& args = core.config.args;
-  if (core.folder.last_saved == state.total_steps()) {
-    state.best_model_checkpoint = layout::checkpoint_name(state.total_steps());
-  } else if (core.checkpointer != nullptr && args.save_strategy != IntervalStrategy::No) {
-    core.control.should_save = true;
-  } else if (args.load_best_model_at_end) {
-    progress.best_weights = copy_state_dict(*core.config.model);
-  }
+void forget_best(TrainerCore& core) {
+  core.state.best_metric.reset();
+  core.state.best_global_step.reset();
+  core.progress->best = {};
 }
 
-void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& resumed) {
+void recover_on_main(TrainerCore& core, const std::filesystem::path& resumed) {
   TrainerState& state = core.state;
   if (!state.best_model_checkpoint) {
     return;
@@ -64,9 +47,7 @@ void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& res
     state.best_model_checkpoint.reset();
     if (core.config.args.load_best_model_at_end && core.progress->best_weights.empty()) {
       core.logger.warn(fmt::format("the best model so far is lost, so the best of the rest will do: {}", error.what()));
-      state.best_metric.reset();
-      state.best_global_step.reset();
-      core.progress->best = {};
+      forget_best(core);
     }
     return;
   }
@@ -77,13 +58,13 @@ void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& res
     }
     return;
   }
-  const std::filesystem::path own = core.checkpointer->store().folder() / name;
+  const std::filesystem::path own = core.checkpointer->folder() / name;
   if (std::error_code ignored; !std::filesystem::equivalent(best, own, ignored)) {
     copy_checkpoint(best, own);
   }
 }
 
-bool load_best_model(TrainerCore& core) {
+bool load_best_on_main(TrainerCore& core) {
   const TrainerState& state = core.state;
   const TensorDict kept = std::exchange(core.progress->best_weights, {});
   if (!core.config.args.load_best_model_at_end ||
@@ -105,6 +86,48 @@ bool load_best_model(TrainerCore& core) {
   }
   core.logger.info(fmt::format("loaded the best model, from step {}", core.progress->best.step));
   return true;
+}
+
+}  // namespace
+
+void consider_for_best(TrainerCore& core, const MetricReading& reading) {
+  TrainerState& state = core.state;
+  if (state.best_metric ? !reading.beats(*state.best_metric) : std::isnan(reading.value)) {
+    return;
+  }
+  RunProgress& progress = *core.progress;
+  state.best_metric = reading.value;
+  state.best_global_step = state.global_step;
+  state.best_model_checkpoint.reset();
+  progress.best = progress.latest;
+  progress.best_weights = {};
+  const TrainingArguments& args = core.config.args;
+  if (core.folder.last_saved == state.total_steps()) {
+    state.best_model_checkpoint = layout::checkpoint_name(state.total_steps());
+  } else if (core.checkpointer != nullptr && args.save_strategy != IntervalStrategy::No) {
+    core.control.should_save = true;
+  } else if (args.load_best_model_at_end && core.ranks.is_main()) {
+    progress.best_weights = copy_state_dict(*core.config.model);
+  }
+}
+
+void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& resumed) {
+  TrainerState& state = core.state;
+  const JsonObject left = core.ranks.ask_main("recovering the best checkpoint", [&]() -> JsonObject {
+    recover_on_main(core, resumed);
+    return {{"checkpoint", state.best_model_checkpoint.has_value()}, {"metric", state.best_metric.has_value()}};
+  });
+  if (!left.get<bool>("checkpoint")) {
+    state.best_model_checkpoint.reset();
+  }
+  if (!left.get<bool>("metric")) {
+    forget_best(core);
+  }
+}
+
+bool load_best_model(TrainerCore& core) {
+  const auto load = [&] { return JsonObject{{"changed", load_best_on_main(core)}}; };
+  return core.ranks.ask_main("loading the best model", load).get<bool>("changed");
 }
 
 }  // namespace stoker

@@ -17,7 +17,7 @@ void consider_for_best(TrainerCore& core, const MetricReading& reading);
 /// where it is lost.
 void recover_best_checkpoint(TrainerCore& core, const std::filesystem::path& resumed);
 
-/// Returns whether the weights changed.
+/// On rank 0. Returns, on every rank, whether the weights changed.
 bool load_best_model(TrainerCore& core);
 
 }  // namespace stoker

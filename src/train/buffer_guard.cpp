@@ -1,7 +1,9 @@
 #include "train/buffer_guard.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 
 #include "core/ties.h"
@@ -30,27 +32,28 @@ void BufferGuard::remember() {
   }
 }
 
-void BufferGuard::restore() const {
-  if (!has_buffers_) {
+void BufferGuard::restore(const Number& test) const {
+  if (!has_buffers_ || test.known() == 0) {
     return;
   }
   const c10::NoGradGuard no_grad;
+  const at::Tensor is_due = test.known() ? at::Tensor() : test.pending().gt(0);
   for (const auto& [name, buffer] : model_->named_buffers()) {
     const at::Tensor copy = copies_.find(name);
     if (!copy.defined()) {
       continue;
     }
-    if (!are_alike(copy, buffer)) {
+    if (are_alike(copy, buffer)) {
+      copy_into(buffer.variable_data(), is_due.defined() ? at::where(is_due.to(copy.device()), copy, buffer) : copy);
+    } else if (test.read() > 0) {
       buffer.set_data(copy.clone());
-    } else {
-      copy_into(buffer, copy);
     }
   }
 }
 
-bool BufferGuard::spoiled() const {
+Number BufferGuard::spoiled() const {
   if (!has_buffers_) {
-    return false;
+    return 0;
   }
   std::vector<at::Tensor> now;
   std::vector<at::Tensor> before;
@@ -60,14 +63,18 @@ bool BufferGuard::spoiled() const {
       before.push_back(copies_[name]);
     }
   }
+  const auto is_beside_first = [&](const at::Tensor& buffer) { return buffer.device() == now.front().device(); };
+  if (!now.empty() && !now.front().is_cpu() && std::ranges::all_of(now, is_beside_first)) {
+    return Number(stacked_l2_norms(before).isfinite().gt(stacked_l2_norms(now).isfinite()).any());
+  }
   const std::vector<double> norms = l2_norms(now);
   for (size_t i = 0; i < norms.size(); ++i) {
     if (!std::isfinite(norms[i]) && !now[i].equal(before[i]) && before[i].isfinite().all().item<bool>() &&
         !now[i].isfinite().all().item<bool>()) {
-      return true;
+      return 1;
     }
   }
-  return false;
+  return 0;
 }
 
 }  // namespace stoker

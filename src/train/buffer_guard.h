@@ -4,6 +4,8 @@
 
 #include <stoker/core/model.h>
 
+#include "runtime/number.h"
+
 namespace stoker {
 
 /// Keeps a copy of the buffers from before a window, since one NaN input spoils batch norm's statistics in the forward
@@ -13,9 +15,10 @@ class BufferGuard {
   explicit BufferGuard(Model& model) : model_(&model), has_buffers_(!model.named_buffers().empty()) {}
 
   void remember();
-  void restore() const;
-  /// Whether a buffer that was finite no longer is. A mask of -inf never was.
-  bool spoiled() const;
+  /// Where `test` is above 0. Autograd does not count it as a change.
+  void restore(const Number& test = 1) const;
+  /// Above 0 where a buffer that was finite no longer is. A mask of -inf never was.
+  Number spoiled() const;
 
  private:
   Model* model_;

@@ -9,6 +9,7 @@
 
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
+#include "train/parallel/rank_parts.h"
 #include "train/run_settings.h"
 #include "train/saved_parts.h"
 #include "train/trainer_core.h"
@@ -16,54 +17,89 @@
 namespace stoker {
 namespace {
 
+/// Where each rank has buffers of its own, those that the weights file holds.
+SavedState own_buffers(const Model& model) {
+  SavedState state;
+  const TensorDict buffers = model.named_buffers();
+  for (const auto& [name, tensor] : state_dict(model)) {
+    if (buffers.contains(name)) {
+      state.tensors.set(name, tensor);
+    }
+  }
+  return state;
+}
+
+/// Whole only on rank 0.
 CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
+  if (core.steps != nullptr) {
+    core.steps->count_all();
+  }
   CheckpointContents contents{.weights = state_dict(*core.config.model),
                               .trainer_state = core.state,
                               .settings = RunSettings::of(core).to_json()};
-  for (const SavedPart& part : saved_parts(core)) {
-    if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers) {
-      continue;
+  Parts may_differ;
+  core.ranks.together("taking the state for a checkpoint", [&] {
+    for (const SavedPart& part : saved_parts(core)) {
+      const bool is_optimizer = part.kind == SavedPart::Kind::Optimizer;
+      if (is_optimizer && (!with_optimizers || !core.ranks.is_main())) {
+        continue;
+      }
+      const SavedState state = part.save();
+      if (part.kind != SavedPart::Kind::Optional || !is_empty(state)) {
+        contents.parts[part.name] = state;
+      }
+      if (!is_optimizer) {
+        may_differ[part.name] = state;
+      }
     }
-    SavedState state = part.save();
-    if (part.kind != SavedPart::Kind::Callback || !state.values.empty() || !state.tensors.empty()) {
-      contents.parts.emplace(part.name, std::move(state));
+  });
+  if (!core.ranks.is_alone()) {
+    if (!core.config.args.ddp_broadcast_buffers) {
+      may_differ[kBuffersPart] = own_buffers(*core.config.model);
     }
+    contents.parts.merge(gather_differing_parts(core.ranks, may_differ));
   }
   return contents;
 }
 
 }  // namespace
 
-Checkpointer::Checkpointer(TrainerCore& core)
-    : core_(&core),
-      store_(core.config.args.output_dir, core.config.args.save_total_limit),
-      with_optimizers_(!core.config.args.save_only_model) {}
+Checkpointer::Checkpointer(TrainerCore& core) : core_(&core), with_optimizers_(!core.config.args.save_only_model) {
+  core.ranks.on_main("opening output_dir",
+                     [&] { store_ = std::make_unique<CheckpointStore>(folder(), core.config.args.save_total_limit); });
+}
 
 Checkpointer::~Checkpointer() {
   try {
-    if (store_.is_saving()) {
-      store_.collect();
+    if (store_ && store_->is_saving()) {
+      store_->collect();
     }
   } catch (...) {
     core_->logger.log(LogLevel::Error, current_error_message());
   }
 }
 
+std::filesystem::path Checkpointer::folder() const {
+  return core_->config.args.output_dir;
+}
+
 void Checkpointer::check_folder_is_free() const {
   if (core_->config.args.overwrite_output_dir) {
     return;
   }
-  if (const auto others = layout::list_checkpoints(store_.folder()); !others.empty()) {
-    throw ArgumentError(fmt::format(
-        "'{}' holds another run's checkpoints, up to {}; set resume_from_checkpoint to auto to go on with that run, "
-        "choose another output_dir, or set overwrite_output_dir to delete them",
-        store_.folder().string(), others.rbegin()->second.filename().string()));
-  }
+  core_->ranks.on_main("checking output_dir", [this] {
+    if (const auto others = layout::list_checkpoints(folder()); !others.empty()) {
+      throw ArgumentError(fmt::format(
+          "'{}' holds another run's checkpoints, up to {}; set resume_from_checkpoint to auto to go on with that run, "
+          "choose another output_dir, or set overwrite_output_dir to delete them",
+          folder().string(), others.rbegin()->second.filename().string()));
+    }
+  });
 }
 
 void Checkpointer::take_over_folder() {
   check_folder_is_free();
-  store_.remove_all();
+  core_->ranks.on_main("clearing output_dir", [this] { store_->remove_all(); });
   core_->folder = {.is_own = true};
 }
 
@@ -78,7 +114,7 @@ void Checkpointer::check_state_can_be_saved() const {
 CheckpointContents Checkpointer::prepare_save() {
   wait();  // So that there is never more than one copy in memory.
   if (const std::optional<int64_t> step = std::exchange(core_->folder.stale_after, std::nullopt)) {
-    store_.set_aside_after(*step, core_->logger);
+    core_->ranks.on_main("setting later checkpoints aside", [&] { store_->set_aside_after(*step, core_->logger); });
   }
   TrainerState& state = core_->state;
   if (state.best_global_step == state.global_step) {
@@ -94,7 +130,9 @@ void Checkpointer::save_step() {
   }
   if (core_->config.args.save_in_background) {
     CheckpointContents contents = prepare_save();
-    store_.save_in_background(std::move(contents), core_->folder.keep_through);
+    core_->ranks.on_main("starting a save",
+                         [&] { store_->save_in_background(std::move(contents), core_->folder.keep_through); });
+    in_background_ = folder() / layout::checkpoint_name(step);
   } else {
     save_now();
   }
@@ -102,10 +140,10 @@ void Checkpointer::save_step() {
 }
 
 std::filesystem::path Checkpointer::save_now() {
-  std::filesystem::path checkpoint;
+  std::filesystem::path checkpoint = folder() / layout::checkpoint_name(core_->state.total_steps());
   try {
     const CheckpointContents contents = prepare_save();
-    checkpoint = store_.save(contents, core_->folder.keep_through);
+    core_->ranks.on_main("saving a checkpoint", [&] { store_->save(contents, core_->folder.keep_through); });
   } catch (...) {
     note_failed_save();
     throw;
@@ -115,7 +153,8 @@ std::filesystem::path Checkpointer::save_now() {
 }
 
 void Checkpointer::save_apart(TrainerCore& core, const std::filesystem::path& checkpoint) {
-  gather(core, !core.config.args.save_only_model).write(checkpoint);
+  const CheckpointContents contents = gather(core, !core.config.args.save_only_model);
+  core.ranks.on_main("saving a checkpoint", [&] { contents.write(checkpoint); });
 }
 
 void Checkpointer::note_failed_save() const {
@@ -134,19 +173,14 @@ void Checkpointer::save_what_can_be_saved() {
   wait();
 }
 
-void Checkpointer::poll() {
-  if (store_.is_ready_to_collect()) {
-    wait();
-  }
-}
-
 void Checkpointer::wait() {
-  if (!store_.is_saving()) {
+  if (!in_background_) {
     return;
   }
-  std::filesystem::path checkpoint;
+  const std::filesystem::path checkpoint = *in_background_;
+  in_background_.reset();
   try {
-    checkpoint = store_.collect();
+    core_->ranks.on_main("saving a checkpoint", [this] { store_->collect(); });
   } catch (...) {
     note_failed_save();
     throw;

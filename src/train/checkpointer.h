@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 
 #include "checkpoint/store.h"
@@ -22,7 +23,8 @@ struct FolderHistory {
   int64_t keep_through = -1;
 };
 
-/// Saves a Trainer's checkpoints into its output folder, which it holds locked.
+/// Saves a Trainer's checkpoints into its output folder, which it holds locked. Every rank makes the same calls, and
+/// rank 0 alone touches the folder.
 class Checkpointer {
  public:
   explicit Checkpointer(TrainerCore& core);
@@ -31,7 +33,7 @@ class Checkpointer {
   /// Waits for a save in the background, and logs its failure.
   ~Checkpointer();
 
-  const CheckpointStore& store() const { return store_; }
+  std::filesystem::path folder() const;
 
   /// Throws where the folder holds another run's checkpoints that may not be deleted.
   void check_folder_is_free() const;
@@ -49,8 +51,9 @@ class Checkpointer {
   /// For an interruption: keeps at least the weights where an optimizer cannot give its state.
   void save_what_can_be_saved();
 
-  /// Calls `on_save` for a save in the background that has ended, or throws its failure.
-  void poll();
+  /// Whether `wait` would return at once from a save in the background. Only rank 0 knows.
+  bool has_save_ended() const { return store_ && store_->is_ready_to_collect(); }
+  /// Calls `on_save` for a save in the background, or throws its failure.
   void wait();
 
  private:
@@ -60,8 +63,9 @@ class Checkpointer {
   void announce(const std::filesystem::path& checkpoint) const;
 
   TrainerCore* core_;
-  CheckpointStore store_;
+  std::unique_ptr<CheckpointStore> store_;  // Only on rank 0.
   bool with_optimizers_;
+  std::optional<std::filesystem::path> in_background_;
 };
 
 }  // namespace stoker

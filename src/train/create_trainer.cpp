@@ -48,7 +48,8 @@ TrainerConfig fine_tuning_config(FineTuningConfig config) {
           .pre_train_callback = std::move(config.pre_train_callback),
           .post_train_callback = std::move(config.post_train_callback),
           .logger = std::move(config.logger),
-          .resume_settings = std::move(config.resume_settings)};
+          .resume_settings = std::move(config.resume_settings),
+          .grad_scaler = std::move(config.grad_scaler)};
 }
 
 Trainer create_trainer(FineTuningConfig config) {

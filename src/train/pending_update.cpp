@@ -1,31 +1,33 @@
 #include "train/pending_update.h"
 
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 #include <c10/util/hash.h>
 
-#include "optim/gradients.h"
-
 namespace stoker {
 
-void PendingUpdate::add_weight(double weight) {
-  if (!std::exchange(counted_, true)) {
-    weight_ += weight;
-  }
+FusedOptimizer* PendingUpdate::on_device(at::Device device) const {
+  auto* fused = device.is_cpu() ? nullptr : dynamic_cast<FusedOptimizer*>(optimizer_);
+  const auto is_there = [&](const at::Tensor& parameter) { return parameter.device() == device; };
+  return fused != nullptr && fused->can_step_on_device() && std::ranges::all_of(fused->parameters(), is_there)
+             ? fused
+             : nullptr;
 }
 
-void PendingUpdate::average() {
-  // Equal micro-batches in a full window add up to 1 but for rounding, and then need no pass over the gradients.
-  if (weight_ > 0 && std::abs(weight_ - 1) > 1e-14) {
-    scale_gradients(optimizer_->parameters(), 1 / weight_);
-    weight_ = 1;
-  }
+void PendingUpdate::next_micro_batch() {
+  earlier_weight_ += std::exchange(current_weight_, 0);
 }
 
-std::optional<double> PendingUpdate::gradient_norm() {
+void PendingUpdate::add_weight(const Number& weight) {
+  current_weight_ = choose(current_weight_, current_weight_, weight);
+  has_weight_ = true;
+}
+
+std::optional<Number> PendingUpdate::gradient_norm(at::Device device) {
   if (!norm_ || norm_fingerprint_ != fingerprint()) {
-    norm_ = optimizer_->gradient_norm();
+    FusedOptimizer* fused = on_device(device);
+    norm_ = fused != nullptr ? fused->gradient_norm_on_device() : std::optional<Number>(optimizer_->gradient_norm());
     norm_fingerprint_ = fingerprint();
   }
   return norm_;
@@ -33,8 +35,8 @@ std::optional<double> PendingUpdate::gradient_norm() {
 
 void PendingUpdate::clear() {
   optimizer_->zero_grad();
-  weight_ = 0;
-  counted_ = false;
+  earlier_weight_ = current_weight_ = 0;
+  has_weight_ = false;
   norm_.reset();
 }
 

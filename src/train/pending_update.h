@@ -5,6 +5,9 @@
 
 #include <stoker/optim/optimizer.h>
 
+#include "optim/fused_optimizer.h"
+#include "runtime/number.h"
+
 namespace stoker {
 
 /// One optimizer's gradients within a window: a weighted sum, and the weight to divide it by.
@@ -13,14 +16,16 @@ class PendingUpdate {
   explicit PendingUpdate(Optimizer& optimizer) : optimizer_(&optimizer) {}
 
   Optimizer& optimizer() const { return *optimizer_; }
+  /// The optimizer, if it can step without a wait for `device`, or else null.
+  FusedOptimizer* on_device(at::Device device) const;
 
-  void next_micro_batch() { counted_ = false; }
+  void next_micro_batch();
   /// Counts once a micro-batch, so that several backward passes within one add up.
-  void add_weight(double weight);
-  /// Makes the gradients the mean.
-  void average();
+  void add_weight(const Number& weight);
+  bool has_weight() const { return has_weight_; }
+  Number weight() const { return earlier_weight_ + current_weight_; }
   /// Measured again only if the gradients have changed.
-  std::optional<double> gradient_norm();
+  std::optional<Number> gradient_norm(at::Device device);
   /// Frees the gradients.
   void clear();
 
@@ -28,9 +33,10 @@ class PendingUpdate {
   size_t fingerprint() const;
 
   Optimizer* optimizer_;
-  double weight_ = 0;
-  bool counted_ = false;
-  std::optional<double> norm_;
+  Number earlier_weight_;
+  Number current_weight_;
+  bool has_weight_ = false;
+  std::optional<Number> norm_;
   size_t norm_fingerprint_ = 0;
 };
 

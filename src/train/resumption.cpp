@@ -12,6 +12,7 @@
 #include <stoker/train/callbacks/early_stopping.h>
 
 #include "core/rethrow.h"
+#include "train/parallel/rank_parts.h"
 #include "train/run_settings.h"
 #include "train/saved_parts.h"
 #include "train/trainer_core.h"
@@ -19,7 +20,9 @@
 namespace stoker {
 
 Resumption::Resumption(TrainerCore& core, std::filesystem::path checkpoint)
-    : core_(&core), path_(std::move(checkpoint)), contents_(CheckpointContents::read(path_)) {}
+    : core_(&core), path_(std::move(checkpoint)), contents_(CheckpointContents::read(path_)) {
+  keep_own_parts(core.ranks, contents_);
+}
 
 void Resumption::check() {
   const std::string doing = fmt::format("resuming from '{}'", path_.string());
@@ -59,6 +62,12 @@ void Resumption::check() {
   for (const std::string& name : unclaimed_parts(kCallbackPartPrefix)) {
     core_->logger.warn(fmt::format("the checkpoint has state for '{}', which this run lacks", name));
   }
+  const std::string device = c10::DeviceTypeName(core_->placement.device().type(), /*lower_case=*/true);
+  if (const std::string before = contents_.settings.json().value("device_type", device); before != device) {
+    core_->logger.warn(fmt::format(
+        "the checkpoint was made on {}, and this run is on {}, so its random numbers and last bits will differ", before,
+        device));
+  }
   if (const auto threads = contents_.settings.get<int64_t>("num_threads"); threads != at::get_num_threads()) {
     core_->logger.warn(
         fmt::format("the checkpoint was made with {} threads, and this run has {}, so its last bits may differ",
@@ -69,7 +78,7 @@ void Resumption::check() {
 std::vector<std::string> Resumption::part_differences() const {
   std::vector<std::string> differences;
   for (const SavedPart& part : saved_parts(*core_)) {
-    if (part.kind != SavedPart::Kind::Callback && !contents_.parts.contains(part.name)) {
+    if (part.kind != SavedPart::Kind::Optional && !contents_.parts.contains(part.name)) {
       differences.push_back(fmt::format("it has no state for '{}'{}", part.name,
                                         part.kind == SavedPart::Kind::Optimizer ? ", as under save_only_model" : ""));
     }
@@ -114,7 +123,8 @@ void Resumption::restore_again() {
 void Resumption::load_parts(bool with_progress) {
   for (const SavedPart& part : saved_parts(*core_)) {
     const auto found = contents_.parts.find(part.name);
-    if (found == contents_.parts.end() || (part.name == kProgressPart && !with_progress)) {
+    if (found == contents_.parts.end() || (part.name == kProgressPart && !with_progress) ||
+        (part.kind == SavedPart::Kind::Optional && is_empty(found->second))) {
       continue;
     }
     found->second.keep_settings = !is_exact_;
@@ -131,12 +141,13 @@ void Resumption::load_parts(bool with_progress) {
   }
 }
 
-/// Under another batch size, the same samples are another number of batches.
+/// Under another batch size or number of ranks, the same samples are another number of batches.
 void Resumption::keep_place_in_data() const {
   RunProgress& progress = *core_->progress;
-  const int64_t samples_done = progress.batches_in_epoch * contents_.trainer_state.train_batch_size;
-  progress.batches_in_epoch =
-      std::min(samples_done / core_->state.train_batch_size, progress.epoch_size.batches.value_or(INT64_MAX));
+  const int64_t samples_done =
+      progress.batches_in_epoch * contents_.trainer_state.train_batch_size * saved_world_size(contents_);
+  progress.batches_in_epoch = std::min(samples_done / (core_->state.train_batch_size * core_->ranks.size()),
+                                       progress.epoch_size.batches.value_or(INT64_MAX));
 }
 
 }  // namespace stoker

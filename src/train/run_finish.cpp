@@ -11,11 +11,14 @@ TrainOutput TrainingRun::Impl::finish() {
   if (is_inside_window()) {
     finish_window();
   }
+  steps_.count_all();
+  agree_on_requests();
   notice_interruption();
   if (state_.interrupted) {
     return finish_interrupted();
   }
   report_epoch_end();
+  agree_on_requests();
   act_on_requests();
   if (state_.global_step > 0) {
     plan_->after_last_step(core_.control);
@@ -25,13 +28,19 @@ TrainOutput TrainingRun::Impl::finish() {
     checkpointer_->wait();
   }
   TrainOutput output = progress().tally.output(state_);
+  if (memory_) {
+    output.metrics.merge(memory_->report("train"));
+    output.metrics.merge(std::exchange(core_.init_memory, {}));
+  }
   trainer_.log(output.metrics);
   output.metrics.merge(settle_final_weights());
   core_.results = output.metrics;
   if (checkpointer_) {
-    trainer_.save_model(args_.output_dir);
-    core_.write_trainer_state();
-    core_.write_results();
+    core_.ranks.on_main("writing the final model", [this] {
+      trainer_.save_model(args_.output_dir);
+      core_.write_trainer_state();
+      core_.write_results();
+    });
   }
   core_.notify(&Callback::on_train_end);
   return output;
@@ -43,7 +52,7 @@ TrainOutput TrainingRun::Impl::finish_interrupted() {
     checkpointer_->save_what_can_be_saved();
     core_.write_trainer_state();
     message += fmt::format("; resume from '{}'",
-                           (checkpointer_->store().folder() / layout::checkpoint_name(state_.total_steps())).string());
+                           (checkpointer_->folder() / layout::checkpoint_name(state_.total_steps())).string());
   }
   core_.logger.warn(message);
   core_.notify(&Callback::on_train_end);
@@ -55,6 +64,9 @@ Metrics TrainingRun::Impl::settle_final_weights() {
   Metrics metrics = progress().latest.step == state_.global_step ? progress().latest.metrics : Metrics();
   if (load_best_model(core_)) {
     metrics = progress().best.metrics;
+    if (replicas_) {
+      replicas_->share_weights();
+    }
   }
   if (const ModelCallback& callback = core_.config.post_train_callback) {
     callback(trainer_.model(), core_.config.train_dataset);

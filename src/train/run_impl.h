@@ -8,6 +8,7 @@
 #include <stoker/train/training_run.h>
 
 #include "runtime/stopwatch.h"
+#include "train/parallel/replicas.h"
 #include "train/resumption.h"
 #include "train/run_plan.h"
 #include "train/trainer_core.h"
@@ -23,19 +24,21 @@ class TrainingRun::Impl {
   Impl& operator=(const Impl&) = delete;
   ~Impl();
 
-  void start(const TrainOptions& options, const EpochSize& epoch_size);
+  void start(const TrainOptions& options, const EpochSize& own_epoch_size);
   /// Begins the epoch, and opens the loader where the run stands in it.
-  BatchReader open_epoch(DataLoader& loader);
+  BatchReader open_epoch(DataLoader& loader, bool is_shared_out);
   /// `window_size` applies where the batch opens a window.
   std::optional<StepOutput> step(const Batch& batch, int64_t window_size);
+  /// Joins the update of the ranks that have data.
+  StepOutput step_without_batch();
   int64_t next_window_size() const;
   bool is_inside_window() const { return window_->is_open(); }
   void begin_epoch();
   void end_epoch();
-  bool should_stop() const { return core_.control.should_training_stop || state_.interrupted || is_asked_to_stop(); }
+  bool should_stop() const;
   TrainOutput finish();
 
-  const TrainingArguments& args() const { return args_; }
+  const TrainerCore& core() const { return core_; }
   const Model& model() const { return trainer_.model(); }
   RunProgress& progress() const { return *core_.progress; }
 
@@ -43,6 +46,8 @@ class TrainingRun::Impl {
   // run_start.cpp
   void check_evaluation_is_possible() const;
   void seed();
+  void prepare_model();
+  EpochSize of_all_ranks(const EpochSize& own) const;
   std::optional<std::filesystem::path> find_checkpoint_to_resume();
   void prepare_optimization(bool resumes);
   std::optional<Resumption> begin_or_restore_state(const EpochSize& epoch_size,
@@ -54,15 +59,23 @@ class TrainingRun::Impl {
 
   // run_steps.cpp
   void enter_training_mode() const;
+  void open_window(int64_t size);
   StepOutput finish_window();
   void update_weights();
+  /// Returns whether the step counts for the schedule.
+  bool update_scaler() const;
   void drop_window();
-  void report_skipped_step();
-  bool is_asked_to_stop() const;
-  void notice_interruption();
   void end_epoch_if_over();
   void report_epoch_end();
+
+  // run_requests.cpp
+  bool is_asked_to_stop_here() const;
+  /// Makes a request of any rank that of all.
+  void agree_on_requests();
+  void notice_interruption();
+  /// They must have been agreed on.
   void act_on_requests();
+  void log_steps();
   Metrics evaluate();
   void follow_watched_metric();
 
@@ -76,14 +89,24 @@ class TrainingRun::Impl {
   TrainerState& state_;
   ScopeExit claim_;
   ScopeExit signals_;
+  ScopeExit cache_;                      // Before what holds memory, so that it comes after that is freed.
+  std::unique_ptr<MemoryWatch> memory_;  // Null unless asked for.
   Stopwatch clock_;
   std::unique_ptr<Checkpointer> checkpointer_;  // Null without an output folder.
+
+  std::unique_ptr<Replicas> replicas_;  // Null with one rank.
+  StepQueue steps_;
 
   TrainOptions options_;
   std::unique_ptr<RunPlan> plan_;
   std::unique_ptr<UpdateWindow> window_;  // Null until the run has started.
   bool was_in_evaluation_mode_ = false;
-  bool warned_of_empty_step_ = false;
+  /// What the ranks last agreed on, beside `control`.
+  struct {
+    bool stop = false;
+    bool asked_to_stop = false;
+    bool save_has_ended = false;
+  } agreed_;
 };
 
 /// Whether no part of the model is in training mode.

@@ -3,6 +3,7 @@
 #include <stoker/core/saved_state.h>
 
 #include "core/json_values.h"
+#include "core/prefixed_tensors.h"
 #include "core/range.h"
 
 namespace stoker {
@@ -24,12 +25,12 @@ Evaluation evaluation_from_json(const json& saved) {
 json step_to_json(const StepOutput& step) {
   Metrics figures;
   for (const auto& [name, value] :
-       {std::pair("loss", step.loss), {"grad_norm", step.grad_norm}, {"learning_rate", step.learning_rate}}) {
+       {std::pair("loss", step.loss()), {"grad_norm", step.grad_norm()}, {"learning_rate", step.learning_rate()}}) {
     if (value) {
       figures[name] = *value;
     }
   }
-  return {{"outcome", static_cast<int>(step.outcome)}, {"figures", metrics_to_json(figures)}};
+  return {{"outcome", static_cast<int>(step.outcome())}, {"figures", metrics_to_json(figures)}};
 }
 
 StepOutput step_from_json(const json& saved) {
@@ -37,27 +38,10 @@ StepOutput step_from_json(const json& saved) {
   const auto find = [&](const char* name) {
     return figures.contains(name) ? std::optional(figures.at(name)) : std::nullopt;
   };
-  return {.outcome =
-              static_cast<StepOutcome>(Range::between(0, 2).check("outcome", read_member<int64_t>(saved, "outcome"))),
-          .loss = find("loss"),
-          .grad_norm = find("grad_norm"),
-          .learning_rate = find("learning_rate")};
-}
-
-void add_under(std::string_view prefix, const TensorDict& tensors, TensorDict& all) {
-  for (const auto& [name, tensor] : tensors) {
-    all.set(std::string(prefix) + name, tensor);
-  }
-}
-
-TensorDict those_under(std::string_view prefix, const TensorDict& all) {
-  TensorDict tensors;
-  for (const auto& [name, tensor] : all) {
-    if (name.starts_with(prefix)) {
-      tensors.set(name.substr(prefix.size()), tensor);
-    }
-  }
-  return tensors;
+  const int64_t outcome = Range::between(0, 3).check("outcome", read_member<int64_t>(saved, "outcome"));
+  return {detail::StepFigures{
+              .outcome = static_cast<StepOutcome>(outcome), .loss = find("loss"), .grad_norm = find("grad_norm")},
+          find("learning_rate")};
 }
 
 }  // namespace

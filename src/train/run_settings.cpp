@@ -35,7 +35,9 @@ RunSettings RunSettings::of(const TrainerCore& core) {
           .users_own = core.config.resume_settings,
           .state = core.state,
           .epoch_size = core.progress->epoch_size,
-          .scheduler = core.optimization.scheduler()};
+          .scheduler = core.optimization.scheduler(),
+          .world_size = core.ranks.size(),
+          .device_type = core.placement.device().type()};
 }
 
 JsonObject RunSettings::to_json() const {
@@ -49,7 +51,9 @@ JsonObject RunSettings::to_json() const {
        {"samples_per_epoch", or_null(epoch_size.samples)},
        {"steps_between_evaluations", args.eval_strategy == IntervalStrategy::Steps ? state.eval_steps : 0},
        {"past_schedule_factors", past_factors(scheduler)},
-       {"num_threads", at::get_num_threads()}});
+       {"num_threads", at::get_num_threads()},
+       {"world_size", world_size},
+       {"device_type", c10::DeviceTypeName(device_type, /*lower_case=*/true)}});
 }
 
 std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, const EvaluationUse& use) const {
@@ -78,6 +82,7 @@ std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, 
   for (const auto& item : users_own.json().items()) {
     compare(item.key(), saved_own, users_own.json());
   }
+  compare("world_size", {{"world_size", saved.json().value("world_size", json(1))}}, current.json());
   compare("batches_per_epoch", saved.json(), current.json());
   compare("samples_per_epoch", saved.json(), current.json());
   if (use.steer_the_run) {

@@ -27,6 +27,8 @@ struct RunSettings {
   const TrainerState& state;
   const EpochSize& epoch_size;
   const Scheduler& scheduler;
+  int64_t world_size;
+  at::DeviceType device_type;
 
   static RunSettings of(const TrainerCore& core);
 

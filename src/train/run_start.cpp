@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <typeinfo>
 #include <utility>
 
@@ -6,9 +7,11 @@
 
 #include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
+#include <stoker/runtime/device.h>
 #include <stoker/runtime/random.h>
 
 #include "checkpoint/layout.h"
+#include "core/rethrow.h"
 #include "runtime/stop_signals.h"
 #include "train/best_model.h"
 #include "train/run_impl.h"
@@ -27,6 +30,19 @@ ScopeExit claim(TrainerCore& core) {
     core.stop_requested = !core.state.interrupted && (core.stop_requested || signalled);
     core.window = nullptr;
     core.checkpointer = nullptr;
+    core.steps = nullptr;
+  });
+}
+
+ScopeExit emptying_cache(const TrainerCore& core) {
+  return ScopeExit([&core] {
+    try {
+      if (core.config.args.empty_cache_after_run) {
+        empty_cache(core.placement.device());
+      }
+    } catch (...) {  // A device that has failed fails here too, and the first error is the one to throw.
+      core.logger.warn("emptying the device's cache failed: " + current_error_message());
+    }
   });
 }
 
@@ -42,15 +58,31 @@ TrainingRun::Impl::Impl(Trainer& trainer)
       args_(trainer.args()),
       state_(core_.state),
       claim_(claim(core_)),
-      signals_(args_.stop_on_signal ? catch_stop_signals() : ScopeExit({})) {
+      signals_(args_.stop_on_signal ? catch_stop_signals() : ScopeExit({})),
+      cache_(emptying_cache(core_)),
+      memory_(core_.watch_memory()),
+      steps_(core_) {
+  core_.steps = &steps_;
   check_evaluation_is_possible();
   if (!args_.output_dir.empty()) {
     checkpointer_ = std::make_unique<Checkpointer>(core_);
     core_.checkpointer = checkpointer_.get();
   }
   seed();
+  if (!core_.ranks.is_alone()) {
+    replicas_ = std::make_unique<Replicas>(core_.ranks, trainer.model(), args_, core_.placement.device());
+  }
+  prepare_model();
   if (const ModelCallback& callback = core_.config.pre_train_callback) {
     callback(trainer.model(), core_.config.train_dataset);
+    prepare_model();  // It may have added layers.
+  }
+}
+
+void TrainingRun::Impl::prepare_model() {
+  core_.placement.move(trainer_.model());
+  if (replicas_) {
+    replicas_->share_weights();
   }
 }
 
@@ -66,11 +98,26 @@ void TrainingRun::Impl::seed() {
   if (!std::exchange(core_.keeps_global_rng, false) && args_.manage_global_rng) {
     // A later run gets other numbers, or it would repeat the first one's dropout.
     const auto first = static_cast<uint64_t>(args_.seed);
-    set_seed(core_.progress ? Rng(first).fork(static_cast<uint64_t>(state_.run_index + 1))() : first);
+    const uint64_t of_run = core_.progress ? Rng(first).fork(static_cast<uint64_t>(state_.run_index + 1))() : first;
+    // So does each rank, whose samples would otherwise all get the masks of rank 0's.
+    set_seed(core_.ranks.is_main() ? of_run : Rng(of_run).fork(~static_cast<uint64_t>(core_.ranks.rank()))());
   }
 }
 
-void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& epoch_size) {
+/// An epoch lasts as long as any rank has batches.
+EpochSize TrainingRun::Impl::of_all_ranks(const EpochSize& own) const {
+  const std::vector<int64_t> batches = core_.ranks.gather("measuring the data", own.batches.value_or(-1));
+  const std::vector<int64_t> samples = core_.ranks.gather("measuring the data", own.samples.value_or(-1));
+  if (core_.ranks.is_alone()) {
+    return own;
+  }
+  const int64_t total = std::accumulate(samples.begin(), samples.end(), int64_t{0});
+  return {.batches = std::ranges::min(batches) >= 0 ? std::optional(std::ranges::max(batches)) : std::nullopt,
+          .samples = std::ranges::min(samples) >= 0 ? std::optional(total) : std::nullopt};
+}
+
+void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& own_epoch_size) {
+  const EpochSize epoch_size = of_all_ranks(own_epoch_size);
   options_ = options;
   plan_ = std::make_unique<RunPlan>(args_, epoch_size.batches);
   const std::optional<std::filesystem::path> checkpoint = find_checkpoint_to_resume();
@@ -97,13 +144,20 @@ std::optional<std::filesystem::path> TrainingRun::Impl::find_checkpoint_to_resum
   if (!asked) {
     return std::nullopt;
   }
-  std::optional<std::filesystem::path> checkpoint = *asked;
-  if (*asked != "auto") {
-    verify_checkpoint(*asked);
-  } else if (checkpointer_) {
-    checkpoint = get_last_checkpoint(args_.output_dir, core_.logger);
-  } else {
+  if (*asked == "auto" && !checkpointer_) {
     throw ArgumentError("resume_from_checkpoint is auto, but there is no output_dir to look in");
+  }
+  const JsonObject found = core_.ranks.ask_main("looking for the checkpoint to resume", [&]() -> JsonObject {
+    if (*asked != "auto") {
+      verify_checkpoint(*asked);
+      return {{"path", *asked}};
+    }
+    const std::optional<std::filesystem::path> last = get_last_checkpoint(args_.output_dir, core_.logger);
+    return last ? JsonObject{{"path", last->string()}} : JsonObject();
+  });
+  std::optional<std::filesystem::path> checkpoint;
+  if (!found.empty()) {
+    checkpoint = found.get<std::string>("path");
   }
   if (!checkpoint) {
     core_.logger.info(fmt::format("there is no whole checkpoint in '{}', so the run starts afresh", args_.output_dir));
@@ -142,9 +196,9 @@ std::optional<Resumption> TrainingRun::Impl::begin_or_restore_state(
       checkpointer_->check_state_can_be_saved();
     }
     if (checkpoint) {
-      resumption.emplace(core_, *checkpoint).check();
+      core_.ranks.together("reading the checkpoint", [&] { resumption.emplace(core_, *checkpoint).check(); });
       optimizers_are_touched = true;
-      resumption->restore();
+      core_.ranks.together("restoring the checkpoint", [&] { resumption->restore(); });
     }
   } catch (...) {
     state_ = std::move(earlier_state);
@@ -172,6 +226,7 @@ void TrainingRun::Impl::begin_state(const EpochSize& epoch_size, const RunProgre
   fresh.run_index = earlier != nullptr ? state_.run_index + 1 : 0;
   fresh.past_steps = state_.total_steps();
   fresh.in_training = true;
+  fresh.is_world_process_zero = core_.ranks.is_main();
   state_ = std::move(fresh);
   core_.control = {};
 
@@ -185,7 +240,10 @@ void TrainingRun::Impl::begin_state(const EpochSize& epoch_size, const RunProgre
 }
 
 void TrainingRun::Impl::begin_events() {
-  window_ = std::make_unique<UpdateWindow>(trainer_.model(), core_.optimization, args_,
+  if (replicas_) {
+    replicas_->reduce_gradients_of(trainer_.optimizers());
+  }
+  window_ = std::make_unique<UpdateWindow>(core_, replicas_.get(),
                                            [this](const Batch& batch) { return trainer_.training_step(batch); });
   core_.window = window_.get();
   was_in_evaluation_mode_ = is_wholly_in_evaluation_mode(trainer_.model());
@@ -198,6 +256,7 @@ void TrainingRun::Impl::begin_afresh() {
   if (args_.eval_on_start) {
     evaluate();
   }
+  agree_on_requests();
 }
 
 void TrainingRun::Impl::go_on_from(Resumption& resumption) {
@@ -213,6 +272,7 @@ void TrainingRun::Impl::go_on_from(Resumption& resumption) {
     core_.notify(&Callback::on_epoch_begin);
   }
   resumption.restore_again();
+  agree_on_requests();
   act_on_requests();
   end_epoch_if_over();
 }

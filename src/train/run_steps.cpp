@@ -1,7 +1,6 @@
-// A run's steps and epochs, and the logs, evaluations and saves that follow them.
+// A run's steps and epochs.
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
@@ -9,9 +8,7 @@
 #include <stoker/core/error.h>
 
 #include "core/rethrow.h"
-#include "runtime/stop_signals.h"
-#include "train/batch_prep.h"
-#include "train/best_model.h"
+#include "train/placement.h"
 #include "train/run_impl.h"
 
 namespace stoker {
@@ -36,21 +33,42 @@ void TrainingRun::Impl::begin_epoch() {
     core_.control.should_epoch_stop = false;
     progress().epoch_end_reported = false;
     core_.notify(&Callback::on_epoch_begin);
+    agree_on_requests();
   }
 }
 
-BatchReader TrainingRun::Impl::open_epoch(DataLoader& loader) {
+BatchReader TrainingRun::Impl::open_epoch(DataLoader& loader, bool is_shared_out) {
   begin_epoch();
   RunProgress& place = progress();
   const int64_t epoch = place.past_epochs + place.epochs_done;
   const at::Device device = device_of(trainer_.model());
   if (place.batches_in_epoch == 0) {
     place.rng_at_epoch_start = args_.manage_global_rng ? capture_global_rng(device) : TensorDict();
-    return loader.open(epoch);
+    if (is_shared_out) {
+      place.rng_at_epoch_start = core_.global_rng_of_main();
+    }
+    if (!is_shared_out || core_.ranks.is_main()) {
+      return loader.open(epoch);
+    }
   }
   const ScopeExit rng = core_.shield_global_rng();
   restore_global_rng(args_.manage_global_rng ? place.rng_at_epoch_start : TensorDict(), device);
   return loader.open_at(epoch, place.batches_in_epoch);
+}
+
+void TrainingRun::Impl::open_window(int64_t size) {
+  progress().in_step = true;
+  core_.optimization.apply_schedule();
+  core_.notify(&Callback::on_step_begin);
+  window_->open(size);
+}
+
+StepOutput TrainingRun::Impl::step_without_batch() {
+  begin_epoch();
+  open_window(1);
+  StepOutput result = finish_window();
+  end_epoch_if_over();
+  return result;
 }
 
 std::optional<StepOutput> TrainingRun::Impl::step(const Batch& batch, int64_t window_size) {
@@ -58,10 +76,7 @@ std::optional<StepOutput> TrainingRun::Impl::step(const Batch& batch, int64_t wi
   try {
     enter_training_mode();  // The host may have served from the model since the last step.
     if (!window_->is_open()) {
-      progress().in_step = true;
-      core_.optimization.apply_schedule();
-      core_.notify(&Callback::on_step_begin);
-      window_->open(window_size);
+      open_window(window_size);
     }
     window_->add(batch);
     if (!window_->is_full()) {
@@ -72,7 +87,7 @@ std::optional<StepOutput> TrainingRun::Impl::step(const Batch& batch, int64_t wi
     drop_window();
     throw;
   }
-  const StepOutput result = finish_window();
+  StepOutput result = finish_window();
   end_epoch_if_over();
   return result;
 }
@@ -86,7 +101,7 @@ void TrainingRun::Impl::update_weights() {
   try {
     window_->average_gradients();
     core_.notify(&Callback::on_pre_optimizer_step);
-    if (window_->is_fit_for_update()) {
+    if (window_->may_be_fit_for_update()) {
       trainer_.optimizer_step([this] { return window_->replay(); });
     }
   } catch (const c10::Error&) {
@@ -98,63 +113,54 @@ void TrainingRun::Impl::update_weights() {
   }
 }
 
+bool TrainingRun::Impl::update_scaler() const {
+  GradScaler* scaler = core_.config.grad_scaler.get();
+  if (scaler == nullptr || state_.last_step.outcome() == StepOutcome::Empty) {
+    return true;
+  }
+  const bool was_skipped = state_.last_step.outcome() != StepOutcome::Updated;
+  if (was_skipped) {
+    scaler->report_overflow();
+  }
+  scaler->update();
+  return !was_skipped;
+}
+
 StepOutput TrainingRun::Impl::finish_window() {
   update_weights();
   RunProgress& place = progress();
-  const StepOutput result = window_->result();
+  const std::shared_ptr<StepRecord> record = window_->record();
+  const std::vector<double> rates = trainer_.optimizer().learning_rates();
+  StepOutput result(record, rates.empty() ? std::nullopt : std::optional(rates.front()));
   state_.last_step = result;
-  place.tally.add_step(result, window_->losses(), window_->num_samples());
   place.batches_in_epoch += window_->num_batches();
   place.epoch_end_reported = false;
   window_->close();
+  if (replicas_) {
+    replicas_->end_window();
+  }
+  const bool moves_schedule = update_scaler();
   core_.notify(&Callback::on_optimizer_step);
 
-  trainer_.lr_scheduler().step();
+  if (moves_schedule) {
+    trainer_.lr_scheduler().step();
+  }
   ++state_.global_step;
   place.in_step = false;
   if (const std::optional<int64_t> batches = place.epoch_size.batches) {
     state_.epoch = static_cast<double>(place.epochs_done) +
                    (static_cast<double>(place.batches_in_epoch) / static_cast<double>(*batches));
   }
-  if (result.outcome != StepOutcome::Updated) {
-    report_skipped_step();
+  steps_.add(record);
+  if (!window_->is_decided_on_device()) {
+    steps_.count_all();
   }
   plan_->after_step(state_, core_.control);
   core_.notify(&Callback::on_step_end);
+  agree_on_requests();
   notice_interruption();
   act_on_requests();
   return result;
-}
-
-void TrainingRun::Impl::report_skipped_step() {
-  const StepOutput& step = state_.last_step;
-  if (step.outcome == StepOutcome::Empty) {
-    if (!std::exchange(warned_of_empty_step_, true)) {
-      core_.logger.warn(fmt::format("step {} made no update, since it {}; later steps like it are not reported",
-                                    state_.global_step, step.loss ? "gave no gradient" : "had no valid label"));
-    }
-    return;
-  }
-  ++state_.skipped_updates;
-  const std::string figures = fmt::format("loss {}{}", step.loss.value_or(NAN),
-                                          step.grad_norm ? fmt::format(", gradient norm {}", *step.grad_norm) : "");
-  if (args_.max_non_finite_steps > 0 && progress().tally.non_finite_in_a_row() >= args_.max_non_finite_steps) {
-    throw NonFiniteError(fmt::format(
-        "{} steps in a row, up to step {}, met a NaN or an infinity ({}). The weights are those from before them. "
-        "Check the data, lower learning_rate, or raise max_non_finite_steps",
-        progress().tally.non_finite_in_a_row(), state_.global_step, figures));
-  }
-  core_.logger.warn(fmt::format("step {} met a NaN or an infinity, and was skipped ({})", state_.global_step, figures));
-}
-
-bool TrainingRun::Impl::is_asked_to_stop() const {
-  return core_.stop_requested || (args_.stop_on_signal && stop_signal_came()) ||
-         (args_.max_train_seconds && clock_.seconds() >= *args_.max_train_seconds);
-}
-
-/// A run that is at its end anyway ends as usual.
-void TrainingRun::Impl::notice_interruption() {
-  state_.interrupted = state_.interrupted || (!core_.control.should_training_stop && is_asked_to_stop());
 }
 
 void TrainingRun::Impl::end_epoch_if_over() {
@@ -181,57 +187,16 @@ void TrainingRun::Impl::end_epoch() {
   ++place.epochs_done;
   place.batches_in_epoch = 0;
   place.tally.forget_epoch();
+  agree_on_requests();
   act_on_requests();
 }
 
 void TrainingRun::Impl::report_epoch_end() {
   if (progress().in_epoch && !std::exchange(progress().epoch_end_reported, true)) {
+    steps_.count_all();
     trainer_.training_epoch_end(progress().tally.epoch_losses());
     plan_->after_epoch(state_, core_.control);
     core_.notify(&Callback::on_epoch_end);
-  }
-}
-
-void TrainingRun::Impl::act_on_requests() {
-  TrainerControl& control = core_.control;
-  RunProgress& place = progress();
-  if (std::exchange(control.should_log, false) && place.tally.has_steps_to_log()) {
-    trainer_.log(place.tally.take_log_entry(state_, trainer_.optimizers()));
-  }
-  if (state_.interrupted) {  // An evaluation that is due stays so in the checkpoint.
-    return;
-  }
-  if (control.should_evaluate && place.latest.step != state_.global_step) {
-    place.latest = {.step = state_.global_step, .metrics = evaluate()};
-    follow_watched_metric();
-  }
-  control.should_evaluate = false;
-  place.stopped_by_callback = control.should_training_stop && !plan_->is_complete(state_, place.epochs_done);
-  if (std::exchange(control.should_save, false) && checkpointer_) {
-    checkpointer_->save_step();
-  }
-  if (checkpointer_) {
-    checkpointer_->poll();
-  }
-}
-
-Metrics TrainingRun::Impl::evaluate() {
-  const ScopeExit rng = core_.shield_global_rng();  // Here too, for what a subclass adds around the base's.
-  return trainer_.evaluate({}, {.ignore_keys = options_.ignore_keys_for_eval});
-}
-
-void TrainingRun::Impl::follow_watched_metric() {
-  Scheduler& scheduler = trainer_.lr_scheduler();
-  const bool tracks_best = args_.load_best_model_at_end || args_.metric_for_best_model;
-  if (!tracks_best && !scheduler.needs_metric()) {
-    return;
-  }
-  if (const std::optional<MetricReading> reading = trainer_.watched_metric(progress().latest.metrics)) {
-    scheduler.observe(*reading);
-    if (tracks_best) {
-      state_.best_metric_name = reading->name;
-      consider_for_best(core_, *reading);
-    }
   }
 }
 

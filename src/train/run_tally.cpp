@@ -12,7 +12,7 @@
 
 namespace stoker {
 
-void RunTally::add_step(const StepOutput& step, const LossMeter& losses, int64_t samples) {
+void RunTally::add_step(const detail::StepFigures& step, const LossMeter& losses, int64_t samples) {
   ++steps_;
   ++steps_since_log_;
   samples_ += samples;
@@ -38,11 +38,11 @@ Metrics RunTally::take_log_entry(const TrainerState& state, const std::vector<Na
   Metrics entry;
   std::exchange(since_log_, {}).report(entry);
   const StepOutput& step = state.last_step;
-  if (step.grad_norm && step.outcome == StepOutcome::Updated) {
-    entry["grad_norm"] = *step.grad_norm;
+  if (const std::optional<double> norm = step.grad_norm(); norm && step.outcome() == StepOutcome::Updated) {
+    entry["grad_norm"] = *norm;
   }
-  if (step.learning_rate) {
-    entry["learning_rate"] = *step.learning_rate;
+  if (const std::optional<double> rate = step.learning_rate()) {
+    entry["learning_rate"] = *rate;
   }
   for (size_t i = 1; i < optimizers.size(); ++i) {
     if (const std::vector<double> rates = optimizers[i].optimizer->learning_rates(); !rates.empty()) {

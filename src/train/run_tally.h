@@ -17,7 +17,7 @@ class RunTally {
   explicit RunTally(int64_t max_epoch_losses) : max_epoch_losses_(max_epoch_losses) {}
 
   /// A non-finite step adds no loss.
-  void add_step(const StepOutput& step, const LossMeter& losses, int64_t samples);
+  void add_step(const detail::StepFigures& step, const LossMeter& losses, int64_t samples);
   int64_t non_finite_in_a_row() const { return non_finite_in_a_row_; }
 
   bool has_steps_to_log() const { return steps_since_log_ > 0; }

@@ -9,7 +9,7 @@
 #include <stoker/core/saved_state.h>
 
 #include "core/rethrow.h"
-#include "train/batch_prep.h"
+#include "train/placement.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
@@ -60,14 +60,22 @@ std::vector<SavedPart> saved_parts(TrainerCore& core) {
   std::map<std::string, int> seen;
   for (const std::shared_ptr<Callback>& callback : *core.callbacks) {
     const std::string name = class_name_of(*callback);
-    parts.push_back({fmt::format("{}{}/{}", kCallbackPartPrefix, name, seen[name]++), Kind::Callback, callback});
+    parts.push_back({fmt::format("{}{}/{}", kCallbackPartPrefix, name, seen[name]++), Kind::Optional, callback});
   }
   parts.push_back({kSchedulerPart, Kind::Loop, borrowed(core.optimization.scheduler())});
   parts.push_back({kProgressPart, Kind::Loop, borrowed(*core.progress)});
+  parts.push_back({"micro_batch", Kind::Optional, borrowed(core.splitter)});
+  if (core.config.grad_scaler) {
+    parts.push_back({kScalerPart, Kind::Loop, core.config.grad_scaler});
+  }
   if (core.config.args.manage_global_rng) {
     parts.push_back({kGlobalRngPart, Kind::Loop, std::make_shared<GlobalRng>(device_of(*core.config.model))});
   }
   return parts;
+}
+
+bool is_empty(const SavedState& state) {
+  return state.values.empty() && state.tensors.empty();
 }
 
 }  // namespace stoker

@@ -14,12 +14,15 @@ struct TrainerCore;
 inline constexpr const char* kProgressPart = "run";
 inline constexpr const char* kSchedulerPart = "scheduler";
 inline constexpr const char* kGlobalRngPart = "global_rng";
+inline constexpr const char* kScalerPart = "grad_scaler";
+inline constexpr const char* kBuffersPart = "buffers";
 inline constexpr const char* kCallbackPartPrefix = "callback/";
 inline constexpr const char* kUserPartPrefix = "user/";
 
 /// Something of a Trainer's whose state goes into checkpoints, under a name that is part of their format.
 struct SavedPart {
-  enum class Kind : uint8_t { Loop, Optimizer, Callback, User };
+  /// An optional part, such as a callback, is saved only where it has state, and a checkpoint may lack it.
+  enum class Kind : uint8_t { Loop, Optimizer, Optional, User };
 
   std::string name;
   Kind kind;
@@ -30,5 +33,7 @@ struct SavedPart {
 };
 
 std::vector<SavedPart> saved_parts(TrainerCore& core);
+
+bool is_empty(const SavedState& state);
 
 }  // namespace stoker

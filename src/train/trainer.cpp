@@ -36,6 +36,9 @@ void Trainer::save_model(const std::filesystem::path& folder) {
   if (folder.empty() && args().output_dir.empty()) {
     throw ArgumentError("save_model needs a folder, since output_dir is empty");
   }
+  if (!impl_->ranks.is_main()) {
+    return;
+  }
   save_weights(model(), (folder.empty() ? std::filesystem::path(args().output_dir) : folder) / "model.safetensors");
 }
 
@@ -95,6 +98,10 @@ const TrainerConfig& Trainer::config() const {
 
 const Logger& Trainer::logger() const {
   return impl_->logger;
+}
+
+at::Device Trainer::device() const {
+  return impl_->placement.device();
 }
 
 Optimizer& Trainer::optimizer(std::string_view name) const {

@@ -11,7 +11,8 @@
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
 #include "io/file.h"
-#include "train/batch_prep.h"
+#include "train/parallel/rank_parts.h"
+#include "train/placement.h"
 #include "train/saved_parts.h"
 #include "train/trainer_core.h"
 
@@ -37,11 +38,13 @@ std::filesystem::path Trainer::save_checkpoint(const std::filesystem::path& path
   if (impl_->progress->in_step) {
     throw ArgumentError("save_checkpoint cannot save half a step; call it between steps, or set control.should_save");
   }
-  const CallScope call(args().num_threads);
+  const CallScope call = impl_->enter_call();
   if (!path.empty()) {
-    if (path_exists(path)) {
-      throw ArgumentError(fmt::format("save_checkpoint will not replace '{}'; give a new folder", path.string()));
-    }
+    impl_->ranks.on_main("checking the checkpoint's path", [&] {
+      if (path_exists(path)) {
+        throw ArgumentError(fmt::format("save_checkpoint will not replace '{}'; give a new folder", path.string()));
+      }
+    });
     Checkpointer::save_apart(*impl_, (path / "").parent_path());
     return path;
   }
@@ -52,11 +55,15 @@ std::filesystem::path Trainer::save_checkpoint(const std::filesystem::path& path
       std::filesystem::path(args().output_dir) / layout::checkpoint_name(state().total_steps());
   const bool is_of_a_finished_run =
       (!impl_->has_live_run || state().global_step == 0) && impl_->folder.last_saved == state().total_steps();
-  if (is_of_a_finished_run && path_exists(usual)) {
-    if (!has_the_weights_of(usual, model())) {
+  const JsonObject found = impl_->ranks.ask_main("looking for this step's checkpoint", [&]() -> JsonObject {
+    const bool exists = is_of_a_finished_run && path_exists(usual);
+    if (exists && !has_the_weights_of(usual, model())) {
       throw ArgumentError(fmt::format(
           "'{}' holds this step with other weights, and is kept; give save_checkpoint a path", usual.string()));
     }
+    return {{"exists", exists}};
+  });
+  if (found.get<bool>("exists")) {
     return usual;
   }
   return impl_->checkpointer != nullptr ? impl_->checkpointer->save_now() : Checkpointer(*impl_).save_now();
@@ -73,15 +80,19 @@ void Trainer::load_model_trainer_states_from_checkpoint(const std::filesystem::p
   if (impl_->has_live_run) {
     throw ArgumentError("a checkpoint cannot be loaded while a run is under way");
   }
-  const CallScope call(args().num_threads);
+  const CallScope call = impl_->enter_call();
   verify_checkpoint(checkpoint);
   CheckpointContents contents = CheckpointContents::read(checkpoint);
+  keep_own_parts(impl_->ranks, contents);
   try {
     load_state_dict(model(), contents.weights);
   } catch (const ModelError&) {
     rethrow_as<ModelError>(fmt::format("loading '{}'", checkpoint.string()));
   }
-  if (args().manage_global_rng && contents.parts.contains(kGlobalRngPart)) {
+  if (config().grad_scaler && contents.parts.contains(kScalerPart)) {
+    config().grad_scaler->load_state(contents.parts[kScalerPart]);
+  }
+  if (args().manage_global_rng && !is_empty(contents.parts[kGlobalRngPart])) {
     restore_global_rng(contents.parts[kGlobalRngPart].tensors, device_of(model()));
     impl_->keeps_global_rng = true;
   }

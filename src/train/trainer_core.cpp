@@ -13,7 +13,7 @@
 
 #include "core/json_values.h"
 #include "core/text.h"
-#include "train/batch_prep.h"
+#include "data/rank_share.h"
 #include "train/callbacks/report.h"
 #include "train/callbacks/tensorboard.h"
 
@@ -38,6 +38,9 @@ TrainerConfig validated(TrainerConfig config) {
       throw ArgumentError(fmt::format("each of eval_datasets needs a name and data, but '{}' lacks one", name));
     }
   }
+  if (config.args.fp16 && !config.grad_scaler) {
+    config.grad_scaler = std::make_shared<GradScaler>();
+  }
   return config;
 }
 
@@ -60,8 +63,11 @@ std::string usual_watched_metric(const TrainerConfig& config) {
   return has_named_sets_only ? fmt::format("eval_{}_loss", config.eval_datasets.begin()->first) : "eval_loss";
 }
 
-Callbacks with_built_ins(const TrainerConfig& config) {
+Callbacks with_built_ins(const TrainerConfig& config, const Ranks& ranks) {
   Callbacks callbacks = config.callbacks;
+  if (!ranks.is_main()) {
+    return callbacks;
+  }
   if (reports_to(config.args, "tensorboard")) {
     callbacks.push_back(std::make_shared<TensorBoardCallback>());
   }
@@ -80,9 +86,29 @@ Callbacks with_built_ins(const TrainerConfig& config) {
 TrainerCore::TrainerCore(Trainer& owner, TrainerConfig given)
     : owner(owner),
       config(validated(std::move(given))),
-      logger(config.logger, config.args.log_level),
-      callbacks(std::make_shared<const Callbacks>(with_built_ins(config))),
-      watched_metric(config.args, usual_watched_metric(config), config.metrics, logger) {}
+      ranks(config.args.ddp_enabled ? Ranks::launched(config.args.ddp_timeout) : Ranks()),
+      placement(*config.model, config.args),
+      logger(config.logger, ranks.is_main() ? config.args.log_level : std::max(config.args.log_level, LogLevel::Error)),
+      callbacks(std::make_shared<const Callbacks>(with_built_ins(config, ranks))),
+      watched_metric(config.args, usual_watched_metric(config), config.metrics, logger) {
+  state.is_world_process_zero = ranks.is_main();
+  const std::unique_ptr<MemoryWatch> memory = watch_memory();
+  placement.move(*config.model);
+  init_memory = memory ? memory->report("init") : Metrics();
+}
+
+std::unique_ptr<MemoryWatch> TrainerCore::watch_memory() const {
+  return config.args.skip_memory_metrics ? nullptr : std::make_unique<MemoryWatch>(placement.device());
+}
+
+std::shared_ptr<DataLoader> TrainerCore::own_share(std::shared_ptr<DataLoader> loader) const {
+  return ranks.is_alone() || loader->is_per_rank() ? loader : take_turns(std::move(loader), ranks.rank(), ranks.size());
+}
+
+TensorDict TrainerCore::global_rng_of_main() const {
+  const TensorDict own = config.args.manage_global_rng ? capture_global_rng(at::kCPU) : TensorDict();
+  return ranks.gather("opening a loader", {.tensors = own}).front().tensors;
+}
 
 ScopeExit TrainerCore::shield_global_rng() const {
   if (!config.args.manage_global_rng) {
@@ -100,13 +126,13 @@ UpdateWindow& TrainerCore::open_window(const char* caller) const {
 }
 
 void TrainerCore::write_trainer_state() const {
-  if (const std::filesystem::path output = config.args.output_dir; !output.empty()) {
+  if (const std::filesystem::path output = config.args.output_dir; !output.empty() && ranks.is_main()) {
     write_text_file(output / "trainer_state.json", state.to_json_text());
   }
 }
 
 void TrainerCore::write_results() const {
-  if (const std::filesystem::path output = config.args.output_dir; !output.empty()) {
+  if (const std::filesystem::path output = config.args.output_dir; !output.empty() && ranks.is_main()) {
     write_text_file(output / "all_results.json", dump_json(metrics_to_json(results), 2) + "\n");
   }
 }

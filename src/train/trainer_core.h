@@ -10,10 +10,15 @@
 #include <stoker/train/trainer.h>
 
 #include "checkpoint/watched_metric.h"
+#include "runtime/memory.h"
+#include "runtime/ranks.h"
 #include "runtime/scopes.h"
+#include "train/batch_splitter.h"
 #include "train/checkpointer.h"
 #include "train/optimization.h"
+#include "train/placement.h"
 #include "train/run_progress.h"
+#include "train/step_queue.h"
 #include "train/update_window.h"
 
 namespace stoker {
@@ -40,6 +45,13 @@ struct TrainerCore {
     }
   }
 
+  CallScope enter_call() const { return {config.args, placement.device()}; }
+  /// Null under `skip_memory_metrics`.
+  std::unique_ptr<MemoryWatch> watch_memory() const;
+  /// `loader` itself where its batches are this rank's already.
+  std::shared_ptr<DataLoader> own_share(std::shared_ptr<DataLoader> loader) const;
+  /// Rank 0's. A loader that the ranks share out may shuffle with it, and must give them all one order.
+  TensorDict global_rng_of_main() const;
   /// Whatever draws from LibTorch's global generator within this scope leaves training's numbers as they were.
   [[nodiscard]] ScopeExit shield_global_rng() const;
   UpdateWindow& open_window(const char* caller) const;
@@ -48,12 +60,17 @@ struct TrainerCore {
 
   Trainer& owner;
   TrainerConfig config;
+  Ranks ranks;
+  Placement placement;
   Logger logger;
   std::shared_ptr<const std::vector<std::shared_ptr<Callback>>> callbacks;
   TrainerState state;
   TrainerControl control;
   Optimization optimization;
   WatchedMetric watched_metric;
+  BatchSplitter splitter;
+  /// The memory figures of the constructor, which the first run reports.
+  Metrics init_memory;
   /// What all_results.json holds.
   Metrics results;
   std::map<std::string, std::shared_ptr<Stateful>> registered_state;
@@ -68,6 +85,7 @@ struct TrainerCore {
   // The live run's.
   UpdateWindow* window = nullptr;
   Checkpointer* checkpointer = nullptr;
+  StepQueue* steps = nullptr;
 };
 
 struct Trainer::Impl : TrainerCore {

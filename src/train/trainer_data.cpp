@@ -1,6 +1,9 @@
 #include <stoker/core/error.h>
 #include <stoker/train/trainer.h>
 
+#include "data/rank_share.h"
+#include "train/trainer_core.h"
+
 namespace stoker {
 namespace {
 
@@ -10,18 +13,28 @@ LoaderOptions common_options(const TrainingArguments& args) {
           .prefetch_factor = args.dataloader_prefetch_factor};
 }
 
-std::shared_ptr<DataLoader> loader_for(const DataSource& source, const LoaderOptions& options) {
+std::shared_ptr<DataLoader> batched(const DataSource& source, const LoaderOptions& options) {
   if (source.loader()) {
     return source.loader();
   }
   return source.dataset() ? make_loader(source.dataset(), options) : make_loader(source.stream(), options);
 }
 
-std::shared_ptr<DataLoader> in_order_loader(const DataSource& source, const TrainerConfig& config) {
+std::shared_ptr<DataLoader> loader_for(const DataSource& source, LoaderOptions options, const Ranks& ranks) {
+  if (source.is_per_rank()) {
+    return take_turns(batched(source, options), 0, 1);
+  }
+  options.rank = ranks.rank();
+  options.world_size = ranks.size();
+  return batched(source, options);
+}
+
+std::shared_ptr<DataLoader> in_order_loader(const DataSource& source, const TrainerCore& core) {
+  const TrainerConfig& config = core.config;
   LoaderOptions options = common_options(config.args);
   options.batch_size = config.args.per_device_eval_batch_size;
   options.collator = config.eval_data_collator ? config.eval_data_collator : config.data_collator;
-  return loader_for(source, options);
+  return loader_for(source, options, core.ranks);
 }
 
 }  // namespace
@@ -41,21 +54,21 @@ std::shared_ptr<DataLoader> Trainer::get_train_dataloader() {
   options.group_by_length = args().group_by_length;
   options.length_name = args().length_column_name;
   options.collator = config().data_collator;
-  return loader_for(source, options);
+  return loader_for(config().train_dataset.is_per_rank() ? per_rank(source) : source, options, impl_->ranks);
 }
 
 std::shared_ptr<DataLoader> Trainer::get_eval_dataloader(const DataSource& dataset) {
   if (!dataset) {
     throw ArgumentError("there is no data to evaluate; set eval_dataset, or set eval_strategy to no");
   }
-  return in_order_loader(dataset, config());
+  return in_order_loader(dataset, *impl_);
 }
 
 std::shared_ptr<DataLoader> Trainer::get_test_dataloader(const DataSource& dataset) {
   if (!dataset) {
     throw ArgumentError("predict was given no data");
   }
-  return in_order_loader(dataset, config());
+  return in_order_loader(dataset, *impl_);
 }
 
 }  // namespace stoker

@@ -27,17 +27,18 @@ std::vector<Batch> read_window(const BatchReader& next, int64_t size) {
 }
 
 /// Reads windows until the epoch or the run ends. Returns false where the epoch had no batch at all.
-bool train_epoch(TrainingRun& run, const BatchReader& next) {
+bool train_epoch(TrainingRun& run, const BatchReader& next, const Ranks& ranks) {
   const int64_t epoch = run.epochs_done();
   while (!run.should_stop() && run.epochs_done() == epoch) {
     const int64_t size = run.next_window_size();
     const std::vector<Batch> window = read_window(next, size);
-    if (!window.empty()) {
+    const int64_t longest = ranks.maximum("beginning a step", std::ssize(window));
+    if (longest > 0) {
       run.step_window(window);
     } else if (run.batches_done_in_epoch() == 0) {
       return false;
     }
-    if (std::ssize(window) < size) {
+    if (longest < size) {
       run.end_epoch();
     }
   }
@@ -47,15 +48,16 @@ bool train_epoch(TrainingRun& run, const BatchReader& next) {
 }  // namespace
 
 TrainOutput Trainer::train(const TrainOptions& options) {
-  const CallScope call(args().num_threads);
+  const CallScope call = impl_->enter_call();
   TrainingRun run(*this);  // Runs `pre_train_callback`, which may change the data, so the loader comes after.
-  const std::shared_ptr<DataLoader> loader = get_train_dataloader();
-  if (!loader || loader->num_batches() == 0) {
+  const std::shared_ptr<DataLoader> given = get_train_dataloader();
+  if (impl_->ranks.maximum("opening the training data", given ? given->num_batches().value_or(1) : 0) == 0 || !given) {
     throw DataError(kNoBatches);
   }
+  const std::shared_ptr<DataLoader> loader = impl_->own_share(given);
   run.live().start(options, {.batches = loader->num_batches(), .samples = loader->num_samples()});
   while (!run.should_stop()) {
-    if (train_epoch(run, run.live().open_epoch(*loader))) {
+    if (train_epoch(run, run.live().open_epoch(*loader, /*is_shared_out=*/loader != given), impl_->ranks)) {
       continue;
     }
     if (state().global_step == 0) {
@@ -69,7 +71,7 @@ TrainOutput Trainer::train(const TrainOptions& options) {
 }
 
 TrainingRun Trainer::begin(const RunOptions& options) {
-  const CallScope call(args().num_threads);
+  const CallScope call = impl_->enter_call();
   TrainingRun run(*this);
   run.live().start(options.train, {.batches = options.batches_per_epoch});
   return run;

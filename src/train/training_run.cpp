@@ -20,18 +20,21 @@ TrainingRun::Impl& TrainingRun::live() const {
 }
 
 std::optional<StepOutput> TrainingRun::step(const Batch& batch) {
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
   return live().step(batch, next_window_size());
 }
 
 StepOutput TrainingRun::step_window(std::span<const Batch> batches) {
-  if (batches.empty()) {
+  if (batches.empty() && live().core().ranks.is_alone()) {
     throw ArgumentError("step_window needs at least one batch");
   }
   if (live().is_inside_window()) {
     throw ArgumentError("step_window cannot start while step has a window unfinished; push the rest of that one first");
   }
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
+  if (batches.empty()) {
+    return live().step_without_batch();
+  }
   std::optional<StepOutput> result;
   for (const Batch& batch : batches) {
     result = live().step(batch, std::ssize(batches));
@@ -44,12 +47,12 @@ int64_t TrainingRun::next_window_size() const {
 }
 
 void TrainingRun::begin_epoch() {
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
   live().begin_epoch();
 }
 
 void TrainingRun::end_epoch() {
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
   live().end_epoch();
 }
 
@@ -66,12 +69,12 @@ bool TrainingRun::should_stop() const {
 }
 
 TensorDict TrainingRun::snapshot() const {
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
   return copy_state_dict(live().model());
 }
 
 TrainOutput TrainingRun::finish() {
-  const CallScope call(live().args().num_threads);
+  const CallScope call = live().core().enter_call();
   Impl& run = live();
   const std::unique_ptr<Impl> cleans_up_even_on_failure = std::move(impl_);
   return run.finish();

@@ -2,19 +2,22 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include <stoker/train/trainer.h>
 
-#include "eval/loss_meter.h"
-#include "runtime/scopes.h"
 #include "train/buffer_guard.h"
-#include "train/optimization.h"
 #include "train/pending_update.h"
+#include "train/step_record.h"
+#include "train/window_sums.h"
 
 namespace stoker {
+
+class Replicas;
+struct TrainerCore;
 
 /// The micro-batches of one step, and the update that they come to.
 ///
@@ -24,65 +27,89 @@ class UpdateWindow {
  public:
   using TrainingStep = std::function<ModelOutput(const Batch&)>;
 
-  UpdateWindow(Model& model, const Optimization& optimization, const TrainingArguments& args,
-               TrainingStep training_step);
+  /// `replicas` is null with one rank.
+  UpdateWindow(TrainerCore& core, Replicas* replicas, TrainingStep training_step);
 
+  // window_batches.cpp
   void open(int64_t size);
   bool is_open() const { return size_ > 0; }
   bool is_full() const { return std::ssize(batches_) >= size_; }
-  int64_t num_batches() const { return std::ssize(batches_); }
-  int64_t num_samples() const;
-
   /// Runs the training step on the batch.
   void add(const Batch& batch);
   void backward(const ModelOutput& output, const BackwardOptions& options);
-  void average_gradients();
-  /// Whether the window has items, and its losses, buffers and gradients are finite.
-  bool is_fit_for_update();
-  void update(std::string_view optimizer, const Closure& closure);
   at::Tensor replay();
-
-  const LossMeter& losses() const { return losses_; }
-  StepOutput result() const;
   /// Frees the gradients and batches. After a non-finite value, it also puts the buffers back.
   void close();
   /// Closes a window that will not be finished, as if it had never been opened.
   void discard();
 
+  // window_update.cpp
+  void average_gradients();
+  /// False where the window has no items, or a loss, buffer or gradient is not finite. Where the device decides that,
+  /// this is true, and `update` then changes nothing.
+  bool may_be_fit_for_update();
+  void update(std::string_view optimizer, const Closure& closure);
+  /// Whether the device skips bad steps by itself, so that the host need not wait for it.
+  bool is_decided_on_device() const { return is_decided_on_device_; }
+  /// Of the rank that had most.
+  int64_t num_batches() const { return totals_.batches; }
+  std::shared_ptr<StepRecord> record() const;
+
  private:
-  /// One run through the window's micro-batches.
-  struct Pass {
-    double reference_items = 0;
-    double weighted_loss = 0;
-    double weight = 0;
-  };
   struct MicroBatch {
     const Batch* batch = nullptr;
+    /// Of the batch that it was cut from.
+    double share = 1;
     bool called_backward = false;
-    std::optional<double> weight{};
+    Number weight{};
   };
 
-  LossMeter run_micro_batch(const Batch& batch);
+  // window_batches.cpp
+  void rewind();
+  void run_batch(size_t position);
+  void run_micro_batch(const Batch& batch, double share, bool is_last);
+  void differentiate(const at::Tensor& loss, const BackwardOptions& options);
   void clear_gradients();
+
+  // window_update.cpp
+  double loss_scale() const;
+  /// Turns this rank's weights into numbers of items, which mean the same on every rank.
+  Number items_per_weight() const { return choose(reference_items_, reference_items_, 1); }
+  Number gradient_unit() const { return items_per_weight() * (1 / loss_scale()); }
+  WindowSums own_sums() const;
+  void average(std::optional<size_t> optimizer);
+  std::optional<Number> measure(size_t optimizer);
+  void apply(size_t optimizer, const Number& items, const Closure& closure);
+  Number non_finite() const { return totals_.spoiled + bad_gradient_; }
+  bool may_overflow() const;
   std::optional<double> objective() const;
 
-  const Optimization* optimization_;
+  TrainerCore* core_;
   const TrainingArguments* args_;
+  Replicas* replicas_;
   TrainingStep training_step_;
   std::vector<at::Tensor> model_parameters_;
   at::Device device_;
   BufferGuard buffers_;
   std::vector<PendingUpdate> pending_;
+  bool is_decided_on_device_;
+  bool has_looked_for_recomputing_ = false;
 
   int64_t size_ = 0;
   std::vector<Batch> batches_;
   TensorDict rng_at_open_;
-  Pass pass_;
   MicroBatch current_;
-  LossMeter losses_;
-  std::vector<std::optional<double>> norms_;  // One for each optimizer.
-  bool non_finite_ = false;
-  bool updated_ = false;
+  int64_t micro_batches_run_ = 0;
+  Number reference_items_;
+  bool is_scaled_ = false;
+  bool is_averaged_ = false;
+  WindowSums own_;
+  /// Of all ranks, as of the latest average.
+  WindowSums totals_;
+  std::optional<LossMeter> first_pass_losses_;
+  std::vector<std::optional<Number>> norms_;  // One for each optimizer.
+  Number bad_gradient_;
+  Number updated_;
 };
 
 }  // namespace stoker

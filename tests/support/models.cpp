@@ -18,7 +18,8 @@ std::shared_ptr<Dataset> line_dataset(const std::vector<double>& x) {
 }
 
 TrainingArguments quiet_args(const JsonObject& changes) {
-  TrainingArguments args{.output_dir = "", .logging_steps = 1, .log_level = LogLevel::Error, .disable_tqdm = true};
+  TrainingArguments args{
+      .output_dir = "", .logging_steps = 1, .log_level = LogLevel::Error, .disable_tqdm = true, .device = "cpu"};
   args.update(changes);
   return args;
 }

@@ -1,6 +1,5 @@
 #include "support/process.h"
 
-#include <array>
 #include <csignal>
 #include <stdexcept>
 
@@ -13,18 +12,26 @@
 
 namespace stoker::test {
 
-Process::Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder) {
+Process::Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder,
+                 std::vector<std::string> variables) {
   arguments.insert(arguments.begin(), std::string(kProgramFolder) + "/" + program);
-  std::vector<char*> argv(arguments.size() + 1);
-  std::ranges::transform(arguments, argv.begin(), [](std::string& argument) { return argument.data(); });
-  std::array<char*, 1> no_environment{};
+  if (std::ranges::none_of(variables,
+                           [](const std::string& each) { return each.starts_with("CUDA_VISIBLE_DEVICES="); })) {
+    variables.emplace_back("CUDA_VISIBLE_DEVICES=");
+  }
+  const auto pointers_to = [](std::vector<std::string>& texts) {
+    std::vector<char*> pointers(texts.size() + 1);
+    std::ranges::transform(texts, pointers.begin(), [](std::string& text) { return text.data(); });
+    return pointers;
+  };
+  const std::vector<char*> argv = pointers_to(arguments);
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (scratch_ / "output").c_str(), O_WRONLY | O_CREAT, 0600);
   ::posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  const int error = ::posix_spawn(&id_, argv[0], &actions, nullptr, argv.data(), no_environment.data());
+  const int error = ::posix_spawn(&id_, argv[0], &actions, nullptr, argv.data(), pointers_to(variables).data());
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw std::runtime_error("cannot start " + arguments[0]);

@@ -16,10 +16,12 @@ struct ProcessResult {
   std::string output{};
 };
 
-/// One of the built programs, running in `folder` with an empty environment.
+/// One of the built programs, running in `folder` with no environment but `variables`, each as NAME=value.
+/// It sees no GPU, unless they say otherwise.
 class Process {
  public:
-  Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder);
+  Process(const std::string& program, std::vector<std::string> arguments, const std::string& folder,
+          std::vector<std::string> variables = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   ~Process();

@@ -331,7 +331,7 @@ TEST(PushedBatches, ReportEachWindowAndFinishTheLastOne) {
   Trainer trainer(line_config(0, {{"gradient_accumulation_steps", 2}}));
   TrainingRun run = trainer.begin();
   EXPECT_FALSE(run.step(line_batch({1})).has_value());
-  EXPECT_EQ(run.step(line_batch({3})).value_or(StepOutput()).grad_norm, 2);
+  EXPECT_EQ(run.step(line_batch({3})).value_or(StepOutput()).grad_norm(), 2);
   const TensorDict snapshot = run.snapshot();
   run.step(line_batch({5}));
   EXPECT_TRUE(fails<ArgumentError>([&] { trainer.begin(); }, {"already has a run"}));

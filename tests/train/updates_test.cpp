@@ -89,7 +89,7 @@ TEST(NoValidLabel, AWindowWithoutOneMakesNoUpdate) {
                    .train_dataset = tensor_dataset({{"labels", at::full({2, 2}, -100)}})});
   EXPECT_EQ(trainer.train().global_step, 2);
   EXPECT_EQ(model->w(), 1);
-  EXPECT_EQ(trainer.state().last_step.outcome, StepOutcome::Empty);
+  EXPECT_EQ(trainer.state().last_step.outcome(), StepOutcome::Empty);
   EXPECT_EQ(trainer.state().skipped_updates, 0);
   EXPECT_THAT(logged(trainer, "loss"), IsEmpty());
 }

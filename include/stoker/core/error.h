@@ -28,6 +28,18 @@ class ModelError : public Error {
   using Error::Error;
 };
 
+/// A forward or backward pass that did not fit into the device's or the host's memory.
+class OutOfMemoryError : public ModelError {
+ public:
+  using ModelError::ModelError;
+};
+
+/// Another rank failed, died, or did not answer before the deadline.
+class RankError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A file that cannot be read or written, or is malformed.
 class IoError : public Error {
  public:

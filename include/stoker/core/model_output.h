@@ -24,6 +24,8 @@ class ItemCount {
 
   /// Throws where the count is negative or not finite.
   double value_or(int64_t rows) const;
+  /// Undefined unless the count was given as a tensor.
+  const at::Tensor& tensor() const { return tensor_; }
 
  private:
   std::optional<double> number_;

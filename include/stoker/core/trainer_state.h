@@ -7,27 +7,9 @@
 #include <string_view>
 
 #include <stoker/core/metrics.h>
+#include <stoker/core/step_output.h>
 
 namespace stoker {
-
-enum class StepOutcome : uint8_t {
-  Updated,
-  /// Skipped: the loss, a gradient or a buffer was NaN or infinite.
-  NonFinite,
-  /// Skipped: the window had no valid label, or gave no parameter a gradient.
-  Empty,
-};
-
-/// What one accumulation window came to.
-struct StepOutput {
-  StepOutcome outcome = StepOutcome::Empty;
-  /// The mean over the window's items, if it had any.
-  std::optional<double> loss{};
-  /// Before clipping.
-  std::optional<double> grad_norm{};
-  /// The rate that this step used, in the first optimizer's first group.
-  std::optional<double> learning_rate{};
-};
 
 /// Where the current or latest run stands.
 struct TrainerState {
@@ -58,7 +40,7 @@ struct TrainerState {
   bool resumed = false;
   /// Whether it was cut short by `request_stop`, a signal or `max_train_seconds`.
   bool interrupted = false;
-  /// Updates skipped for non-finite values in this run.
+  /// Updates skipped for non-finite values or overflows in this run. On an accelerator it may lag until the next log.
   int64_t skipped_updates = 0;
   StepOutput last_step{};
   /// True from `on_train_begin` to `on_train_end`.

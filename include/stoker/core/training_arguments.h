@@ -105,6 +105,7 @@ struct TrainingArguments {
   bool skip_memory_metrics = true;
 
   // Many processes
+  bool ddp_enabled = true;
   double ddp_timeout = 1800;
   double ddp_bucket_cap_mb = 25;
   bool ddp_broadcast_buffers = true;

@@ -24,11 +24,21 @@ class DataSource {
   const std::shared_ptr<const Dataset>& dataset() const { return dataset_; }
   const std::shared_ptr<const Stream>& stream() const { return stream_; }
   const std::shared_ptr<DataLoader>& loader() const { return loader_; }
+  bool is_per_rank() const { return is_per_rank_; }
 
  private:
+  friend DataSource per_rank(DataSource source);
+
   std::shared_ptr<const Dataset> dataset_;
   std::shared_ptr<const Stream> stream_;
   std::shared_ptr<DataLoader> loader_;
+  bool is_per_rank_ = false;
 };
+
+/// Marks data as this rank's own, such as its own files. Other data is the same on every rank, and is shared out.
+inline DataSource per_rank(DataSource source) {
+  source.is_per_rank_ = true;
+  return source;
+}
 
 }  // namespace stoker

@@ -29,6 +29,8 @@ class DataLoader {
   virtual std::optional<int64_t> num_batches() const { return std::nullopt; }
   /// In one epoch, where that is known without reading the batches.
   virtual std::optional<int64_t> num_samples() const { return std::nullopt; }
+  /// Whether these are this rank's batches alone. Otherwise every rank reads them all, and keeps its turn of them.
+  virtual bool is_per_rank() const { return false; }
 };
 
 struct LoaderOptions {
@@ -44,6 +46,9 @@ struct LoaderOptions {
   /// The batches are the same, in the same order, with any number.
   int64_t num_workers = 0;
   int64_t prefetch_factor = 2;
+  /// The ranks take the batches in turn, and `drop_last` leaves out a last turn that is not full.
+  int64_t rank = 0;
+  int64_t world_size = 1;
 };
 
 std::shared_ptr<DataLoader> make_loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options = {});

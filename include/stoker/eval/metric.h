@@ -7,6 +7,7 @@
 
 #include <stoker/core/metrics.h>
 #include <stoker/core/model_output.h>
+#include <stoker/core/saved_state.h>
 
 namespace stoker {
 
@@ -22,6 +23,11 @@ class Metric {
   virtual Metrics compute() const = 0;
   /// The direction of the figure `name`, if it is this metric's.
   virtual std::optional<bool> greater_is_better(std::string_view /*name*/) const { return std::nullopt; }
+
+  /// What it has counted since the last reset. With these two, each rank scores its own batches and the ranks add up
+  /// their sums. Without them, every batch and its output are sent to every rank.
+  virtual std::optional<SavedState> sums() const { return std::nullopt; }
+  virtual void add_sums(const SavedState& /*sums*/) {}
 };
 
 /// Predictions may be scores for each class, class indices, or one yes-or-no score a label.

@@ -55,6 +55,8 @@ class Optimizer : public Stateful {
   virtual bool update(double grad_factor, const StepOptions& options) = 0;
 
  private:
+  friend class FusedOptimizer;
+
   void merge_tied_gradients();
 
   std::vector<at::Tensor> parameters_;

@@ -32,6 +32,7 @@ struct FineTuningConfig {
   ModelCallback post_train_callback{};
   std::shared_ptr<spdlog::logger> logger{};
   JsonObject resume_settings{};
+  std::shared_ptr<GradScaler> grad_scaler{};
 };
 
 /// With no evaluation set, evaluation and best-model loading are off. With no metrics, the best goes by `eval_loss`.

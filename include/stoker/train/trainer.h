@@ -48,7 +48,7 @@ struct EpochLosses {
 /// Owns a model, its optimizers, a schedule and callbacks, and trains them. Subclass it to change a step.
 class Trainer {
  public:
-  /// Validates the arguments. It calls no virtual method.
+  /// Validates the arguments, and moves the model to its device. It calls no virtual method.
   explicit Trainer(TrainerConfig config);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
@@ -67,7 +67,7 @@ class Trainer {
   virtual void log(Metrics logs);
   /// Adds a text, such as a generated sample, to TensorBoard and report.html.
   void log_text(std::string_view name, std::string_view text);
-  /// Writes model.safetensors into `folder`, or else into `output_dir`.
+  /// Writes model.safetensors into `folder`, or else into `output_dir`. On ranks other than 0 it does nothing.
   virtual void save_model(const std::filesystem::path& folder = {});
   /// Adds `metrics` to all_results.json, and after a run writes trainer_state.json again. Does nothing without an
   /// `output_dir`.
@@ -77,10 +77,12 @@ class Trainer {
   void request_stop() noexcept;
   /// Saves a checkpoint now, between steps or after a run: as the new folder `path`, or else in `output_dir`.
   /// From a callback, set `control.should_save` instead, which waits until every callback has had the event.
+  /// Every rank must call it.
   std::filesystem::path save_checkpoint(const std::filesystem::path& path = {});
   /// Puts `state` into every checkpoint, and restores it on resuming. Call it before the run.
   void register_state(const std::string& name, std::shared_ptr<Stateful> state);
-  /// Loads only a checkpoint's weights and random state. The next run makes its optimizer and schedule afresh.
+  /// Loads only a checkpoint's weights, random state and loss scale. The next run makes its optimizer and schedule
+  /// afresh.
   void load_model_trainer_states_from_checkpoint(const std::filesystem::path& checkpoint);
 
   /// Makes the next run start a fresh schedule.
@@ -93,6 +95,8 @@ class Trainer {
   const TrainerState& state() const;
   const TrainerConfig& config() const;
   const Logger& logger() const;
+  /// Where the model is, and where a subclass should put tensors of its own.
+  at::Device device() const;
   /// The optimizer of that name, or else the first. These three are made when the first run begins.
   Optimizer& optimizer(std::string_view name = {}) const;
   const std::vector<NamedOptimizer>& optimizers() const;
@@ -105,7 +109,8 @@ class Trainer {
   virtual ModelOutput compute_loss(const Batch& batch);
   /// One micro-batch: `compute_loss`, then `backward`. Its result's losses are logged.
   virtual ModelOutput training_step(const Batch& batch);
-  /// Updates every optimizer that has gradients. It is not called for a window that is empty or not finite.
+  /// Updates every optimizer that has gradients. It is not called for a window that is empty or not finite, except
+  /// on an accelerator, where the host does not know that yet, and `apply_update` changes nothing instead.
   /// `closure` runs the window again, with the same random numbers, and returns its loss.
   virtual void optimizer_step(const Closure& closure);
   virtual void training_epoch_end(const EpochLosses& losses);

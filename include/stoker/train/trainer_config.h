@@ -11,6 +11,7 @@
 #include <stoker/data/data_source.h>
 #include <stoker/eval/metric.h>
 #include <stoker/eval/prediction.h>
+#include <stoker/optim/grad_scaler.h>
 #include <stoker/optim/optimizer.h>
 #include <stoker/optim/scheduler.h>
 #include <stoker/train/callback.h>
@@ -46,6 +47,8 @@ struct TrainerConfig {
   std::shared_ptr<spdlog::logger> logger{};
   /// Facts of your own that a resumed run must share with the saved one, such as a dropout rate or a data version.
   JsonObject resume_settings{};
+  /// In place of the one that `fp16` brings.
+  std::shared_ptr<GradScaler> grad_scaler{};
 };
 
 }  // namespace stoker

@@ -49,7 +49,8 @@ class TrainingRun {
   /// Trains on one micro-batch, and returns the step's result if that completed a window.
   /// If the model throws, the window is dropped and the run can go on.
   std::optional<StepOutput> step(const Batch& batch);
-  /// Trains on these micro-batches as one window, whatever their number.
+  /// Trains on these micro-batches as one window, whatever their number. Every rank must make the same number of steps,
+  /// so one that has run out of data gives none.
   StepOutput step_window(std::span<const Batch> batches);
   /// The micro-batches that the next window should have: fewer than usual at the end of an epoch.
   int64_t next_window_size() const;

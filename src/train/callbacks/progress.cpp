@@ -51,16 +51,27 @@ std::optional<double> share_done(int64_t done, int64_t total) {
 ProgressCallback::ProgressCallback(const ProgressOptions& options)
     : options_(options), is_terminal_(can_redraw(options.stream)) {}
 
+void ProgressCallback::on_init_end(const CallbackContext& context) {
+  is_silent_ = !context.state.is_world_process_zero;
+}
+
 void ProgressCallback::on_train_begin(const CallbackContext& context) {
+  is_silent_ = !context.state.is_world_process_zero;
   started_ = last_shown_ = Clock::now();
   first_step_ = last_step_shown_ = context.state.global_step;
   smoothed_loss_.reset();
+  awaited_.reset();
 }
 
 void ProgressCallback::on_step_end(const CallbackContext& context) {
-  const StepOutput& step = context.state.last_step;
-  if (step.outcome == StepOutcome::Updated && step.loss) {
-    smoothed_loss_ = (0.9 * smoothed_loss_.value_or(*step.loss)) + (0.1 * *step.loss);
+  if (!awaited_) {
+    awaited_ = context.state.last_step;
+  }
+  if (awaited_->is_ready()) {  // The display never makes the host wait for an accelerator.
+    if (const std::optional<double> loss = awaited_->loss(); loss && awaited_->outcome() == StepOutcome::Updated) {
+      smoothed_loss_ = (0.9 * smoothed_loss_.value_or(*loss)) + (0.1 * *loss);
+    }
+    awaited_.reset();
   }
   if (is_due()) {
     show_training(context.state);
@@ -125,6 +136,9 @@ void ProgressCallback::show_training(const TrainerState& state) {
 
 void ProgressCallback::show(const std::string& count, std::optional<double> share, const std::string& details) {
   last_shown_ = Clock::now();
+  if (is_silent_) {
+    return;
+  }
   const std::string text =
       share ? fmt::format("{:3.0f}%  {}{}", std::floor(*share * 100), count, details) : count + details;
   if (!is_terminal_) {

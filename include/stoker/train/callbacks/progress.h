@@ -22,6 +22,7 @@ class ProgressCallback : public Callback {
  public:
   explicit ProgressCallback(const ProgressOptions& options = {});
 
+  void on_init_end(const CallbackContext& context) override;
   void on_train_begin(const CallbackContext& context) override;
   void on_step_end(const CallbackContext& context) override;
   void on_log(const CallbackContext& context, const Metrics& logs) override;
@@ -44,6 +45,8 @@ class ProgressCallback : public Callback {
   int64_t first_step_ = 0;
   int64_t last_step_shown_ = 0;
   std::optional<double> smoothed_loss_;
+  std::optional<StepOutput> awaited_;
+  bool is_silent_ = false;
 };
 
 }  // namespace stoker

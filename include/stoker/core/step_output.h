@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace stoker {
+
+enum class StepOutcome : uint8_t {
+  Updated,
+  /// Skipped: the loss, a gradient or a buffer was NaN or infinite.
+  NonFinite,
+  /// Skipped: the window had no valid label, or gave no parameter a gradient.
+  Empty,
+  /// Skipped: the gradient scaler's scale was too high for this step, and has been lowered.
+  Overflow,
+};
+
+namespace detail {
+
+struct StepFigures {
+  StepOutcome outcome = StepOutcome::Empty;
+  std::optional<double> loss{};
+  std::optional<double> grad_norm{};
+};
+
+/// Figures that a device may still be working on.
+class StepSource {
+ public:
+  virtual ~StepSource() = default;
+  virtual bool is_ready() = 0;
+  virtual StepFigures wait() = 0;
+};
+
+}  // namespace detail
+
+/// What one accumulation window came to, over all ranks. On an accelerator the host runs ahead of the device, so
+/// reading `outcome`, `loss` or `grad_norm` waits for it unless `is_ready`.
+class StepOutput {
+ public:
+  StepOutput() = default;
+  StepOutput(detail::StepFigures figures, std::optional<double> learning_rate)
+      : figures_(figures), learning_rate_(learning_rate) {}
+  StepOutput(std::shared_ptr<detail::StepSource> source, std::optional<double> learning_rate)
+      : source_(std::move(source)), learning_rate_(learning_rate) {}
+
+  bool is_ready() const { return !source_ || source_->is_ready(); }
+  StepOutcome outcome() const { return figures().outcome; }
+  /// The mean over the window's items, if it had any.
+  std::optional<double> loss() const { return figures().loss; }
+  /// Before clipping.
+  std::optional<double> grad_norm() const { return figures().grad_norm; }
+  /// The rate that this step used, in the first optimizer's first group.
+  std::optional<double> learning_rate() const { return learning_rate_; }
+
+ private:
+  detail::StepFigures figures() const { return source_ ? source_->wait() : figures_; }
+
+  detail::StepFigures figures_;
+  std::shared_ptr<detail::StepSource> source_;
+  std::optional<double> learning_rate_;
+};
+
+}  // namespace stoker

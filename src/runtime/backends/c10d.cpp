@@ -1,0 +1,132 @@
+#include <atomic>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/view_as_real.h>
+#include <fmt/format.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#include <stoker/core/error.h>
+
+#include "core/rethrow.h"
+#include "runtime/backends/process_groups.h"
+#include "runtime/channel.h"
+#include "runtime/launch.h"
+
+namespace stoker {
+namespace {
+
+std::chrono::milliseconds to_milliseconds(double seconds) {
+  return std::chrono::milliseconds(std::llround(std::ceil(seconds * 1000)));
+}
+
+template <class Action>
+auto talking_to_ranks(const Action& action) {
+  try {
+    return action();
+  } catch (const std::exception&) {
+    rethrow_as<RankError>(
+        fmt::format("rank {} lost another rank, which has died or did not answer within ddp_timeout", launch().rank));
+  }
+}
+
+c10::intrusive_ptr<c10d::Store> meeting_point(std::chrono::milliseconds timeout) {
+  static const auto store = c10::make_intrusive<c10d::TCPStore>(
+      launch().master_address, c10d::TCPStoreOptions{.port = launch().master_port,
+                                                     .isServer = launch().rank == 0 && !launch().launcher_serves_store,
+                                                     .waitWorkers = false,
+                                                     .timeout = timeout});
+  store->setTimeout(timeout);
+  return store;
+}
+
+class GroupChannel final : public Channel {
+ public:
+  GroupChannel(ProcessGroup group, at::Device group_device) : group_(std::move(group)), group_device_(group_device) {}
+  GroupChannel(const GroupChannel&) = delete;
+  GroupChannel& operator=(const GroupChannel&) = delete;
+
+  ~GroupChannel() override {
+    try {
+      if (sums_under_way_ == 0) {
+        group_->shutdown();
+        return;
+      }
+      group_->abort();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the group has failed, and that was reported.
+    }
+    // Its destructor would wait for sums that the other ranks may never join, and so hold back this rank's error.
+    std::ignore = group_.release();
+  }
+
+  std::function<void()> start_sum(const at::Tensor& tensor) override {
+    const at::Tensor real = tensor.is_complex() ? at::view_as_real(tensor) : tensor;
+    std::vector<at::Tensor> staged = {real.to(group_device_)};
+    auto work = talking_to_ranks([&] { return group_->allreduce(staged); });
+    ++sums_under_way_;
+    return [this, real, staged, work = std::move(work)] {
+      --sums_under_way_;
+      talking_to_ranks([&] { return work->wait(); });
+      copy_back(real, staged.front());
+    };
+  }
+
+  void broadcast(const at::Tensor& tensor, int64_t from_rank) override {
+    const at::Tensor bytes = tensor.view(-1).view(at::kByte);  // Neither group knows every dtype.
+    std::vector<at::Tensor> staged = {bytes.to(group_device_)};
+    c10d::BroadcastOptions options;
+    options.rootRank = from_rank;
+    talking_to_ranks([&] { return group_->broadcast(staged, options)->wait(); });
+    copy_back(bytes, staged.front());
+  }
+
+  at::Tensor all_gather(const at::Tensor& tensor, double timeout_seconds) override {
+    at::Tensor rows = at::empty({launch().world_size, tensor.numel()}, tensor.options());
+    std::vector<std::vector<at::Tensor>> outputs = {rows.unbind()};
+    std::vector<at::Tensor> inputs = {tensor};
+    c10d::AllgatherOptions options;
+    options.timeout = to_milliseconds(timeout_seconds);
+    talking_to_ranks([&] { return group_->allgather(outputs, inputs, options)->wait(); });
+    return rows;
+  }
+
+ private:
+  static void copy_back(const at::Tensor& target, const at::Tensor& staged) {
+    if (!staged.is_same(target)) {
+      target.copy_(staged);
+    }
+  }
+
+  ProcessGroup group_;
+  at::Device group_device_;
+  std::atomic<int> sums_under_way_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Channel> open_channel(at::Device device, double timeout_seconds) {
+  const Launch& own = launch();
+  if (own.master_address.empty()) {
+    throw ArgumentError(fmt::format(
+        "{} ranks were started, but the environment does not say where they meet; set MASTER_ADDR to rank 0's machine",
+        own.world_size));
+  }
+  static std::atomic<int> channels_opened = 0;
+  const std::chrono::milliseconds timeout = to_milliseconds(timeout_seconds);
+  try {
+    const c10::intrusive_ptr<c10d::Store> store = c10::make_intrusive<c10d::PrefixStore>(
+        fmt::format("stoker/{}/{}", own.attempt, channels_opened++), meeting_point(timeout));
+    if (ProcessGroup nccl = device.is_cuda() ? make_nccl_group(store, timeout) : ProcessGroup()) {
+      return std::make_unique<GroupChannel>(std::move(nccl), device);
+    }
+    return std::make_unique<GroupChannel>(make_gloo_group(store, timeout), at::kCPU);
+  } catch (const std::exception&) {
+    rethrow_as<RankError>(fmt::format("rank {} of {} could not meet the others at {}:{} (MASTER_ADDR and MASTER_PORT)",
+                                      own.rank, own.world_size, own.master_address, own.master_port));
+  }
+}
+
+}  // namespace stoker

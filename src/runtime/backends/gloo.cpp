@@ -1,0 +1,62 @@
+#include <array>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <netdb.h>
+#include <sys/socket.h>
+#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#include <unistd.h>
+
+#include "core/text.h"
+#include "runtime/backends/process_groups.h"
+#include "runtime/launch.h"
+
+namespace stoker {
+namespace {
+
+/// The address from which this machine reaches rank 0, or nothing. Gloo's own choice goes by the host's name, which on
+/// many systems means loopback.
+std::string address_facing_master() {
+  addrinfo wanted{};
+  wanted.ai_socktype = SOCK_DGRAM;
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(launch().master_address.c_str(), std::to_string(launch().master_port).c_str(), &wanted, &found) !=
+      0) {
+    return {};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> candidates(found, ::freeaddrinfo);
+  std::array<char, NI_MAXHOST> text{};
+  for (const addrinfo* master = found; master != nullptr && text[0] == '\0'; master = master->ai_next) {
+    const int probe = ::socket(master->ai_family, SOCK_DGRAM, 0);
+    sockaddr_storage storage{};
+    auto* own = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    // Connecting a datagram socket picks a route, and sends nothing.
+    if (::connect(probe, master->ai_addr, master->ai_addrlen) == 0 && ::getsockname(probe, own, &size) == 0) {
+      ::getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+    }
+    ::close(probe);
+  }
+  return text.data();
+}
+
+}  // namespace
+
+ProcessGroup make_gloo_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout) {
+  using Gloo = c10d::ProcessGroupGloo;
+  auto options = Gloo::Options::create(timeout);
+  const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
+  for (const std::string& name : split(interfaces != nullptr ? interfaces : "", ", ")) {
+    options->devices.push_back(Gloo::createDeviceForInterface(name));
+  }
+  if (options->devices.empty()) {
+    const std::string address = address_facing_master();
+    options->devices.push_back(address.empty() ? Gloo::createDefaultDevice() : Gloo::createDeviceForHostname(address));
+  }
+  return c10::make_intrusive<Gloo>(store, static_cast<int>(launch().rank), static_cast<int>(launch().world_size),
+                                   std::move(options));
+}
+
+}  // namespace stoker

@@ -1,0 +1,9 @@
+#include "runtime/backends/process_groups.h"
+
+namespace stoker {
+
+ProcessGroup make_nccl_group(const c10::intrusive_ptr<c10d::Store>& /*store*/, std::chrono::milliseconds /*timeout*/) {
+  return {};
+}
+
+}  // namespace stoker

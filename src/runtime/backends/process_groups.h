@@ -1,0 +1,16 @@
+#pragma once
+
+#include <chrono>
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+namespace stoker {
+
+using ProcessGroup = c10::intrusive_ptr<c10d::Backend>;
+
+ProcessGroup make_gloo_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout);
+/// Null where the build has no NCCL.
+ProcessGroup make_nccl_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout);
+
+}  // namespace stoker

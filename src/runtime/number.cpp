@@ -1,0 +1,85 @@
+#include "runtime/number.h"
+
+#include <cmath>
+
+#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/where.h>
+
+namespace stoker {
+namespace {
+
+/// `operation` on both as tensors, beside whichever is on a device.
+template <class Operation>
+Number on_device(const Number& a, const Number& b, const Operation& operation) {
+  const at::TensorOptions options = (a.known() ? b : a).pending().options();
+  return Number(operation(a.to_tensor(options), b.to_tensor(options)));
+}
+
+}  // namespace
+
+Number::Number(const at::Tensor& tensor) {
+  if (tensor.is_cpu()) {
+    value_ = tensor.item<double>();
+  } else {
+    pending_ = tensor.detach().reshape({}).to(tensor.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
+  }
+}
+
+at::Tensor Number::to_tensor(const at::TensorOptions& options) const {
+  return pending_.defined() ? pending_.to(options) : at::scalar_tensor(value_, options);
+}
+
+Number Number::is_positive() const {
+  return pending_.defined() ? Number(pending_.gt(0)) : Number(value_ > 0 ? 1 : 0);
+}
+
+Number Number::is_non_finite() const {
+  // Only a finite number less itself is 0. It takes fewer kernels than `isfinite`.
+  return pending_.defined() ? Number(pending_.sub(pending_).ne(0)) : Number(std::isfinite(value_) ? 0 : 1);
+}
+
+Number operator+(const Number& a, const Number& b) {
+  if (a.known() && b.known()) {
+    return a.value_ + b.value_;
+  }
+  if (a.known() == 0 || b.known() == 0) {
+    return a.known() ? b : a;
+  }
+  return on_device(a, b, [](const at::Tensor& x, const at::Tensor& y) { return x.add(y); });
+}
+
+Number operator*(const Number& a, const Number& b) {
+  if (a.known() && b.known()) {
+    return a.value_ * b.value_;
+  }
+  if (a.known() == 1 || b.known() == 1) {
+    return a.known() ? b : a;
+  }
+  return on_device(a, b, [](const at::Tensor& x, const at::Tensor& y) { return x.mul(y); });
+}
+
+Number choose(const Number& test, const Number& if_positive, const Number& otherwise) {
+  if (const std::optional<double> known = test.known()) {
+    return *known > 0 ? if_positive : otherwise;
+  }
+  const at::TensorOptions options = (if_positive.known() ? test : if_positive).pending().options();
+  return Number(at::where(test.to_tensor(options).gt(0), if_positive.to_tensor(options), otherwise.to_tensor(options)));
+}
+
+Number ratio(const Number& dividend, const Number& divisor) {
+  const bool are_known = dividend.known() && divisor.known();
+  return choose(divisor,
+                are_known ? dividend.read() / divisor.read()
+                          : on_device(dividend, divisor, [](const auto& x, const auto& y) { return x.div(y); }),
+                0);
+}
+
+void multiply(const at::Tensor& tensor, const Number& factor) {
+  if (!factor.known()) {
+    tensor.mul_(factor.pending().to(tensor.device()));
+  } else if (factor.known() != 1) {
+    tensor.mul_(factor.read());
+  }
+}
+
+}  // namespace stoker

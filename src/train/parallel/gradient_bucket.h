@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "runtime/channel.h"
+#include "runtime/number.h"
+
+namespace stoker {
+
+/// The gradients of a few parameters of one device and dtype, which are summed over the ranks as one tensor.
+class GradientBucket {
+ public:
+  explicit GradientBucket(std::vector<at::Tensor> parameters) : parameters_(std::move(parameters)) {}
+
+  const std::vector<at::Tensor>& parameters() const { return parameters_; }
+
+  /// Starts to sum copies of the gradients times `unit`, with zeros for those that are missing.
+  void send(Channel& channel, const Number& unit);
+  bool is_sent() const { return static_cast<bool>(wait_); }
+  /// Whether a gradient has changed since it was sent.
+  bool is_stale() const;
+  /// Gives the sum times `factor` to each parameter that `has_gradient` names. Does nothing unless it was sent.
+  void receive(const Number& factor, const std::function<bool(const at::Tensor&)>& has_gradient);
+
+ private:
+  struct Sent {
+    at::Tensor gradient;
+    int64_t version;
+  };
+
+  void allocate();
+
+  std::vector<at::Tensor> parameters_;
+  at::Tensor flat_;
+  std::vector<at::Tensor> views_;  // Into `flat_`, laid out as the parameters are.
+  std::vector<Sent> sent_;
+  std::function<void()> wait_;
+};
+
+/// Buckets of about `bytes` each, in the order in which a backward pass through `parameters` would fill them.
+std::vector<GradientBucket> plan_buckets(const std::vector<at::Tensor>& parameters, double bytes);
+
+}  // namespace stoker

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "runtime/scopes.h"
+#include "train/parallel/gradient_bucket.h"
+
+namespace stoker {
+
+/// Sums one optimizer's gradients over the ranks, bucket by bucket.
+///
+/// A bucket leaves during the backward pass, once each of its gradients has been added to as often as in the last step.
+/// That is only a guess, so afterwards the ranks compare notes: they send what is left, and send again what has
+/// changed. The result is the same whenever a bucket left, and ranks may use different parameters, or have no batch at
+/// all.
+class GradientReducer {
+ public:
+  /// `parameters` are in the order of the forward pass.
+  GradientReducer(const std::vector<at::Tensor>& parameters, Channel& channel, double bucket_bytes);
+  GradientReducer(const GradientReducer&) = delete;
+  GradientReducer& operator=(const GradientReducer&) = delete;
+  ~GradientReducer();
+
+  /// For the window's last micro-batch. `unit` is what this rank's gradients are multiplied by.
+  [[nodiscard]] ScopeExit send_during_backward(std::function<Number()> unit);
+
+  /// This rank's notes, for the others.
+  nlohmann::json notes() const;
+  /// Given every rank's notes.
+  void send_the_rest(const std::vector<nlohmann::json>& notes, const Number& unit);
+  /// Makes the sum, times `factor`, the gradient of each parameter that had one on any rank.
+  void receive(const Number& factor);
+
+ private:
+  struct Member {
+    size_t bucket = 0;
+    int64_t arrivals = 0;
+    int64_t expected_arrivals = 0;
+    bool has_gradient_somewhere = false;
+  };
+  class ArrivalHook;
+
+  Member& member(const at::Tensor& parameter) { return members_.at(parameter.unsafeGetTensorImpl()); }
+  void note_arrival(Member& arrived);
+  void expect(const std::function<bool(const at::Tensor&)>& is_used);
+
+  Channel* channel_;
+  std::vector<GradientBucket> buckets_;
+  std::unordered_map<const at::TensorImpl*, Member> members_;
+  std::vector<std::function<void()>> unhook_;
+  /// The buckets that may leave early, in the one order that every rank keeps to, and how many of them have.
+  std::vector<size_t> early_order_;
+  size_t sent_early_ = 0;
+  std::vector<int64_t> missing_;  // For each bucket, the arrivals that it still waits for.
+  std::function<Number()> unit_;  // Set during the last micro-batch.
+  std::mutex mutex_;              // Each device has a backward thread of its own.
+};
+
+}  // namespace stoker

@@ -1,0 +1,34 @@
+#include "train/step_record.h"
+
+#include <cmath>
+
+namespace stoker {
+
+std::vector<Number*> StepRecord::numbers() {
+  std::vector<Number*> all = contents_.losses.numbers();
+  all.insert(all.end(), {&contents_.spoiled, &contents_.bad_gradient, &contents_.updated});
+  for (Number& norm : contents_.norms) {
+    all.push_back(&norm);
+  }
+  return all;
+}
+
+detail::StepFigures StepRecord::wait() {
+  readback_.wait();
+  detail::StepFigures step{.loss = contents_.losses.mean()};
+  for (const Number& norm : contents_.norms) {
+    step.grad_norm = std::hypot(step.grad_norm.value_or(0), norm.read());
+  }
+  if (contents_.spoiled.read() > 0) {
+    step.outcome = StepOutcome::NonFinite;
+  } else if (contents_.bad_gradient.read() > 0) {
+    step.outcome = contents_.may_overflow ? StepOutcome::Overflow : StepOutcome::NonFinite;
+  } else if (contents_.updated.read() > 0 || (step.loss && step.grad_norm)) {
+    step.outcome = StepOutcome::Updated;
+  } else {
+    step.grad_norm.reset();
+  }
+  return step;
+}
+
+}  // namespace stoker

@@ -1,0 +1,250 @@
+#include "support/mock_device.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <ATen/native/CPUFallback.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/library.h>
+
+namespace stoker::test {
+namespace {
+
+constexpr at::DeviceType kMockType = at::DeviceType::PrivateUse1;
+constexpr at::DispatchKeySet kMockKeys(at::DispatchKey::PrivateUse1);
+
+MockDevice mock;
+thread_local c10::StreamId current_stream_id = 0;
+thread_local bool is_inside_kernel = false;
+thread_local bool has_upload_to_wait_for = false;
+
+at::Device mock_zero() {
+  return {kMockType, 0};
+}
+
+void count_wait() {
+  mock.waits += is_inside_kernel ? 0 : 1;
+}
+
+struct MockAllocator final : c10::DeviceAllocator {
+  struct Block {
+    std::vector<std::max_align_t> memory;
+    int64_t bytes;
+  };
+
+  at::DataPtr allocate(size_t bytes) override {
+    const auto size = static_cast<int64_t>(bytes);
+    TORCH_CHECK_WITH(OutOfMemoryError, mock.bytes_in_use + size <= mock.capacity, "the mock device is full");
+    mock.peak_bytes = std::max<int64_t>(mock.peak_bytes, mock.bytes_in_use += size);
+    auto* block = new Block{std::vector<std::max_align_t>((bytes / sizeof(std::max_align_t)) + 1), size};
+    const auto release = [](void* given) {
+      const std::unique_ptr<Block> owned(static_cast<Block*>(given));
+      mock.bytes_in_use -= owned->bytes;
+    };
+    return {block->memory.data(), block, release, mock_zero()};
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override { std::memcpy(to, from, bytes); }
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t /*pool*/) override { ++mock.cache_emptyings; }
+  void recordStream(const at::DataPtr& /*data*/, c10::Stream /*stream*/) override {}
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex /*device*/) override {
+    c10::CachingDeviceAllocator::DeviceStats stats;
+    stats.allocated_bytes.front().current = mock.bytes_in_use;
+    stats.allocated_bytes.front().peak = mock.peak_bytes;
+    return stats;
+  }
+  void resetAccumulatedStats(c10::DeviceIndex /*device*/) override {}
+  void resetPeakStats(c10::DeviceIndex /*device*/) override { mock.peak_bytes = mock.bytes_in_use.load(); }
+};
+
+struct MockPinnedAllocator final : c10::Allocator {
+  static void release(void* memory) { std::free(memory); }
+  at::DataPtr allocate(size_t bytes) override {
+    void* memory = std::malloc(bytes + 1);
+    return {memory, memory, release, at::kCPU};
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override { std::memcpy(to, from, bytes); }
+};
+
+MockAllocator& device_allocator() {
+  static MockAllocator allocator;
+  return allocator;
+}
+
+/// An event holds the number of waits at its recording, and is complete once there has been another.
+struct MockGuard final : c10::impl::DeviceGuardImplInterface {
+  at::DeviceType type() const override { return kMockType; }
+  at::Device exchangeDevice(at::Device /*device*/) const override { return mock_zero(); }
+  at::Device getDevice() const override { return mock_zero(); }
+  void setDevice(at::Device /*device*/) const override {}
+  void uncheckedSetDevice(at::Device /*device*/) const noexcept override {}
+  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
+
+  static c10::Stream stream(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE, mock_zero(), id); }
+  c10::Stream getStream(at::Device /*device*/) const override { return stream(current_stream_id); }
+  c10::Stream getDefaultStream(at::Device /*device*/) const override { return stream(0); }
+  c10::Stream getStreamFromGlobalPool(at::Device /*device*/, bool /*is_urgent*/) const override { return stream(1); }
+  c10::Stream exchangeStream(c10::Stream next) const override {
+    return stream(std::exchange(current_stream_id, next.id()));
+  }
+  void synchronizeStream(const c10::Stream& /*stream*/) const override { count_wait(); }
+  void synchronizeDevice(c10::DeviceIndex /*device*/) const override { count_wait(); }
+
+  void record(void** event, const c10::Stream& /*stream*/, c10::DeviceIndex /*device*/,
+              c10::EventFlag /*flag*/) const override {
+    destroyEvent(*event, 0);
+    *event = new int64_t(mock.waits);
+  }
+  void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
+    delete static_cast<int64_t*>(event);
+  }
+  void block(void* /*event*/, const c10::Stream& waiting) const override {
+    mock.overlapped_uploads += waiting.id() == 0 && std::exchange(has_upload_to_wait_for, false) ? 1 : 0;
+  }
+  bool queryEvent(void* event) const override { return mock.waits > *static_cast<int64_t*>(event); }
+  void synchronizeEvent(void* /*event*/) const override { count_wait(); }
+};
+
+struct MockHooks final : at::PrivateUse1HooksInterface {
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex /*device*/) const override { return true; }
+  bool isPinnedPtr(const void* /*data*/) const override { return false; }
+  at::Allocator* getPinnedMemoryAllocator() const override {
+    static MockPinnedAllocator allocator;
+    return &allocator;
+  }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex /*device*/) const override {
+    static const at::Generator generator = at::detail::createCPUGenerator(7);
+    return generator;
+  }
+};
+
+at::Tensor host_view(const at::Tensor& tensor) {
+  return tensor.is_cpu()
+             ? tensor
+             : at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(), at::dtype(tensor.scalar_type()));
+}
+
+at::ScalarType checked_dtype(std::optional<at::ScalarType> dtype) {
+  TORCH_CHECK_TYPE(dtype != at::kDouble, "the mock device has no float64");
+  return c10::dtype_or_default(dtype);
+}
+
+at::Tensor mock_empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype, std::optional<at::Layout> /*layout*/,
+                      std::optional<at::Device> /*device*/, std::optional<bool> /*pinned*/,
+                      std::optional<at::MemoryFormat> format) {
+  return at::detail::empty_generic(size, &device_allocator(), kMockKeys, checked_dtype(dtype), format);
+}
+
+at::Tensor mock_empty_strided(at::IntArrayRef size, at::IntArrayRef stride, std::optional<at::ScalarType> dtype,
+                              std::optional<at::Layout> /*layout*/, std::optional<at::Device> /*device*/,
+                              std::optional<bool> /*pinned*/) {
+  return at::detail::empty_strided_generic(size, stride, &device_allocator(), kMockKeys, checked_dtype(dtype));
+}
+
+const at::Tensor& mock_resize(const at::Tensor& tensor, at::IntArrayRef size, std::optional<at::MemoryFormat> format) {
+  if (tensor.sizes() != size) {
+    const at::Tensor fresh = mock_empty(size, tensor.scalar_type(), {}, {}, {}, format);
+    at::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+    impl.set_storage_keep_dtype(fresh.storage());
+    impl.set_sizes_and_strides(fresh.sizes(), fresh.strides(), 0);
+  }
+  return tensor;
+}
+
+/// As on CUDA, a copy to or from the host waits unless it is non-blocking and that memory is pinned.
+at::Tensor mock_copy(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
+  if (from.is_cpu() || to.is_cpu()) {
+    const bool is_pinned =
+        (from.is_cpu() ? from : to).storage().data_ptr().get_deleter() == MockPinnedAllocator::release;
+    if (!non_blocking || !is_pinned) {
+      count_wait();
+    } else if (from.is_cpu() && current_stream_id != 0) {
+      has_upload_to_wait_for = true;
+    }
+  }
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  host_view(to).copy_(host_view(from));
+  return to;
+}
+
+at::Tensor mock_copy_and_resize(const at::Tensor& from, const at::Tensor& to) {
+  return mock_copy(from, mock_resize(to, from.sizes(), {}), false);
+}
+
+at::Scalar mock_item(const at::Tensor& tensor) {
+  count_wait();
+  return host_view(tensor).item();
+}
+
+void swap_generators() {
+  at::Generator host = at::detail::getDefaultCPUGenerator();
+  at::Generator device = at::globalContext().defaultGenerator(mock_zero());
+  const at::Tensor of_host = host.get_state();
+  host.set_state(device.get_state());
+  device.set_state(of_host);
+}
+
+void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
+  // These give the host a value, or a shape that depends on values.
+  if (operation.hasTag(at::Tag::data_dependent_output) || operation.hasTag(at::Tag::dynamic_output_shape)) {
+    count_wait();
+  }
+  mock.fused_steps += operation.schema().name().starts_with("aten::_fused_adam") ? 1 : 0;
+  const bool is_random = operation.hasTag(at::Tag::nondeterministic_seeded);
+  const auto leave = c10::make_scope_exit([is_random, before = std::exchange(is_inside_kernel, true)] {
+    is_inside_kernel = before;
+    if (is_random) {
+      swap_generators();
+    }
+  });
+  if (is_random) {
+    swap_generators();
+  }
+  at::native::cpu_fallback(operation, stack);
+}
+
+torch::Library& mock_kernels() {
+  static torch::Library library(torch::Library::IMPL, "aten", at::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  return library;
+}
+
+}  // namespace
+
+MockDevice& install_mock_device() {
+  static const MockGuard guard;
+  static MockHooks hooks;
+  c10::register_privateuse1_backend("mock");
+  c10::impl::DeviceGuardImplRegistrar(kMockType, &guard);
+  c10::SetAllocator(kMockType, &device_allocator());
+  at::RegisterPrivateUse1HooksInterface(&hooks);
+
+  torch::Library& kernels = mock_kernels();
+  kernels.impl("empty.memory_format", mock_empty);
+  kernels.impl("empty_strided", mock_empty_strided);
+  kernels.impl("resize_", mock_resize);
+  kernels.impl("_copy_from", mock_copy);
+  kernels.impl("_copy_from_and_resize", mock_copy_and_resize);
+  kernels.impl("_local_scalar_dense", mock_item);
+  kernels.impl("as_strided", at::native::as_strided_tensorimpl);
+  kernels.impl("view", at::native::view);
+  kernels.impl("_reshape_alias", at::native::_reshape_alias);
+  kernels.impl("record_stream", [](at::Tensor& /*tensor*/, c10::Stream /*stream*/) {});
+  static torch::Library others(torch::Library::IMPL, "_", at::DispatchKey::PrivateUse1, __FILE__, __LINE__);
+  others.fallback(torch::CppFunction::makeFromBoxedFunction<&compute_on_host>());
+  return mock;
+}
+
+void add_fused_kernels_to_mock_device() {
+  for (const char* name : {"_fused_adam_", "_fused_adamw_", "_fused_sgd_"}) {
+    mock_kernels().impl(name, torch::CppFunction::makeFromBoxedFunction<&compute_on_host>());
+  }
+}
+
+}  // namespace stoker::test

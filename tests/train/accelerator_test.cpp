@@ -1,0 +1,348 @@
+// Each `Accelerator` test runs on a mock device, and on the machine's GPU where it has one.
+
+#include <cstdlib>
+
+#include <stoker/models/gpt2.h>
+
+#include "support/mock_device.h"
+#include "support/models.h"
+#include "support/ranks.h"
+
+namespace stoker::test {
+namespace {
+
+/// In a process of its own, the mock device. Null in the process that starts it.
+MockDevice* in_process_with_mock(int ranks = 1) {
+  return is_rank_of(ranks) ? &install_mock_device() : nullptr;
+}
+
+bool has_gpu() {
+  if (select_device().is_cpu()) {
+    [] { GTEST_SKIP() << "there is no GPU here, or this LibTorch is built without one"; }();
+  }
+  return !::testing::Test::IsSkipped();
+}
+
+class Accelerator : public ::testing::TestWithParam<std::string> {
+ protected:
+  static bool is_ready() { return GetParam() == "mock" ? in_process_with_mock() != nullptr : has_gpu(); }
+};
+
+torch::nn::Sequential net_without_dropout() {
+  set_seed(3);
+  return {torch::nn::Linear(torch::nn::LinearOptions(4, 8).bias(false)), torch::nn::BatchNorm1d(8), torch::nn::Tanh(),
+          torch::nn::Linear(8, 3)};
+}
+
+/// 12 steps of two unequal micro-batches. Step 3 has a NaN input, and step 6 no valid label.
+TrainerConfig awkward_config(const JsonObject& changes) {
+  const TensorDict data = small_data(96);
+  data["inputs"][17].fill_(NAN);
+  data["labels"].slice(0, 40, 48).fill_(kIgnoreIndex);
+  data["labels"].slice(0, 56, 60).fill_(kIgnoreIndex);
+  data["labels"].slice(0, 0, 96, 5).fill_(kIgnoreIndex);
+  TrainingArguments args = quiet_args({{"device", "auto"},
+                                       {"num_train_epochs", 1},
+                                       {"per_device_train_batch_size", 4},
+                                       {"gradient_accumulation_steps", 2},
+                                       {"train_sampling_strategy", "sequential"},
+                                       {"learning_rate", 0.05},
+                                       {"weight_decay", 0.1},
+                                       {"max_grad_norm", 0.7},
+                                       {"logging_steps", 4}});
+  args.update(changes);
+  return {
+      .model = supervised(net_without_dropout(), "cross_entropy"), .args = args, .train_dataset = tensor_dataset(data)};
+}
+
+TensorDict weights_on_host(const Trainer& trainer) {
+  return send_to_device(copy_state_dict(trainer.model()), at::kCPU);
+}
+
+void expect_as_on_cpu(const std::string& optim) {
+  SCOPED_TRACE(optim);
+  Trainer on_cpu(awkward_config({{"device", "cpu"}, {"optim", optim}}));
+  Trainer on_device(awkward_config({{"optim", optim}}));
+  ASSERT_FALSE(on_device.device().is_cpu());
+  EXPECT_NEAR(on_device.train().training_loss, on_cpu.train().training_loss, 1e-4);
+  EXPECT_TRUE(are_close(weights_on_host(on_device), weights_on_host(on_cpu), 2e-4));
+  EXPECT_EQ(on_device.state().skipped_updates, 1);
+  for (const char* key : {"loss", "grad_norm", "learning_rate", "skipped_updates"}) {
+    EXPECT_TRUE(are_close(logged(on_device, key), logged(on_cpu, key), 2e-4)) << key;
+  }
+}
+
+TEST_P(Accelerator, TrainsAndSkipsAsTheCpuDoes) {
+  if (!is_ready()) {
+    return;
+  }
+  for (const char* optim :
+       {"adamw", R"({"name": "adam", "amsgrad": true})", "sgd", R"({"name": "sgd", "momentum": 0.9, "nesterov": true})",
+        R"({"name": "sgd", "momentum": 0.9, "dampening": 0.5})", "rmsprop"}) {
+    expect_as_on_cpu(optim);
+  }
+}
+
+TEST_P(Accelerator, ResumesWithItsOwnRandomStateAndStepCounts) {
+  if (!is_ready()) {
+    return;
+  }
+  const auto config_in = [](const TempFolder& folder) {
+    TrainerConfig config = awkward_config({{"output_dir", folder.path()}, {"resume_from_checkpoint", "auto"}});
+    config.model = supervised(small_net(), "cross_entropy");
+    return config;
+  };
+  const TempFolder whole_folder;
+  Trainer whole(config_in(whole_folder));
+  whole.train();
+  const TempFolder folder;
+  Trainer first(config_in(folder));
+  first.add_callback(interrupt_at(7));
+  ASSERT_TRUE(first.train().interrupted);
+  Trainer second(config_in(folder));
+  second.train();
+  EXPECT_TRUE(are_close(weights_on_host(second), weights_on_host(whole), 1e-6));
+}
+
+TEST_P(Accelerator, StopsAfterTooManyNonFiniteSteps) {
+  if (!is_ready()) {
+    return;
+  }
+  TrainerConfig config = awkward_config({{"max_non_finite_steps", 3}, {"logging_steps", 100}});
+  config.train_dataset = tensor_dataset({{"inputs", at::full({96, 4}, NAN)}, {"labels", at::zeros({96}, at::kLong)}});
+  Trainer trainer(config);
+  const TensorDict before = weights_on_host(trainer);
+  EXPECT_TRUE(fails<NonFiniteError>([&] { trainer.train(); }, {"3 steps in a row, up to step 3"}));
+  EXPECT_TRUE(are_close(weights_on_host(trainer), before));
+}
+
+TEST_P(Accelerator, EvaluatesAndPredictsAsTheCpuDoes) {
+  if (!is_ready()) {
+    return;
+  }
+  const auto predict_on = [](const char* device) {
+    TrainerConfig config = awkward_config({{"device", device}});
+    config.metrics = {accuracy(), f1(), perplexity()};
+    return Trainer(config).predict(tensor_dataset(small_data(21)));
+  };
+  const PredictionOutput expected = predict_on("cpu");
+  const PredictionOutput output = predict_on("auto");
+  EXPECT_TRUE(are_close(output.predictions, expected.predictions, 1e-5));
+  for (const char* key : {"test_loss", "test_accuracy", "test_f1", "test_perplexity"}) {
+    EXPECT_NEAR(output.metrics.at(key), expected.metrics.at(key), 1e-5) << key;
+  }
+}
+
+TEST_P(Accelerator, RecomputesWithTheDevicesRandomNumbers) {
+  if (!is_ready()) {
+    return;
+  }
+  const auto gradient = [](bool recomputes) {
+    set_seed(1);
+    const at::Tensor weight = at::linspace(-1, 1, 64).to(select_device()).requires_grad_();
+    const Block block = [weight](const at::Tensor& x) { return at::dropout(x * weight, 0.5, true).tanh(); };
+    const at::Tensor input = at::ones_like(weight);
+    (recomputes ? recompute(block, input) : block(input)).sum().backward();
+    return weight.grad().cpu();
+  };
+  EXPECT_TRUE(are_close(gradient(true), gradient(false)));
+}
+
+TEST_P(Accelerator, ReportsItsMemoryAndKeepsItFlat) {
+  if (!is_ready()) {
+    return;
+  }
+  Trainer trainer(awkward_config({{"skip_memory_metrics", false}, {"max_steps", 2}}));
+  const Metrics first = trainer.train().metrics;
+  EXPECT_GT(first.at("init_mem_gpu_alloc_delta"), 0);
+  EXPECT_GT(first.at("train_mem_gpu_alloc_delta"), 0);  // The optimizer's moments.
+  trainer.train();
+  for (int run = 0; run < 5; ++run) {
+    EXPECT_EQ(trainer.train().metrics.at("train_mem_gpu_alloc_delta"), 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Accelerator, ::testing::Values("mock", "gpu"),
+                         [](const auto& each) { return each.param; });
+
+/// The waits between the start of the second step and the end of the last but one.
+int64_t waits_in_training(MockDevice& mock, TrainerConfig config) {
+  int64_t waits = 0;
+  config.callbacks.push_back(at_event("step_end", [&](const CallbackContext& context) {
+    waits += mock.waits * ((context.state.global_step == 11 ? 1 : 0) - (context.state.global_step == 1 ? 1 : 0));
+  }));
+  Trainer(config).train();
+  return waits;
+}
+
+TEST(MockDevice, TheHostWaitsOnlyAtLoggingSteps) {
+  MockDevice* mock = in_process_with_mock();
+  if (mock == nullptr) {
+    return;
+  }
+  const TempFolder folder;
+  const JsonObject usual = {
+      {"logging_steps", 100}, {"disable_tqdm", false}, {"output_dir", folder.path()}, {"report_to", "all"}};
+  EXPECT_EQ(waits_in_training(*mock, awkward_config(usual)), 0);
+  EXPECT_EQ(mock->overlapped_uploads, 48);
+  EXPECT_EQ(waits_in_training(*mock, awkward_config({{"logging_steps", 4}})), 2);
+
+  TrainerConfig weighted = awkward_config({{"logging_steps", 100}, {"gradient_checkpointing", true}});
+  weighted.model = supervised(small_net(), Loss("cross_entropy", {{"weight", std::vector{1.0, 2.0, 3.0}}}));
+  EXPECT_EQ(waits_in_training(*mock, weighted), 0);
+  EXPECT_GT(waits_in_training(*mock, awkward_config({{"logging_steps", 100}, {"optim", "rmsprop"}})), 0);
+}
+
+TEST(MockDevice, AStepsResultWaitsOnlyWhenItIsRead) {
+  MockDevice* mock = in_process_with_mock();
+  if (mock == nullptr) {
+    return;
+  }
+  Trainer trainer(awkward_config({{"gradient_accumulation_steps", 1}, {"max_steps", 5}}));
+  TrainingRun run = trainer.begin();
+  const int64_t before = mock->waits;
+  const StepOutput step = run.step(small_data(4)).value_or(StepOutput());
+  EXPECT_FALSE(step.is_ready());
+  EXPECT_EQ(step.learning_rate(), 0.05);
+  EXPECT_EQ(mock->waits, before);
+  EXPECT_EQ(step.outcome(), StepOutcome::Updated);
+  EXPECT_GT(step.loss(), 0);
+  EXPECT_EQ(mock->waits, before + 1);
+}
+
+TEST(MockDevice, FusedKernelsAreUsedWhereTheyExistAndSkipOnTheDevice) {
+  MockDevice* mock = in_process_with_mock();
+  if (mock == nullptr) {
+    return;
+  }
+  expect_as_on_cpu("adamw");
+  EXPECT_EQ(mock->fused_steps, 0);
+  add_fused_kernels_to_mock_device();
+  expect_as_on_cpu("adamw");
+  EXPECT_EQ(mock->fused_steps, 24);
+  expect_as_on_cpu(R"({"name": "sgd", "momentum": 0.9})");
+}
+
+TEST(MockDevice, NoFloat64ReachesADeviceThatHasNone) {
+  if (in_process_with_mock() == nullptr) {
+    return;
+  }
+  const TensorDict data = {{"inputs", at::rand({16, 4}, at::kDouble)}, {"labels", at::rand({16, 3}, at::kDouble)}};
+  const TempFolder folder;
+  Trainer trainer({.model = supervised(small_net(), "mse"),
+                   .args = quiet_args({{"device", "mock"},
+                                       {"output_dir", folder.path()},
+                                       {"report_to", "all"},
+                                       {"histogram_steps", 1},
+                                       {"eval_strategy", "epoch"},
+                                       {"save_strategy", "epoch"}}),
+                   .train_dataset = tensor_dataset(data),
+                   .eval_dataset = tensor_dataset(data),
+                   .metrics = {mse()}});
+  const Metrics metrics = trainer.train().metrics;
+  EXPECT_NEAR(metrics.at("eval_mse"), metrics.at("eval_loss"), 1e-5);
+
+  const auto line_on = [](const char* device) {
+    return Trainer({.model = std::make_shared<LineModel>(), .args = quiet_args({{"device", device}})}).device();
+  };
+  EXPECT_TRUE(line_on("auto").is_cpu());
+  EXPECT_TRUE(fails<ModelError>([&] { line_on("mock"); }, {"'w' is float64", "mock:0 has no float64"}));
+  EXPECT_TRUE(
+      fails<ArgumentError>([] { select_device("mock:1"); }, {"built for cpu and mock", "shows 1 mock device;"}));
+}
+
+TEST(MockDevice, TheCacheIsEmptiedAfterEveryRunUnlessThatIsOff) {
+  MockDevice* mock = in_process_with_mock();
+  if (mock == nullptr) {
+    return;
+  }
+  Trainer(awkward_config({{"empty_cache_after_run", false}})).train();
+  EXPECT_EQ(mock->cache_emptyings, 0);
+  Trainer trainer(awkward_config({}));
+  trainer.train();
+  EXPECT_EQ(mock->cache_emptyings, 1);
+  trainer.add_callback(at_event("substep_end", [](const CallbackContext&) { throw std::runtime_error("broken"); }));
+  EXPECT_THROW(trainer.train(), std::runtime_error);
+  EXPECT_EQ(mock->cache_emptyings, 2);
+}
+
+TEST(MockDevice, AFullDeviceGetsSmallerMicroBatches) {
+  MockDevice* mock = in_process_with_mock();
+  if (mock == nullptr) {
+    return;
+  }
+  const auto train = [&](bool finds_size, int64_t capacity) {
+    set_seed(1);
+    const torch::nn::Sequential net(torch::nn::Linear(4, 256), torch::nn::Tanh(), torch::nn::Linear(256, 3));
+    Trainer trainer(
+        {.model = supervised(net, "cross_entropy"),
+         .args =
+             sgd_args({{"device", "mock"}, {"per_device_train_batch_size", 512}, {"auto_find_batch_size", finds_size}}),
+         .train_dataset = tensor_dataset(small_data(1024))});
+    mock->capacity = capacity;
+    trainer.train();
+    return weights_on_host(trainer);
+  };
+  const TensorDict expected = train(false, INT64_MAX);
+  EXPECT_TRUE(fails<OutOfMemoryError>([&] { train(false, 500'000); }, {"float32[512, 4]", "auto_find_batch_size"}));
+  EXPECT_TRUE(are_close(train(true, 500'000), expected, 1e-5));
+}
+
+void expect_two_ranks_match_one_process() {
+  TrainerConfig config = awkward_config({{"gradient_accumulation_steps", 1}, {"ddp_bucket_cap_mb", 0}});
+  const auto train = [&](const JsonObject& changes) {
+    set_seed(1);
+    config.model = supervised(
+        torch::nn::Sequential(torch::nn::Linear(4, 8), torch::nn::Tanh(), torch::nn::Linear(8, 3)), "cross_entropy");
+    config.args.update(changes);
+    Trainer trainer(config);
+    trainer.train();
+    EXPECT_EQ(trainer.state().skipped_updates, 1);
+    return weights_on_host(trainer);
+  };
+  const TensorDict of_two = train({});
+  EXPECT_TRUE(is_same_on_all_ranks(of_two));
+  EXPECT_TRUE(
+      are_close(of_two, train({{"ddp_enabled", false}, {"device", "cpu"}, {"per_device_train_batch_size", 8}}), 2e-4));
+}
+
+TEST(MockDevice, TwoRanksMatchOneProcess) {
+  if (in_process_with_mock(2) != nullptr) {
+    expect_two_ranks_match_one_process();
+  }
+}
+
+TEST(Gpu, TwoRanksMatchOneProcessThroughNccl) {
+  if (torch::cuda::device_count() < 2) {
+    GTEST_SKIP() << "it needs two CUDA devices, and there are " << torch::cuda::device_count();
+  }
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::vector<std::string> variables = {std::string("CUDA_VISIBLE_DEVICES=") + (visible != nullptr ? visible : "0,1")};
+  if (const char* libraries = std::getenv("LD_LIBRARY_PATH")) {
+    variables.push_back(std::string("LD_LIBRARY_PATH=") + libraries);
+  }
+  if (is_rank_of(2, {.variables = variables})) {
+    expect_two_ranks_match_one_process();
+  }
+}
+
+TEST(Gpu, ATransformerLearnsInEachPrecision) {
+  if (!has_gpu()) {
+    return;
+  }
+  const at::Tensor ids = at::arange(64 * 16).remainder(7).view({64, 16});
+  for (const char* setting : {"tf32", "bf16", "fp16", "gradient_checkpointing"}) {
+    set_seed(1);
+    const models::Gpt2 gpt(
+        models::Gpt2Config{.vocab_size = 7, .n_positions = 16, .n_embd = 64, .n_layer = 2, .n_head = 2});
+    Trainer trainer(
+        {.model = from_module(gpt),
+         .args = quiet_args({{"device", "auto"}, {setting, true}, {"max_steps", 100}, {"learning_rate", 3e-3}}),
+         .train_dataset = tensor_dataset({{"input_ids", ids}, {"labels", ids}})});
+    trainer.train();
+    EXPECT_LT(trainer.evaluate(trainer.config().train_dataset).at("eval_loss"), 0.1) << setting;
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test
