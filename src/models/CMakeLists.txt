@@ -1,3 +1,10 @@
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake/modules")
+find_package(StokerText)
+if(NOT StokerText_FOUND)
+  message(STATUS "Leaving out stoker::models, which needs utf8proc and PCRE2")
+  return()
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 stoker_add_library(stoker_models models ${sources})
-target_link_libraries(stoker_models PUBLIC stoker::stoker)
+target_link_libraries(stoker_models PUBLIC stoker::stoker PRIVATE StokerText::utf8proc StokerText::pcre2)

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <queue>
+#include <tuple>
+
+#include <stoker/core/error.h>
+
+#include "core/text.h"
+#include "models/tokenizer/stages.h"
+#include "models/tokenizer/unicode.h"
+
+namespace stoker::models::tokenization {
+namespace {
+
+/// A merge is saved as ["a", "b"], or in older files as "a b".
+std::pair<std::string, std::string> read_merge(const nlohmann::json& merge) {
+  if (merge.is_array() && merge.size() == 2 && merge[0].is_string() && merge[1].is_string()) {
+    return {merge[0].get<std::string>(), merge[1].get<std::string>()};
+  }
+  const std::string line = merge.is_string() ? merge.get<std::string>() : "";
+  if (std::ranges::count(line, ' ') != 1) {
+    throw ArgumentError(fmt::format("each of 'merges' must be two tokens, but one is {}", shorten(dump_json(merge))));
+  }
+  const size_t space = line.find(' ');
+  return {line.substr(0, space), line.substr(space + 1)};
+}
+
+class Bpe final : public TokenModel {
+ public:
+  explicit Bpe(const Part& part)
+      : TokenModel(Vocabulary(part.object("vocab"))),
+        fuses_unknown_(part.flag("fuse_unk", false)),
+        keeps_known_words_(part.flag("ignore_merges", false)) {
+    if (const auto token = part.find<std::string>("unk_token")) {
+      unknown_ = vocabulary().at(*token, part.describe("unk_token"));
+    }
+    const auto id = [&](std::string_view token) { return vocabulary().at(token, "one of 'merges'"); };
+    size_t rank = 0;
+    for (const nlohmann::json& merge : part.list("merges")) {
+      if (!merge.is_string() || !merge.get_ref<const std::string&>().starts_with("#version")) {
+        const auto [left, right] = read_merge(merge);
+        const int64_t left_id = id(left);
+        const int64_t right_id = id(right);
+        merges_[pair_key(left_id, right_id)] = {.rank = rank++, .id = id(left + right)};
+      }
+    }
+  }
+
+  void tokenize(std::string_view word, Ids& ids) const override {
+    if (const auto whole = keeps_known_words_ ? vocabulary().find(word) : std::nullopt) {
+      ids.push_back(*whole);
+      return;
+    }
+    std::vector<Symbol> symbols = characters_of(word);
+    merge_all(symbols);
+    for (size_t i = 0; i < symbols.size(); i = symbols[i].next) {
+      ids.push_back(symbols[i].id);
+    }
+  }
+
+ private:
+  struct Merge {
+    size_t rank;
+    int64_t id;
+  };
+  /// In a linked list, which ends at any position outside the word. One that was merged away has no `next`.
+  struct Symbol {
+    int64_t id;
+    size_t previous;
+    size_t next;
+  };
+
+  static int64_t pair_key(int64_t left, int64_t right) { return (left * (INT32_MAX + int64_t{1})) + right; }
+
+  /// With no unknown token, `tokenizers` leaves out a character that the vocabulary lacks.
+  std::vector<Symbol> characters_of(std::string_view word) const {
+    std::vector<Symbol> symbols;
+    bool follows_unknown = false;
+    while (!word.empty()) {
+      const std::string_view from_here = word;
+      take_first(word);
+      const std::optional<int64_t> known = vocabulary().find(from_here.substr(0, from_here.size() - word.size()));
+      const std::optional<int64_t> id = known || (fuses_unknown_ && follows_unknown) ? known : unknown_;
+      if (id) {
+        symbols.push_back({.id = *id, .previous = symbols.size() - 1, .next = symbols.size() + 1});
+      }
+      follows_unknown = !known;
+    }
+    return symbols;
+  }
+
+  const Merge* merge_at(const std::vector<Symbol>& symbols, size_t left) const {
+    if (left >= symbols.size() || symbols[left].next >= symbols.size()) {
+      return nullptr;
+    }
+    const auto found = merges_.find(pair_key(symbols[left].id, symbols[symbols[left].next].id));
+    return found == merges_.end() ? nullptr : &found->second;
+  }
+
+  /// The lowest rank first, and of those the leftmost. The heap keeps a very long word from taking quadratic time.
+  void merge_all(std::vector<Symbol>& symbols) const {
+    using Candidate = std::tuple<size_t, size_t, int64_t>;  // Rank, position and merged id.
+    std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+    const auto offer = [&](size_t position) {
+      if (const Merge* merge = merge_at(symbols, position)) {
+        candidates.emplace(merge->rank, position, merge->id);
+      }
+    };
+    for (size_t i = 0; i < symbols.size(); ++i) {
+      offer(i);
+    }
+    while (!candidates.empty()) {
+      const auto [rank, position, id] = candidates.top();
+      candidates.pop();
+      const Merge* merge = merge_at(symbols, position);
+      if (merge == nullptr || merge->id != id) {
+        continue;  // One of the pair has been merged since.
+      }
+      Symbol& left = symbols[position];
+      left.id = id;
+      left.next = std::exchange(symbols[left.next].next, SIZE_MAX);
+      if (left.next < symbols.size()) {
+        symbols[left.next].previous = position;
+      }
+      offer(left.previous);
+      offer(position);
+    }
+  }
+
+  std::unordered_map<int64_t, Merge> merges_;
+  std::optional<int64_t> unknown_;
+  bool fuses_unknown_;
+  bool keeps_known_words_;
+};
+
+}  // namespace
+
+std::unique_ptr<TokenModel> make_bpe(const Part& part) {
+  part.allow_only({"vocab", "merges", "unk_token", "fuse_unk", "ignore_merges", "dropout", "byte_fallback",
+                   "continuing_subword_prefix", "end_of_word_suffix"});
+  part.require("dropout", 0);
+  part.require("byte_fallback", false);
+  part.require("continuing_subword_prefix", "");
+  part.require("end_of_word_suffix", "");
+  return std::make_unique<Bpe>(part);
+}
+
+}  // namespace stoker::models::tokenization

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "io/encoding.h"
+#include "models/tokenizer/regex.h"
+#include "models/tokenizer/stages.h"
+#include "models/tokenizer/unicode.h"
+
+namespace stoker::models::tokenization {
+namespace {
+
+/// GPT-2's, with `\s` spelt out, since PCRE2's also takes U+180E.
+constexpr std::string_view kWordPattern = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\t-\r\x85\p{Z}\p{L}\p{N}]+)"
+                                          R"(|[\t-\r\x85\p{Z}]+(?![^\t-\r\x85\p{Z}])|[\t-\r\x85\p{Z}]+)";
+
+/// The character that stands for each byte: itself where that is visible in Latin-1, or else the next from U+0100.
+constexpr std::array<char32_t, 256> kByteCharacters = [] {
+  std::array<char32_t, 256> characters{};
+  char32_t spare = 0x100;
+  for (char32_t byte = 0; byte < characters.size(); ++byte) {
+    const bool is_visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
+    characters[byte] = is_visible ? byte : spare++;
+  }
+  return characters;
+}();
+
+/// A token with a character that stands for no byte, as an added one may have, stands for itself.
+std::string bytes_of(std::string_view token) {
+  std::string bytes;
+  for (std::string_view rest = token; !rest.empty();) {
+    const auto byte = std::ranges::find(kByteCharacters, take_first(rest)) - kByteCharacters.begin();
+    if (byte == std::ssize(kByteCharacters)) {
+      return std::string(token);
+    }
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+/// How many of `bytes` are the start of one character, or the whole of it. At least 1.
+size_t character_prefix(std::string_view bytes) {
+  const auto length = static_cast<size_t>(std::countl_one(static_cast<unsigned char>(bytes.front())));
+  for (size_t taken = std::min({length, bytes.size(), size_t{4}}); taken > 1; --taken) {
+    const std::string completed = std::string(bytes.substr(0, taken)).append(length - taken, '\x80');
+    if (is_utf8(completed)) {
+      return taken;
+    }
+  }
+  return 1;
+}
+
+/// One U+FFFD for a whole character that is cut short, as in Rust and Python; `with_valid_utf8` gives one a byte.
+std::string mend_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const std::string_view character = bytes.substr(0, character_prefix(bytes));
+    text += is_utf8(character) ? character : "\xEF\xBF\xBD";
+    bytes.remove_prefix(character.size());
+  }
+  return text;
+}
+
+}  // namespace
+
+// "trim_offsets" changes only the tokens' positions in the text, which are not given.
+
+PreTokenizer make_byte_level_pre_tokenizer(const Part& part) {
+  part.allow_only({"add_prefix_space", "use_regex", "trim_offsets"});
+  return [adds_space = part.flag("add_prefix_space", true), cuts = part.flag("use_regex", true),
+          words = Regex(kWordPattern)](std::string_view text, const WordSink& sink) {
+    const std::string spaced = std::string(adds_space && !text.starts_with(' ') ? " " : "").append(text);
+    std::string characters;
+    const auto pass_on = [&](std::string_view word) {
+      characters.clear();
+      for (const char byte : word) {
+        append_character(characters, kByteCharacters[static_cast<unsigned char>(byte)]);
+      }
+      sink(characters);
+    };
+    if (cuts) {
+      words.cut(spaced, pass_on);
+    } else {
+      pass_on(spaced);
+    }
+  };
+}
+
+Decoder make_byte_level_decoder(const Part& part) {
+  // The decoder shares the pre-tokenizer's options, and none bears on it.
+  part.allow_only({"add_prefix_space", "use_regex", "trim_offsets"});
+  return [](const std::vector<std::string_view>& tokens) {
+    std::string bytes;
+    for (const std::string_view token : tokens) {
+      bytes += bytes_of(token);
+    }
+    return is_utf8(bytes) ? bytes : mend_utf8(bytes);
+  };
+}
+
+}  // namespace stoker::models::tokenization

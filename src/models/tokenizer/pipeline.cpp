@@ -1,0 +1,82 @@
+#include "models/tokenizer/pipeline.h"
+
+#include <fmt/ranges.h>
+
+namespace stoker::models::tokenization {
+namespace {
+
+std::unique_ptr<TokenModel> make_token_model(const nlohmann::json& object) {
+  return make_part<std::unique_ptr<TokenModel>>(object, "model", {{"BPE", make_bpe}, {"WordPiece", make_word_piece}});
+}
+
+Normalizer make_normalizer(const nlohmann::json& object) {
+  if (object.is_null()) {
+    return [](std::string_view text) { return std::string(text); };
+  }
+  return make_part<Normalizer>(object, "normalizer", {{"BertNormalizer", make_bert_normalizer}});
+}
+
+PreTokenizer make_pre_tokenizer(const nlohmann::json& object) {
+  if (object.is_null()) {
+    return [](std::string_view text, const WordSink& sink) { sink(text); };
+  }
+  return make_part<PreTokenizer>(
+      object, "pre-tokenizer",
+      {{"BertPreTokenizer", make_bert_pre_tokenizer}, {"ByteLevel", make_byte_level_pre_tokenizer}});
+}
+
+Decoder make_decoder(const nlohmann::json& object) {
+  if (object.is_null()) {
+    return [](const std::vector<std::string_view>& tokens) { return fmt::format("{}", fmt::join(tokens, " ")); };
+  }
+  return make_part<Decoder>(object, "decoder",
+                            {{"ByteLevel", make_byte_level_decoder}, {"WordPiece", make_word_piece_decoder}});
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Part& document, const std::vector<AddedToken>& added)
+    : model_(make_token_model(document["model"])),
+      normalizer_(make_normalizer(document["normalizer"])),
+      pre_tokenizer_(make_pre_tokenizer(document["pre_tokenizer"])),
+      decoder_(make_decoder(document["decoder"])),
+      vocabulary_(model_->vocabulary()) {
+  add_tokens(added);
+  post_processor_ = make_post_processor(document["post_processor"], vocabulary_);
+}
+
+void Pipeline::add_tokens(const std::vector<AddedToken>& added) {
+  for (AddedToken token : added) {
+    if (!token.content.empty()) {
+      // Like `tokenizers`, which numbers new tokens in their order whatever the file says.
+      token.id = vocabulary_.find(token.content).value_or(vocabulary_.end_id());
+      vocabulary_.add(token.content, token.id);
+      added_tokens_[token.id] = token;
+    }
+  }
+  // Where two tokens are the same once normalized, a special one wins.
+  for (const bool special : {true, false}) {
+    for (const auto& [id, token] : added_tokens_) {
+      if (token.special == special && token.normalized) {
+        in_normalized_text_.add(normalizer_(token.content), token);
+      } else if (token.special == special) {
+        in_raw_text_.add(token.content, token);
+      }
+    }
+  }
+}
+
+Ids Pipeline::tokenize(std::string_view text) const {
+  Ids ids;
+  const WordSink add_word = [&](std::string_view word) {
+    if (!word.empty()) {
+      model_->tokenize(word, ids);
+    }
+  };
+  in_raw_text_.split(text, ids, [&](std::string_view raw) {
+    in_normalized_text_.split(normalizer_(raw), ids, [&](std::string_view rest) { pre_tokenizer_(rest, add_word); });
+  });
+  return ids;
+}
+
+}  // namespace stoker::models::tokenization

@@ -1,0 +1,171 @@
+#include "models/tokenizer/unicode.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include <utf8proc.h>
+
+namespace stoker::models::tokenization {
+namespace {
+
+struct CodeRange {
+  char32_t first;
+  char32_t last;
+};
+
+// `tokenizers` takes its categories from Unicode 8 and its decompositions from Unicode 9. These ranges cover what was
+// added up to Unicode 17, and nothing that it knows. tests/interop/test_tokenizers.py checks every code point.
+constexpr auto kNewerCategories = std::to_array<CodeRange>(
+    {{0x61D, 0x61D},     {0x7FD, 0x7FD},     {0x890, 0x8E2},     {0x9FD, 0x9FE},     {0xA76, 0xA76},
+     {0xAFA, 0xAFF},     {0xB55, 0xB55},     {0xC04, 0xC3C},     {0xC77, 0xC77},     {0xC84, 0xC84},
+     {0xD00, 0xD00},     {0xD3B, 0xD3C},     {0xD81, 0xD81},     {0xEBA, 0xEBA},     {0xECE, 0xECE},
+     {0x180F, 0x1886},   {0x1ABF, 0x1AEB},   {0x1B4E, 0x1B4F},   {0x1B7D, 0x1B7F},   {0x1DF6, 0x1DFB},
+     {0x2E43, 0x2E5D},   {0xA82C, 0xA82C},   {0xA8C5, 0xA8C5},   {0xA8FF, 0xA8FF},   {0xA9BD, 0xA9BD},
+     {0x10D24, 0x10F89}, {0x11070, 0x11074}, {0x110C2, 0x110CD}, {0x111CF, 0x111CF}, {0x1123E, 0x11241},
+     {0x1133B, 0x1133B}, {0x113BB, 0x1145E}, {0x11660, 0x1166C}, {0x116B9, 0x116B9}, {0x1182F, 0x11FFF},
+     {0x12FF1, 0x1612F}, {0x16D6D, 0x16F4F}, {0x16FE2, 0x16FE4}, {0x1CF00, 0x1CF46}, {0x1E000, 0x1E6F5},
+     {0x1E944, 0x1E95F}});
+constexpr auto kNewerDecompositions = std::to_array<CodeRange>(
+    {{0x7FD, 0x7FD},     {0x897, 0x8D3},     {0x9FE, 0x9FE},     {0xC3C, 0xC3C},     {0xD3B, 0xD3C},
+     {0xEBA, 0xEBA},     {0x1715, 0x1715},   {0x1ABF, 0x1AEB},   {0x1DF6, 0x1DFA},   {0xA82C, 0xA82C},
+     {0x105C9, 0x105E4}, {0x10D24, 0x10F85}, {0x11070, 0x11070}, {0x1133B, 0x1133B}, {0x11383, 0x113D0},
+     {0x1145E, 0x1145E}, {0x11839, 0x11A99}, {0x11D42, 0x1612F}, {0x16D68, 0x16FF1}, {0x1E08F, 0x1E6F5}});
+
+// BERT's own list, with the gap before U+2B920 that `tokenizers` has.
+constexpr auto kChinese = std::to_array<CodeRange>({{0x3400, 0x4DBF},
+                                                    {0x4E00, 0x9FFF},
+                                                    {0xF900, 0xFAFF},
+                                                    {0x20000, 0x2A6DF},
+                                                    {0x2A700, 0x2B81F},
+                                                    {0x2B920, 0x2CEAF},
+                                                    {0x2F800, 0x2FA1F}});
+constexpr auto kWhitespace = std::to_array<CodeRange>({{0x9, 0xD},
+                                                       {0x20, 0x20},
+                                                       {0x85, 0x85},
+                                                       {0xA0, 0xA0},
+                                                       {0x1680, 0x1680},
+                                                       {0x2000, 0x200A},
+                                                       {0x2028, 0x2029},
+                                                       {0x202F, 0x202F},
+                                                       {0x205F, 0x205F},
+                                                       {0x3000, 0x3000}});
+constexpr auto kAsciiSigns = std::to_array<CodeRange>({{'!', '/'}, {':', '@'}, {'[', '`'}, {'{', '~'}});
+constexpr auto kJoinersAndEnclosedLetters = std::to_array<CodeRange>(
+    {{0x200C, 0x200D}, {0x24B6, 0x24E9}, {0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189}});
+
+bool is_in(std::span<const CodeRange> ranges, char32_t character) {
+  if (character < ranges.front().first) {
+    return false;
+  }
+  const auto found = std::ranges::lower_bound(ranges, character, {}, &CodeRange::last);
+  return found != ranges.end() && found->first <= character;
+}
+
+utf8proc_int32_t code_of(char32_t character) {
+  return static_cast<utf8proc_int32_t>(character);
+}
+
+utf8proc_category_t old_category(char32_t character) {
+  switch (character) {
+    case 0x166D:
+    case 0x111C9:
+      return UTF8PROC_CATEGORY_PO;
+    case 0x1734:
+    case 0x1171E:
+      return UTF8PROC_CATEGORY_MN;
+    default:
+      return is_in(kNewerCategories, character) ? UTF8PROC_CATEGORY_CN : utf8proc_category(code_of(character));
+  }
+}
+
+int combining_class(char32_t character) {
+  return is_in(kNewerDecompositions, character) ? 0 : utf8proc_get_property(code_of(character))->combining_class;
+}
+
+}  // namespace
+
+char32_t take_first(std::string_view& text) {
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                                   static_cast<utf8proc_ssize_t>(text.size()), &code);
+  text.remove_prefix(static_cast<size_t>(length));
+  return static_cast<char32_t>(code);
+}
+
+char32_t take_last(std::string_view& text) {
+  size_t start = text.size() - 1;
+  while ((static_cast<uint8_t>(text[start]) & 0xC0U) == 0x80) {
+    --start;
+  }
+  std::string_view last = text.substr(start);
+  text.remove_suffix(last.size());
+  return take_first(last);
+}
+
+void append_character(std::string& text, char32_t character) {
+  std::array<char, 4> bytes{};
+  const auto length = utf8proc_encode_char(code_of(character), reinterpret_cast<utf8proc_uint8_t*>(bytes.data()));
+  text.append(bytes.data(), static_cast<size_t>(length));
+}
+
+bool is_whitespace(char32_t character) {
+  return is_in(kWhitespace, character);
+}
+
+bool is_word_character(char32_t character) {
+  const utf8proc_category_t category = utf8proc_category(code_of(character));
+  const bool is_letter_mark_or_digit = category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL;
+  return is_letter_mark_or_digit || category == UTF8PROC_CATEGORY_PC || is_in(kJoinersAndEnclosedLetters, character);
+}
+
+bool is_punctuation(char32_t character) {
+  const utf8proc_category_t category = old_category(character);
+  return (category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO) || is_in(kAsciiSigns, character);
+}
+
+bool is_control(char32_t character) {
+  const utf8proc_category_t category = old_category(character);
+  return category == UTF8PROC_CATEGORY_CC || category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_CO;
+}
+
+bool is_nonspacing_mark(char32_t character) {
+  return old_category(character) == UTF8PROC_CATEGORY_MN;
+}
+
+bool is_chinese(char32_t character) {
+  return is_in(kChinese, character);
+}
+
+std::u32string decompose(std::u32string_view text) {
+  std::u32string result;
+  result.reserve(text.size());
+  for (const char32_t character : text) {
+    if (character < 0x80 || is_in(kNewerDecompositions, character)) {
+      result += character;
+      continue;
+    }
+    std::array<utf8proc_int32_t, 8> parts{};  // The longest has 4.
+    const auto count =
+        utf8proc_decompose_char(code_of(character), parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+    result.append(parts.begin(), parts.begin() + count);
+  }
+  // utf8proc's own ordering takes quadratic time over a long run of marks.
+  const auto is_starter = [](char32_t character) { return combining_class(character) == 0; };
+  for (auto end = result.begin(); end != result.end();) {
+    const auto begin = std::find_if_not(end, result.end(), is_starter);
+    end = std::find_if(begin, result.end(), is_starter);
+    std::ranges::stable_sort(begin, end, {}, combining_class);
+  }
+  return result;
+}
+
+void append_lowercase(std::string& text, char32_t character) {
+  append_character(text, static_cast<char32_t>(utf8proc_tolower(code_of(character))));
+  if (character == U'\u0130') {  // The one letter whose small form is two characters: an i, and its dot again.
+    append_character(text, U'\u0307');
+  }
+}
+
+}  // namespace stoker::models::tokenization
