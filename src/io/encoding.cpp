@@ -74,12 +74,22 @@ Utf8Survey survey_utf8(std::string_view bytes) {
   return survey;
 }
 
-/// By the byte-order mark, or by the zero high bytes of mostly Latin text.
+/// Whether the first four UTF-16 units are ASCII, as a header often is above rows in another script.
+bool starts_with_wide_ascii(std::string_view bytes, size_t high) {
+  for (size_t i = 0; i < 8; ++i) {
+    if (i >= bytes.size() || (i % 2 == high ? bytes[i] != '\0' : bytes[i] == '\0' || byte_at(bytes, i) >= 0x80)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// By the byte-order mark, or by the zero high bytes of Latin text.
 std::optional<std::endian> utf16_order(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) {
+  if (bytes.starts_with("\xFF\xFE") || starts_with_wide_ascii(bytes, 1)) {
     return std::endian::little;
   }
-  if (bytes.starts_with("\xFE\xFF")) {
+  if (bytes.starts_with("\xFE\xFF") || starts_with_wide_ascii(bytes, 0)) {
     return std::endian::big;
   }
   std::array<size_t, 2> zeros{};
@@ -159,13 +169,27 @@ std::string with_valid_utf8(std::string_view bytes) {
 std::string decode_text(std::string_view bytes) {
   const std::optional<std::endian> order = utf16_order(bytes);
   std::string text = order ? decode_utf16(bytes, *order) : decode_eight_bit(bytes);
-  if (text.find('\0') != std::string::npos) {
-    throw IoError("it has zero bytes, so it is not text in UTF-8, UTF-16 or Windows-1252");
+  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+    throw IoError(fmt::format("it has zero bytes, first on line {}, so it is not text in UTF-8, UTF-16 or Windows-1252",
+                              1 + std::ranges::count(std::string_view(text).substr(0, zero), '\n')));
   }
   if (text.starts_with(kUtf8Mark)) {
     text.erase(0, kUtf8Mark.size());
   }
   return text;
+}
+
+std::string with_unix_line_ends(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  char previous = '\0';
+  for (const char c : text) {
+    if (c != '\n' || previous != '\r') {
+      result += c == '\r' ? '\n' : c;
+    }
+    previous = c;
+  }
+  return result;
 }
 
 }  // namespace stoker

@@ -13,4 +13,7 @@ std::string with_valid_utf8(std::string_view bytes);
 /// Throws an `IoError` with the reason alone.
 std::string decode_text(std::string_view bytes);
 
+/// With "\n" for each "\r\n" and each lone "\r".
+std::string with_unix_line_ends(std::string_view text);
+
 }  // namespace stoker

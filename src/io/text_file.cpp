@@ -7,22 +7,6 @@
 #include "io/file.h"
 
 namespace stoker {
-namespace {
-
-std::string with_unix_line_ends(std::string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  char previous = '\0';
-  for (const char c : text) {
-    if (c != '\n' || previous != '\r') {
-      result += c == '\r' ? '\n' : c;
-    }
-    previous = c;
-  }
-  return result;
-}
-
-}  // namespace
 
 std::string read_text_file(const std::filesystem::path& path) {
   const std::string bytes = InputFile(path).read_rest();

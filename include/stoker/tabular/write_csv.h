@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace stoker::tabular {
+
+struct CsvColumn {
+  std::string name{};
+  std::variant<std::vector<std::string>, std::vector<int64_t>, std::vector<float>, std::vector<double>> values{};
+};
+
+struct WriteOptions {
+  /// Puts an apostrophe before text that a spreadsheet would run or rewrite ("=1+1", "007"), and a byte-order mark
+  /// before a file that is not ASCII. Turn it off where only programs read the file.
+  bool for_spreadsheets = true;
+};
+
+/// Writes UTF-8, and makes the folder if needed. After a crash, the file is either the old one or the whole new one.
+void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns,
+               const WriteOptions& options = {});
+
+}  // namespace stoker::tabular

@@ -1,0 +1,208 @@
+#include "tabular/csv_layout.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <span>
+#include <tuple>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
+#include "core/text.h"
+#include "tabular/names.h"
+
+namespace stoker::tabular {
+namespace {
+
+constexpr size_t kSampledRows = 200;
+constexpr size_t kMostRowsAboveHeader = 50;
+
+/// The first rows that are not blank, cut at one delimiter.
+struct Reading {
+  char delimiter = ',';
+  std::vector<Record> rows{};
+
+  bool follows_gap(size_t i) const { return i > 0 && rows[i].place.row > rows[i - 1].place.row + 1; }
+  size_t header_limit() const { return std::min(rows.size(), kMostRowsAboveHeader); }
+};
+
+/// One row of one reading, taken as the header.
+struct Candidate {
+  const Reading* reading = nullptr;
+  size_t index = 0;
+  /// The rows below that have a value for each of its names and no more, and those that do not.
+  int64_t fits = 0;
+  int64_t misfits = 0;
+
+  const Record& header() const { return reading->rows[index]; }
+  int64_t size() const { return std::ssize(header().fields); }
+  /// The rows that it leaves unexplained. A blank row explains those above it.
+  int64_t cost() const { return misfits + (reading->follows_gap(index) ? 0 : static_cast<int64_t>(index)); }
+};
+
+Reading sample_rows(std::string_view text, char delimiter, Place start, int64_t first_line) {
+  Reading reading{.delimiter = delimiter};
+  CsvScanner scanner(text, {.delimiter = delimiter}, start);
+  for (Record record; reading.rows.size() < kSampledRows && scanner.next(record);) {
+    if (!record.is_empty() && record.place.line >= first_line) {
+      reading.rows.push_back(record);
+    }
+  }
+  return reading;
+}
+
+Candidate weigh(const Reading& reading, size_t index) {
+  Candidate candidate{.reading = &reading, .index = index};
+  const Record& header = candidate.header();
+  for (const Record& row : std::span(reading.rows).subspan(index + 1)) {
+    const bool fits = row.fields.size() >= std::max<size_t>(header.width(), 2) && row.width() <= header.fields.size();
+    ++(fits ? candidate.fits : candidate.misfits);
+  }
+  return candidate;
+}
+
+int64_t count_named(const Record& row, const std::set<std::string>& names) {
+  std::set<std::string> found;
+  for (const std::string& field : row.fields) {
+    if (std::string name = folded_name(field); names.contains(name)) {
+      found.insert(std::move(name));
+    }
+  }
+  return std::ssize(found);
+}
+
+/// Whether the row stands among others like it, and so is data that happens to hold a column's name.
+bool is_among_data(const Reading& reading, size_t index, int64_t named) {
+  if (reading.follows_gap(index) && index + 1 < reading.rows.size() && !reading.follows_gap(index + 1)) {
+    return false;
+  }
+  const size_t filled = reading.rows[index].count_filled();
+  const auto alike = std::ranges::count_if(std::span(reading.rows).first(index),
+                                           [&](const Record& row) { return row.count_filled() >= filled; });
+  // One name in a longer row is weak evidence. Two names, or a line with nothing else, outweigh a few title lines.
+  return alike > (named > 1 || reading.rows[index].fields.size() == 1 ? 5 : 0);
+}
+
+/// The row with the most of the caller's names.
+std::optional<Candidate> header_by_names(const std::vector<Reading>& readings, const ReadOptions& options) {
+  std::set<std::string> names;
+  for (const std::string& name : options.columns) {
+    names.insert(folded_name(name));
+  }
+  std::optional<Candidate> best;
+  std::tuple<int64_t, bool, int64_t, int64_t, int64_t> best_rank;
+  for (const Reading& reading : readings) {
+    for (size_t i = 0; i < (options.header_line ? 1 : reading.header_limit()); ++i) {
+      const int64_t named = count_named(reading.rows[i], names);
+      if (named == 0 || is_among_data(reading, i, named)) {
+        continue;
+      }
+      const Candidate candidate = weigh(reading, i);
+      const bool heads_table = candidate.size() > 1 && candidate.fits > candidate.misfits;
+      const std::tuple rank(named, heads_table, -candidate.header().place.line, candidate.size(), candidate.fits);
+      if ((named == std::ssize(names) || candidate.size() > 1) && (!best || rank > best_rank)) {
+        best = candidate;
+        best_rank = rank;
+      }
+    }
+  }
+  return best;
+}
+
+/// The first row that is neither a title, which fills one cell, nor in a narrower block that a blank row ends.
+size_t first_table_row(const Reading& reading) {
+  size_t start = 0;
+  size_t widest = 0;
+  for (size_t i = 0; i < reading.header_limit(); ++i) {
+    const Record& row = reading.rows[i];
+    if (reading.follows_gap(i) && row.count_filled() > widest && weigh(reading, i).fits > 0) {
+      start = i;
+    }
+    widest = std::max(widest, row.fields.size() > 2 ? row.width() : row.fields.size());
+    if (i - start >= 5) {  // Details are a few lines, so this is the table.
+      break;
+    }
+  }
+  for (size_t i = start; i < reading.header_limit(); ++i) {
+    if (reading.rows[i].width() > 1) {
+      return i;
+    }
+  }
+  return 0;
+}
+
+/// The delimiter that makes the most regular table.
+Candidate header_by_shape(const std::vector<Reading>& readings, const ReadOptions& options) {
+  std::vector<Candidate> found;
+  for (const Reading& reading : readings) {
+    const Candidate candidate = weigh(reading, options.header_line ? 0 : first_table_row(reading));
+    if (candidate.size() > 1 && (candidate.index == 0 || candidate.fits >= candidate.cost())) {
+      found.push_back(candidate);
+    }
+  }
+  if (found.empty()) {
+    return weigh(readings.front(), 0);
+  }
+  std::ranges::stable_sort(found, {},
+                           [](const Candidate& one) { return std::tuple(one.cost(), one.header().place.line); });
+  // A tab is seldom part of a value, and it is first in a tie.
+  if (found.size() > 1 && found[0].reading->delimiter != '\t' && found[0].cost() == found[1].cost() &&
+      found[0].header().place.line == found[1].header().place.line) {
+    throw IoError(
+        fmt::format("line {}: the delimiter could be '{}' or '{}'; name it in a first line such as \"sep={}\"",
+                    found[0].header().place.line, found[0].reading->delimiter, found[1].reading->delimiter,
+                    found[0].reading->delimiter));
+  }
+  return found.front();
+}
+
+/// Takes Excel's "sep=;" line off `text`.
+std::optional<char> take_sep_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  const std::string_view bare = line.substr(line.starts_with('"') ? 1 : 0);
+  if (bare.size() < 5 || to_lower(bare.substr(0, 4)) != "sep=" ||
+      bare.find_first_not_of(std::string{bare[4], '"', ' '}, 4) != std::string_view::npos) {
+    return std::nullopt;
+  }
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return bare[4];
+}
+
+/// Whether a space follows each delimiter of the header.
+bool is_padded(const Record& header, char delimiter) {
+  const std::string_view text = trim(header.text);
+  size_t padded = 0;
+  for (size_t i = 1; i < text.size(); ++i) {
+    padded += static_cast<size_t>(text[i - 1] == delimiter && text[i] == ' ');
+  }
+  return padded > 0 && padded + 1 >= header.width();
+}
+
+}  // namespace
+
+CsvLayout find_layout(std::string_view text, const ReadOptions& options) {
+  const std::optional<char> declared = take_sep_line(text);
+  const std::optional<char> known = options.delimiter ? options.delimiter : declared;
+  std::vector<Reading> readings;
+  for (const char delimiter : known ? std::string(1, *known) : std::string("\t,;|")) {
+    readings.push_back(
+        sample_rows(text, delimiter, {.line = declared ? 2 : 1, .row = 1}, options.header_line.value_or(1)));
+    if (readings.back().rows.empty()) {
+      return {};
+    }
+  }
+  const std::optional<Candidate> named = header_by_names(readings, options);
+  const Candidate chosen = named ? *named : header_by_shape(readings, options);
+  const Record& header = chosen.header();
+  const char delimiter = known || chosen.size() > 1 ? chosen.reading->delimiter : kNoDelimiter;
+  const auto offset = static_cast<size_t>(header.text.data() - text.data());
+  return {.dialect = {.delimiter = delimiter, .padded = is_padded(header, delimiter)},
+          .text = text.substr(offset),
+          .header = header.place,
+          .title = chosen.index > 0 ? chosen.reading->rows.front().text : std::string_view()};
+}
+
+}  // namespace stoker::tabular

@@ -1,0 +1,91 @@
+#include "tabular/csv_scanner.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "tabular/names.h"
+
+namespace stoker::tabular {
+
+size_t Record::width() const {
+  size_t count = fields.size();
+  while (count > 0 && is_blank(fields[count - 1])) {
+    --count;
+  }
+  return count;
+}
+
+size_t Record::count_filled() const {
+  return fields.size() - static_cast<size_t>(std::ranges::count_if(fields, is_blank));
+}
+
+bool CsvScanner::next(Record& record) {
+  if (rest_.starts_with("\xEF\xBB\xBF")) {  // Where two files were joined.
+    rest_.remove_prefix(3);
+  }
+  if (rest_.empty()) {
+    return false;
+  }
+  record.fields.clear();
+  record.place = place_;
+  size_t at = 0;
+  for (;; ++at) {
+    const size_t start = at;
+    record.fault = read_field(at, record.fields.emplace_back());
+    if (record.fault != QuoteFault::None) {
+      at = std::min(rest_.find('\n', start), rest_.size());
+    }
+    if (at == rest_.size() || rest_[at] == '\n') {
+      break;
+    }
+  }
+  record.text = rest_.substr(0, at);
+  rest_.remove_prefix(std::min(at + 1, rest_.size()));
+  place_.line += 1 + std::ranges::count(record.text, '\n');
+  ++place_.row;
+  return true;
+}
+
+QuoteFault CsvScanner::read_field(size_t& at, std::string& field) const {
+  if (const size_t quote = skip_spaces(at); dialect_.quoting && rest_.substr(quote).starts_with('"')) {
+    at = quote + 1;
+    return read_quoted(at, field);
+  }
+  const size_t start = at;
+  while (!ends_field(at)) {
+    ++at;
+  }
+  const std::string_view text = rest_.substr(start, at - start);
+  field = dialect_.padded ? trim(text) : text;
+  return QuoteFault::None;
+}
+
+QuoteFault CsvScanner::read_quoted(size_t& at, std::string& field) const {
+  for (;; ++at) {
+    const size_t quote = rest_.find('"', at);
+    if (quote == std::string_view::npos) {
+      return QuoteFault::NeverClosed;
+    }
+    field += rest_.substr(at, quote - at);
+    at = quote + 1;
+    if (!rest_.substr(at).starts_with('"')) {
+      break;
+    }
+    field += '"';
+  }
+  at = skip_spaces(at);
+  if (ends_field(at)) {
+    return QuoteFault::None;
+  }
+  // A quote on a later line is more likely the start of another value than the end of this one.
+  return field.find('\n') == std::string::npos ? QuoteFault::TextAfterClosing : QuoteFault::NeverClosed;
+}
+
+size_t CsvScanner::skip_spaces(size_t at) const {
+  while (!ends_field(at) && rest_[at] == ' ') {
+    ++at;
+  }
+  return at;
+}
+
+}  // namespace stoker::tabular

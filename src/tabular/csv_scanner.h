@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tabular/table_data.h"
+
+namespace stoker::tabular {
+
+/// The delimiter of a file with one column.
+inline constexpr char kNoDelimiter = '\n';
+
+struct Dialect {
+  char delimiter = ',';
+  /// False where a quote is an ordinary character.
+  bool quoting = true;
+  /// Whether spaces around a value that has no quotes are only layout.
+  bool padded = false;
+};
+
+enum class QuoteFault : uint8_t { None, NeverClosed, TextAfterClosing };
+
+struct Record {
+  std::vector<std::string> fields{};
+  Place place{};
+  /// As it stands in the file.
+  std::string_view text{};
+  /// With a fault, the fields are incomplete.
+  QuoteFault fault = QuoteFault::None;
+
+  /// The number of fields up to the last one that is not blank.
+  size_t width() const;
+  size_t count_filled() const;
+  bool is_empty() const { return fault == QuoteFault::None && width() == 0; }
+};
+
+/// Cuts text into records. Arrow's own CSV reader cannot do this: it takes the rows after an unclosed quote for one
+/// value, with no error, and does not know on which line a row is.
+class CsvScanner {
+ public:
+  /// `text` has "\n" line ends, and its first record is at `start`.
+  CsvScanner(std::string_view text, Dialect dialect, Place start) : rest_(text), dialect_(dialect), place_(start) {}
+
+  /// False at the end. After a fault, it goes on from the next line.
+  bool next(Record& record);
+
+ private:
+  // These move `at` to the delimiter or line end after the field.
+  QuoteFault read_field(size_t& at, std::string& field) const;
+  QuoteFault read_quoted(size_t& at, std::string& field) const;
+  size_t skip_spaces(size_t at) const;
+  bool ends_field(size_t at) const {
+    return at == rest_.size() || rest_[at] == dialect_.delimiter || rest_[at] == '\n';
+  }
+
+  std::string_view rest_;
+  Dialect dialect_;
+  Place place_;
+};
+
+}  // namespace stoker::tabular

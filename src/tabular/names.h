@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stoker::tabular {
+
+bool is_ascii(std::string_view text);
+
+// These take valid UTF-8, and leave anything else as it is.
+
+/// Without the spaces at either end, no-break and zero-width ones included.
+std::string_view strip_spaces(std::string_view text);
+inline bool is_blank(std::string_view text) {
+  return strip_spaces(text).empty();
+}
+
+/// Stripped, with plain spaces, and with each accent joined to its letter: equal for names that look the same.
+std::string clean_name(std::string_view text);
+/// Also equal for names that differ in letter case, in full-width letters or in the number of spaces between words.
+std::string folded_name(std::string_view text);
+
+}  // namespace stoker::tabular

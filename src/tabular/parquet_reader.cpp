@@ -1,0 +1,65 @@
+#include <exception>
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+#include <parquet/arrow/reader.h>
+
+#include <stoker/core/error.h>
+
+#include "core/rethrow.h"
+#include "tabular/arrow_support.h"
+#include "tabular/names.h"
+#include "tabular/readers.h"
+
+namespace stoker::tabular {
+namespace {
+
+std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::shared_ptr<arrow::io::RandomAccessFile>& file) {
+  try {
+    // Reading ahead would start Arrow's thread pool in the host's process.
+    parquet::ArrowReaderProperties properties(/*use_threads=*/false);
+    properties.set_pre_buffer(false);
+    parquet::ReaderProperties checked;
+    checked.set_page_checksum_verification(true);
+    parquet::arrow::FileReaderBuilder builder;
+    check_status(builder.Open(file, checked));
+    return value_of(builder.properties(properties)->Build());
+  } catch (const std::exception&) {
+    rethrow_as<IoError>("it is Parquet, but damaged or cut short");
+  }
+}
+
+Column read_parquet_column(parquet::arrow::FileReader& reader, size_t position, const TableData& table) {
+  try {
+    Column column;
+    check_status(reader.ReadColumn(static_cast<int>(position), &column.values));
+    if (column.values->length() != table.num_rows) {
+      throw IoError(fmt::format("it has {} of the file's {} rows", column.values->length(), table.num_rows));
+    }
+    return column;
+  } catch (const std::exception&) {
+    rethrow_as<IoError>(fmt::format("column '{}'", table.header.names[position]));
+  }
+}
+
+}  // namespace
+
+void read_parquet(const std::shared_ptr<arrow::io::RandomAccessFile>& file, const ReadOptions& options,
+                  TableData& table) {
+  const auto reader = open_parquet(file);
+  std::shared_ptr<arrow::Schema> schema;
+  check_status(reader->GetSchema(&schema));
+  table.format = Format::Parquet;
+  table.decimal_mark = options.decimal_mark.value_or('.');
+  table.num_rows = reader->parquet_reader()->metadata()->num_rows();
+  for (const auto& field : schema->fields()) {
+    table.header.names.push_back(clean_name(field->name()));
+  }
+  const std::vector<size_t> chosen = table.header.choose(options.columns);
+  for (const size_t position : chosen) {
+    table.columns.push_back(read_parquet_column(*reader, position, table));
+  }
+  table.keep_names(chosen);
+}
+
+}  // namespace stoker::tabular

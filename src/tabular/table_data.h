@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include <stoker/core/logger.h>
+
+#include "tabular/header.h"
+
+namespace stoker::tabular {
+
+enum class Format : uint8_t { Csv, Json, Parquet };
+
+/// Where a row of a text file starts, counted from 1.
+struct Place {
+  /// In an editor.
+  int64_t line = 0;
+  /// In a spreadsheet, or among the records of a JSON file.
+  int64_t row = 0;
+};
+
+/// "line 14 (row 12)", or "line 14" where the two agree.
+std::string describe_place(Place place, Format format);
+
+struct Column {
+  /// Text for CSV and JSON, so that nothing is changed before the caller says what it is.
+  std::shared_ptr<arrow::ChunkedArray> values{};
+  /// The first JSON record that has a list or an object here.
+  std::optional<int64_t> nested_row{};
+};
+
+/// Missing, text, or a number that the file stored as one.
+using Cell = std::variant<std::monostate, std::string_view, int64_t, float, double>;
+
+struct TableData {
+  /// For messages: the path, in quotes.
+  std::string file{};
+  Format format = Format::Csv;
+  Header header{};
+  std::vector<Column> columns{};
+  int64_t num_rows = 0;
+  /// Empty for Parquet.
+  std::vector<Place> places{};
+  /// Empty where the values must show it.
+  std::optional<char> decimal_mark{};
+  /// For values that do not.
+  char usual_decimal_mark = '.';
+  Logger logger{};
+
+  /// Cuts `header` down to these columns.
+  void keep_names(const std::vector<size_t>& chosen);
+
+  std::string place(int64_t row) const;
+  /// "'train.csv', line 4, column 'label'".
+  std::string locate(int64_t row, size_t column) const;
+  /// Empty where the cell is missing. Throws a `DataError` for binary data.
+  std::string text_of(const Cell& cell, int64_t row, size_t column) const;
+  /// Throws a `DataError` for a column of lists or structs. A cell's text lasts only for the call.
+  void for_each_cell(size_t column, const std::function<void(int64_t row, const Cell& cell)>& visit) const;
+};
+
+}  // namespace stoker::tabular
