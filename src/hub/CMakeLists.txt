@@ -1,0 +1,10 @@
+find_package(CURL 7.66 QUIET)
+find_package(OpenSSL QUIET COMPONENTS Crypto)
+if(NOT CURL_FOUND OR NOT OpenSSL_FOUND)
+  message(STATUS "Leaving out stoker::hub, which needs libcurl 7.66 or later and OpenSSL's libcrypto")
+  return()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+stoker_add_library(stoker_hub hub ${sources})
+target_link_libraries(stoker_hub PUBLIC stoker::stoker PRIVATE CURL::libcurl OpenSSL::Crypto)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "hub/cache.h"
+#include "hub/session.h"
+#include "io/file.h"
+
+namespace stoker::hub {
+
+struct RemoteFile {
+  std::string name{};
+  std::string url{};
+  std::string etag{};
+  std::optional<uint64_t> size{};
+};
+
+/// The lock that Python takes too, so that of many processes one downloads a blob. It waits for as long as that
+/// download keeps growing.
+class BlobLock {
+ public:
+  BlobLock(const Session& session, const ModelCache& cache, const RemoteFile& remote);
+
+ private:
+  bool try_lock(const std::filesystem::path& path);
+
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+/// Goes on from what an earlier try left. `blob` appears only once it is whole and matches its hash.
+void download_blob(Session& session, const RemoteFile& remote, const std::filesystem::path& blob);
+
+}  // namespace stoker::hub

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+
+#include <stoker/core/logger.h>
+#include <stoker/hub/connection.h>
+
+#include "hub/url.h"
+
+namespace stoker::hub {
+
+/// Empty for libcurl's own.
+struct Certificates {
+  std::string file{};
+  std::string folder{};
+};
+
+/// `ConnectionOptions` with the environment filled in.
+struct Settings {
+  /// With no slash at its end.
+  Url endpoint{};
+  std::string token{};
+  bool offline = false;
+  std::chrono::milliseconds lookup_timeout{};
+  std::chrono::milliseconds transfer_timeout{};
+  int64_t max_retries = 0;
+  std::chrono::milliseconds retry_delay{};
+  std::FILE* progress = nullptr;
+  Certificates certificates{};
+  Logger logger;
+
+  static Settings for_download(const ConnectionOptions& options);
+  /// An upload needs the token, so HF_HUB_DISABLE_IMPLICIT_TOKEN does not hold it back.
+  static Settings for_upload(const ConnectionOptions& options);
+};
+
+std::filesystem::path default_cache_folder();
+
+}  // namespace stoker::hub

@@ -1,0 +1,83 @@
+#include "hub/transfer_bar.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "core/status_line.h"
+
+namespace stoker::hub {
+namespace {
+
+/// Zero where `stream` is not a terminal that can redraw a line.
+size_t redrawable_columns(std::FILE* stream) {
+  const char* kind = std::getenv("TERM");
+  if (stream == nullptr || ::isatty(::fileno(stream)) == 0 || (kind != nullptr && std::string_view(kind) == "dumb")) {
+    return 0;
+  }
+  winsize size{};
+  return (::ioctl(::fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80U) - 1U;
+}
+
+std::string format_bytes(double bytes) {
+  if (bytes < 1e6) {
+    return fmt::format("{:.1f} kB", bytes / 1e3);
+  }
+  return bytes < 1e9 ? fmt::format("{:.1f} MB", bytes / 1e6) : fmt::format("{:.2f} GB", bytes / 1e9);
+}
+
+}  // namespace
+
+TransferBar::TransferBar(std::FILE* stream, std::string name, std::optional<uint64_t> total)
+    : stream_(stream),
+      name_(std::move(name)),
+      total_(total.value_or(0)),
+      is_terminal_(redrawable_columns(stream) > 0) {}
+
+TransferBar::~TransferBar() {
+  if (is_terminal_ && last_shown_) {
+    keep_status_line();
+  }
+}
+
+void TransferBar::update(uint64_t done) {
+  if (stream_ == nullptr) {
+    return;
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (!first_done_ || done < *first_done_) {
+    first_done_ = done;
+    started_ = now;
+    last_shown_.reset();
+  }
+  const double seconds = std::chrono::duration<double>(now - started_).count();
+  const bool shows_end = done == total_ && (is_terminal_ || last_shown_);
+  if (!shows_end && seconds - last_shown_.value_or(0) < (is_terminal_ ? 0.1 : 10)) {
+    return;
+  }
+  last_shown_ = seconds;
+  std::string text = format_bytes(static_cast<double>(done));
+  const double share = total_ > 0 ? std::min(1.0, static_cast<double>(done) / static_cast<double>(total_)) : 0;
+  if (total_ > 0) {
+    text =
+        fmt::format("{:3}%  {} of {}", static_cast<int>(share * 100), text, format_bytes(static_cast<double>(total_)));
+  }
+  if (seconds >= 0.1) {
+    text += fmt::format("  {}/s", format_bytes(static_cast<double>(done - *first_done_) / seconds));
+  }
+  text += "  " + name_;
+  if (is_terminal_) {
+    const std::string bar = fmt::format("[{:.<17}] ", std::string(static_cast<size_t>(share * 17), '#'));
+    draw_status_line(stream_, (total_ > 0 ? bar + text : text).substr(0, redrawable_columns(stream_)));
+  } else {
+    std::fputs((text + "\n").c_str(), stream_);
+    std::fflush(stream_);
+  }
+}
+
+}  // namespace stoker::hub
