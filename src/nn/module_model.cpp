@@ -3,22 +3,16 @@
 #include <torch/nn/modules/linear.h>
 
 #include <stoker/core/error.h>
+#include <stoker/nn/linear.h>
 #include <stoker/nn/module_model.h>
 
 #include "nn/norm_layers.h"
+#include "nn/walk.h"
 
 namespace stoker {
 namespace {
 
 using torch::nn::Module;
-
-/// Parents before their children.
-void walk(Module& module, const std::string& name, const std::function<void(const std::string&, Module&)>& visit) {
-  visit(name, module);
-  for (const auto& child : module.named_children()) {
-    walk(*child.value(), child_name(name, child.key()), visit);
-  }
-}
 
 /// The usual way to tie in C++, `head->weight = embedding->weight`, leaves the old tensor registered, and unused.
 at::Tensor weight_in_use(Module& module, const at::Tensor& registered) {
@@ -27,6 +21,10 @@ at::Tensor weight_in_use(Module& module, const at::Tensor& registered) {
     member = linear->weight;
   } else if (const auto* embedding = module.as<torch::nn::Embedding>()) {
     member = embedding->weight;
+  } else if (const auto* own_linear = module.as<LinearImpl>()) {
+    member = own_linear->weight;
+  } else if (const auto* own_embedding = module.as<EmbeddingImpl>()) {
+    member = own_embedding->weight;
   }
   return member.defined() && member.is_leaf() ? member : registered;
 }

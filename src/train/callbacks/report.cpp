@@ -47,6 +47,17 @@ void ReportCallback::on_log_text(const CallbackContext& context, std::string_vie
   refresh_if_due(context);
 }
 
+void ReportCallback::show_attention(const std::vector<AttentionMap>& maps) {
+  content_.attention.replace(maps);
+  has_new_maps_ = true;
+}
+
+void ReportCallback::on_predict(const CallbackContext& context, const Metrics& /*metrics*/) {
+  if (has_new_maps_) {
+    refresh_if_due(context);
+  }
+}
+
 void ReportCallback::on_train_end(const CallbackContext& context) {
   content_.status = context.state.interrupted ? RunStatus::Interrupted : RunStatus::Finished;
 }
@@ -84,20 +95,24 @@ void ReportCallback::refresh(const CallbackContext& context) noexcept {
       context.logger.warn("the report cannot be written: " + current_error_message());
     }
   }
+  has_new_maps_ = false;
   next_refresh_ = std::chrono::steady_clock::now() + kRefreshInterval;
 }
 
 void ReportCallback::save_state(SavedState& state) const {
-  if (!content_.texts.empty()) {  // The curves come back from the log.
-    state.values = JsonObject::from_json(content_.texts);
+  if (!content_.texts.empty() || !content_.attention.empty()) {  // The curves come back from the log.
+    state.values =
+        JsonObject::from_json({{"texts", content_.texts}, {"attention", content_.attention.save(state.tensors)}});
   }
 }
 
 void ReportCallback::load_state(const SavedState& state) {
+  const nlohmann::json texts = state.values.json().value("texts", nlohmann::json::object());
   content_.texts.clear();
-  for (const auto& item : state.values.json().items()) {
-    content_.texts[item.key()] = state.values.get<std::string>(item.key());
+  for (const auto& item : texts.items()) {
+    content_.texts[item.key()] = read_json_as<std::string>(item.value(), item.key());
   }
+  content_.attention.load(state.values.json().value("attention", nlohmann::json::array()), state.tensors);
 }
 
 }  // namespace stoker

@@ -16,10 +16,14 @@ class ReportCallback final : public Callback {
   void on_step_end(const CallbackContext& context) override;
   void on_log(const CallbackContext& context, const Metrics& logs) override;
   void on_log_text(const CallbackContext& context, std::string_view name, std::string_view text) override;
+  void on_predict(const CallbackContext& context, const Metrics& metrics) override;
   void on_train_end(const CallbackContext& context) override;
   void on_cleanup(const CallbackContext& context) noexcept override;
   void save_state(SavedState& state) const override;
   void load_state(const SavedState& state) override;
+
+  /// The maps of one batch, which appear at the next refresh.
+  void show_attention(const std::vector<AttentionMap>& maps);
 
  private:
   void record(const Metrics& logs);
@@ -28,6 +32,7 @@ class ReportCallback final : public Callback {
 
   ReportContent content_;
   std::chrono::steady_clock::time_point next_refresh_;
+  bool has_new_maps_ = false;
   bool owns_file_ = false;
   bool has_warned_ = false;
 };

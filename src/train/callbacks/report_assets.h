@@ -31,11 +31,14 @@ figcaption h3 { margin-right: auto; } figcaption h3::first-letter { text-transfo
 figcaption span::before { content: "\25CF\A0"; color: var(--line); }
 .c0 { --line: var(--c0); } .c1 { --line: var(--c1); } .c2 { --line: var(--c2); } .c3 { --line: var(--c3); }
 svg { display: block; width: 100%; margin-top: 6px; }
-svg text { fill: var(--soft); font-size: 11.5px; }
+svg:not(.heat) text { fill: var(--soft); font-size: 11.5px; }
 .grid { stroke: var(--rule); } .axis, .cursor { stroke: var(--soft); }
 polyline { fill: none; stroke: var(--line); stroke-width: 1.7; stroke-linejoin: round; }
 polygon { fill: var(--line); opacity: .16; } circle { fill: var(--line); }
-.best path { stroke: var(--best); stroke-dasharray: 4 3; } .best text { fill: var(--best); font-weight: 600; }
+.best path { stroke: var(--best); stroke-dasharray: 4 3; } svg g.best text { fill: var(--best); font-weight: 600; }
+.attention { margin-bottom: 14px; } .attention details { margin-top: 10px; } .attention figure { margin: 0; }
+.maps { display: grid; gap: 10px; margin-top: 6px; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
+.maps.small { grid-template-columns: repeat(auto-fill, minmax(min(250px, 100%), 1fr)); }
 table { width: 100%; border-collapse: collapse; font-size: 14px; }
 td { padding: 5px 0; border-top: 1px solid var(--rule); } tr:first-child td { border: 0; }
 td + td { padding-left: 16px; text-align: right; }
@@ -48,7 +51,7 @@ pre { margin: 8px 0 0; white-space: pre-wrap; font: 13px/1.45 ui-monospace, mono
 /// Shows the nearest readings under the pointer. The page is whole without it.
 inline constexpr std::string_view kReportScript = R"js(
 const readout = document.getElementById('readout');
-for (const svg of document.querySelectorAll('svg')) {
+for (const svg of document.querySelectorAll('svg:not(.heat)')) {
   const cursor = svg.appendChild(document.createElementNS(svg.namespaceURI, 'path'));
   cursor.classList.add('cursor');
   svg.onpointermove = (event) => {

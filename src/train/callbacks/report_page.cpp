@@ -182,8 +182,8 @@ std::string render_report(const ReportContent& content, const TrainingArguments&
       fmt::arg("title", escape_markup(folder.filename().string())),
       fmt::arg("status", kStatusNames.at(static_cast<size_t>(content.status))), fmt::arg("style", kReportStyle),
       fmt::arg("script", kReportScript),
-      fmt::arg("body", render_tiles(content, state) + render_charts(content, state) + render_texts(content) +
-                           render_tables(content, args)));
+      fmt::arg("body", render_tiles(content, state) + render_charts(content, state) + content.attention.render() +
+                           render_texts(content) + render_tables(content, args)));
 }
 
 }  // namespace stoker

@@ -8,6 +8,7 @@
 #include <stoker/core/training_arguments.h>
 
 #include "io/curve.h"
+#include "train/callbacks/report_attention.h"
 
 namespace stoker {
 
@@ -18,6 +19,7 @@ struct ReportContent {
   std::map<std::string, Curve> curves{};
   /// The latest under each name.
   std::map<std::string, std::string> texts{};
+  ReportAttention attention{};
 };
 
 /// One HTML page that needs no other file.

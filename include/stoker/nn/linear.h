@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <torch/nn/cloneable.h>
+#include <torch/nn/pimpl.h>
+
+// Layers that can be compressed and can take adapters. Call their `forward`: code that reads `weight` bypasses both.
+namespace stoker {
+
+namespace detail {
+class Adapter;
+class Layer;
+struct LayerAdapters {
+  std::shared_ptr<Adapter> lora{};
+  std::shared_ptr<Adapter> bottleneck{};
+};
+}  // namespace detail
+
+/// What a layer is part of, so that a pattern such as "self_attention" finds it in any model.
+enum class LayerRole : uint8_t { Other, SelfAttention, CrossAttention, FeedForward };
+
+struct LinearOptions {
+  bool bias = true;
+  /// Keeps `weight` as inputs by outputs, as GPT-2's `Conv1D` does.
+  bool transposed = false;
+  /// Draws the weight from a normal distribution, with a zero bias. Unset initialises as `torch::nn::Linear` does.
+  std::optional<double> init_std{};
+  LayerRole role = LayerRole::Other;
+  /// Set on the output projection of an attention or feed-forward block, which is where a bottleneck adapter goes.
+  bool ends_block = false;
+  /// A word for patterns to match, such as "encoder" or "decoder", where the layer's name does not have it.
+  std::string group{};
+};
+
+/// In place of `torch::nn::Linear`, with the same parameter names.
+class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
+ public:
+  LinearImpl(int64_t in_features, int64_t out_features, LinearOptions options = {});
+
+  at::Tensor forward(const at::Tensor& input);
+
+  int64_t in_features() const { return in_features_; }
+  int64_t out_features() const { return out_features_; }
+  const LinearOptions& options() const { return options_; }
+  /// Unset while the layer is dense.
+  std::optional<int64_t> svd_rank() const;
+
+  void reset() override;
+  void pretty_print(std::ostream& stream) const override;
+
+  /// Undefined while the layer is compressed.
+  at::Tensor weight;
+  at::Tensor bias;
+
+ private:
+  friend detail::Layer;
+  void register_own_parameters();
+
+  int64_t in_features_;
+  int64_t out_features_;
+  LinearOptions options_;
+  at::Tensor svd_down_;
+  at::Tensor svd_up_;
+  std::optional<double> svd_energy_;
+  detail::LayerAdapters adapters_;
+};
+
+class Linear : public torch::nn::ModuleHolder<LinearImpl> {
+ public:
+  using ModuleHolder::ModuleHolder;
+  Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
+      : ModuleHolder(std::make_shared<LinearImpl>(in_features, out_features, options)) {}
+};
+
+struct EmbeddingOptions {
+  /// This row starts at zero, and lookups give it no gradient.
+  std::optional<int64_t> padding_idx{};
+  double init_std = 1.0;
+  /// Needed for `project`: the full name that Python's model has for that output layer, such as "lm_head".
+  std::string tied_output{};
+  /// As in `LinearOptions`.
+  std::string group{};
+};
+
+/// In place of `torch::nn::Embedding`. The pattern "embeddings" finds it.
+class EmbeddingImpl : public torch::nn::Cloneable<EmbeddingImpl> {
+ public:
+  EmbeddingImpl(int64_t num_embeddings, int64_t embedding_dim, EmbeddingOptions options = {});
+
+  at::Tensor forward(const at::Tensor& indices);
+  /// The output layer that is tied to this one: a score for each row. LoRA changes both, so that it can be merged.
+  at::Tensor project(const at::Tensor& hidden);
+
+  int64_t num_embeddings() const { return num_embeddings_; }
+  int64_t embedding_dim() const { return embedding_dim_; }
+  const EmbeddingOptions& options() const { return options_; }
+
+  void reset() override;
+  void pretty_print(std::ostream& stream) const override;
+
+  at::Tensor weight;
+
+ private:
+  friend detail::Layer;
+
+  int64_t num_embeddings_;
+  int64_t embedding_dim_;
+  EmbeddingOptions options_;
+  detail::LayerAdapters adapters_;
+};
+
+class Embedding : public torch::nn::ModuleHolder<EmbeddingImpl> {
+ public:
+  using ModuleHolder::ModuleHolder;
+  Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
+      : ModuleHolder(std::make_shared<EmbeddingImpl>(num_embeddings, embedding_dim, options)) {}
+};
+
+}  // namespace stoker

@@ -1,0 +1,185 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/suggest.h>
+#include <stoker/io/safetensors.h>
+#include <stoker/nn/structure.h>
+
+#include "core/json_values.h"
+#include "core/rethrow.h"
+#include "nn/layer.h"
+#include "nn/norm_layers.h"
+#include "runtime/scopes.h"
+
+namespace stoker {
+namespace {
+
+using detail::Layer;
+
+constexpr int64_t kStructureVersion = 1;
+
+std::string obstacle_to_dense_form(const std::vector<Layer>& layers) {
+  for (const Layer& layer : layers) {
+    if (layer.parts().adapters.bottleneck) {
+      return fmt::format("'{}' has a bottleneck adapter, which is not linear", layer.name());
+    }
+    if (std::string obstacle = layer.obstacle_to_merging_lora(); !obstacle.empty()) {
+      return obstacle;
+    }
+  }
+  return "";
+}
+
+void remove_adapters(const Layer& layer) {
+  Layer::Parts parts = layer.parts();
+  parts.adapters = {};
+  layer.set_parts(parts);
+}
+
+void apply_layer_entry(const Layer& layer, const nlohmann::json& entry) {
+  const std::vector<std::string> known = {"svd_rank", detail::kLora, detail::kLookupLora, detail::kBottleneck};
+  for (const auto& item : entry.items()) {
+    if (std::ranges::count(known, item.key()) == 0) {
+      throw ArgumentError(unknown_name_message("part of a layer", item.key(), known));
+    }
+    if (item.key() != "svd_rank") {
+      const nlohmann::json& adapter = item.value();
+      layer.set_adapter({.name = item.key(),
+                         .rank = read_member<int64_t>(adapter, "rank"),
+                         .alpha = item.key() == detail::kBottleneck ? 1.0 : read_member<double>(adapter, "alpha"),
+                         .dropout = read_member<double>(adapter, "dropout"),
+                         .modules_to_save = read_member<std::vector<std::string>>(adapter, "modules_to_save")});
+    }
+  }
+  layer.set_rank(entry.contains("svd_rank") ? std::optional(read_member<int64_t>(entry, "svd_rank")) : std::nullopt);
+}
+
+std::optional<int64_t> rows_of(const at::Tensor& matrix) {
+  return matrix.defined() && matrix.dim() == 2 ? std::optional(matrix.size(0)) : std::nullopt;
+}
+
+/// An adapter that fits already is kept, with its dropout. A layer that the weights do not mention stays as it is.
+void fit_to_weights(const Layer& layer, const TensorDict& weights) {
+  const auto saved = [&](const std::string& part) { return weights.find(child_name(layer.name(), part)); };
+  const bool has_base = saved("weight").defined() || saved(detail::kSvdDown).defined();
+  if (has_base) {
+    layer.set_rank(rows_of(saved(detail::kSvdDown)));
+  }
+  Layer::Parts parts = layer.parts();
+  for (std::shared_ptr<detail::Adapter>* slot : {&parts.adapters.lora, &parts.adapters.bottleneck}) {
+    if (*slot && has_base && !saved((*slot)->part_name() + ".down").defined()) {
+      *slot = nullptr;
+    }
+  }
+  layer.set_parts(parts);
+  for (const std::string name : {detail::kLora, detail::kLookupLora, detail::kBottleneck}) {
+    const std::optional<int64_t> rank = rows_of(saved(name + ".down"));
+    const auto fits = [&](const auto& each) { return each->part_name() == name && each->down.size(0) == rank; };
+    if (rank && std::ranges::none_of(layer.adapters(), fits)) {
+      layer.set_adapter({.name = name, .rank = *rank});
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<int64_t> svd_rank(const torch::nn::Module& module) {
+  std::optional<int64_t> largest;
+  for (const Layer& layer : Layer::all_of(module)) {
+    largest = std::max(largest, layer.svd_rank());
+  }
+  return largest;
+}
+
+bool has_dense_form(const torch::nn::Module& module) {
+  return obstacle_to_dense_form(Layer::all_of(module)).empty();
+}
+
+TensorDict dense_state_dict(const torch::nn::Module& module) {
+  const std::vector<Layer> layers = Layer::all_of(module);
+  if (const std::string obstacle = obstacle_to_dense_form(layers); !obstacle.empty()) {
+    throw ModelError(fmt::format("the model has no dense form: {}; save it with its adapters", obstacle));
+  }
+  TensorDict tensors = state_dict(*detail::model_view(module));
+  for (const Layer& layer : layers) {
+    const std::shared_ptr<detail::Adapter> lora = layer.parts().adapters.lora;
+    if (!lora && !layer.svd_rank()) {
+      continue;
+    }
+    for (const char* part : {detail::kSvdDown, detail::kSvdUp, "lora.down", "lora.up", "lora.alpha"}) {
+      tensors.erase(child_name(layer.name(), part));
+    }
+    tensors.set(child_name(layer.name(), "weight"),
+                layer.as_weight(lora ? layer.matrix() + lora->weight_change() : layer.matrix()));
+  }
+  return tensors;
+}
+
+JsonObject describe_structure(const torch::nn::Module& module) {
+  nlohmann::json layers = nlohmann::json::object();
+  for (const Layer& layer : Layer::all_of(module)) {
+    if (const std::optional<int64_t> rank = layer.svd_rank()) {
+      layers[layer.name()]["svd_rank"] = *rank;
+    }
+    for (const std::shared_ptr<detail::Adapter>& adapter : layer.adapters()) {
+      const detail::AdapterSpec spec = adapter->spec();
+      nlohmann::json& entry = layers[layer.name()][spec.name];
+      entry = {{"rank", spec.rank}, {"dropout", spec.dropout}, {"modules_to_save", spec.modules_to_save}};
+      if (spec.is_lora()) {
+        entry["alpha"] = spec.alpha;
+      }
+    }
+  }
+  return layers.empty() ? JsonObject() : JsonObject::from_json({{"version", kStructureVersion}, {"layers", layers}});
+}
+
+void apply_structure(torch::nn::Module& module, const JsonObject& structure) {
+  if (const auto version = structure.empty() ? 0 : structure.get<int64_t>("version"); version > kStructureVersion) {
+    throw NewerFormatError(fmt::format("the model's structure has version {}, and this Stoker reads up to {}; upgrade",
+                                       version, kStructureVersion));
+  }
+  const AutogradScope autograd;
+  const JsonObject entries = structure.empty() ? structure : read_member<JsonObject>(structure.json(), "layers");
+  const std::vector<Layer> layers = Layer::all_of(module);
+  detail::LayerRollback rollback(layers);
+  for (const Layer& layer : layers) {
+    remove_adapters(layer);
+    if (!entries.contains(layer.name())) {
+      layer.set_rank(std::nullopt);
+    }
+  }
+  for (const auto& item : entries.json().items()) {
+    try {
+      apply_layer_entry(detail::layer_named(layers, item.key()), item.value());
+    } catch (const Error&) {
+      rethrow_as<ModelError>(fmt::format("giving '{}' its saved structure", item.key()));
+    }
+  }
+  rollback.keep();
+}
+
+LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem::path& path,
+                                const LoadOptions& options) {
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::is_directory(path, ignored) ? path / "model.safetensors" : path;
+  const TensorDict weights = load_safetensors(file).tensors;
+  const AutogradScope autograd;
+  const std::vector<Layer> layers = Layer::all_of(module);
+  detail::LayerRollback rollback(layers);
+  try {
+    for (const Layer& layer : layers) {
+      fit_to_weights(layer, weights);
+    }
+    LoadReport report = load_state_dict(*detail::model_view(module), weights, options);
+    if (!options.dry_run) {
+      rollback.keep();
+    }
+    return report;
+  } catch (const Error&) {
+    rethrow_as<ModelError>(fmt::format("loading '{}'", file.string()));
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,84 @@
+#include "train/callbacks/attention_drawing.h"
+
+#include <set>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/io/text_file.h>
+
+#include "io/file.h"
+
+namespace stoker {
+namespace {
+
+constexpr size_t kMaxSourceFolders = 16;
+
+/// A metric prefix may hold anything, slashes too.
+std::string source_folder_name(std::string_view source) {
+  std::string name;
+  for (const char c : source.substr(0, 80)) {
+    const bool is_plain =
+        (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
+    name += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return name;
+}
+
+bool is_heat_map_name(std::string name) {
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name == "layer--head-.svg";
+}
+
+}  // namespace
+
+HeatMap to_heat_map(const AttentionMap& map) {
+  if (!map.weights.defined() ||
+      map.weights.sizes() != at::IntArrayRef{std::ssize(map.query_tokens), std::ssize(map.key_tokens)}) {
+    throw ArgumentError(fmt::format("an attention map of {} query tokens and {} key tokens cannot have the weights {}",
+                                    map.query_tokens.size(), map.key_tokens.size(), describe(map.weights)));
+  }
+  const auto joined = [](std::initializer_list<std::string> parts) {
+    std::string line;
+    for (const std::string& part : parts) {
+      line += line.empty() || part.empty() ? part : " \u00B7 " + part;
+    }
+    return line;
+  };
+  std::vector<std::string> notes = {
+      joined({map.model_name, map.task_name, map.svd_rank ? fmt::format("SVD rank {}", *map.svd_rank) : ""}),
+      joined({map.source.empty() ? "" : fmt::format("{}, step {}", map.source, map.step),
+              map.is_truncated ? "the first tokens of a longer sample" : ""})};
+  std::erase(notes, "");
+  const at::Tensor weights = map.weights.detach().to(at::kCPU, at::kFloat).contiguous();
+  return {.title = fmt::format("Layer {}, head {}", map.layer, map.head),
+          .notes = std::move(notes),
+          .row_axis = "query",
+          .column_axis = "key",
+          .rows = map.query_tokens,
+          .columns = map.key_tokens,
+          .values = {weights.const_data_ptr<float>(), weights.const_data_ptr<float>() + weights.numel()}};
+}
+
+std::string to_svg(const AttentionMap& map) {
+  return heat_map_file(to_heat_map(map));
+}
+
+void write_heat_maps(const std::filesystem::path& folder, const std::vector<AttentionMap>& maps) {
+  const std::filesystem::path own = folder / source_folder_name(maps.front().source);
+  if (!path_exists(own) && list_folder(folder).size() >= kMaxSourceFolders) {
+    throw IoError(fmt::format("'{}' has the maps of {} data sets, which is as many as it keeps", folder.string(),
+                              kMaxSourceFolders));
+  }
+  std::set<std::string> written;
+  for (const AttentionMap& map : maps) {
+    write_text_file(own / *written.insert(fmt::format("layer-{}-head-{}.svg", map.layer, map.head)).first, to_svg(map));
+  }
+  for (const std::string& name : list_folder(own)) {
+    if (is_heat_map_name(name) && !written.contains(name)) {
+      remove_tree(own / name);
+    }
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,174 @@
+#include "train/callbacks/attention_recorder.h"
+
+#include <algorithm>
+#include <map>
+
+#include <stoker/core/error.h>
+#include <stoker/nn/module_model.h>
+#include <stoker/nn/structure.h>
+
+#include "core/range.h"
+#include "nn/attention_watcher.h"
+#include "train/callbacks/attention_drawing.h"
+#include "train/callbacks/attention_sample.h"
+#include "train/callbacks/report.h"
+
+namespace stoker {
+namespace {
+
+using MapsByLayer = std::map<int64_t, std::vector<AttentionMap>>;
+
+/// Null for a model of another kind, whose attention can still be found among its operators.
+const torch::nn::Module* module_behind(Model& model) {
+  try {
+    return &unwrap_model(model);
+  } catch (const ArgumentError&) {
+    return dynamic_cast<const torch::nn::Module*>(&model);
+  }
+}
+
+std::string plain_class_name(const torch::nn::Module& module) {
+  std::string name = module.name().substr(0, module.name().find('<'));
+  name.erase(0, name.rfind(':') + 1);
+  return name.ends_with("Impl") ? name.substr(0, name.size() - 4) : name;
+}
+
+void check_layers_asked_for(const TrainingArguments& args, int64_t num_layers) {
+  check_attention_layers("attention_layers", args.attention_layers.value_or(std::vector<int64_t>()), num_layers);
+}
+
+std::vector<AttentionMap> with_their_origin(MapsByLayer by_layer, const WatchedBatch& watched,
+                                            const AttentionCallbackOptions& options) {
+  const torch::nn::Module* module = module_behind(watched.context.model);
+  const std::string_view source = watched.metric_key_prefix.value_or("train");
+  const bool is_named = !options.model_name.empty() || module == nullptr;
+  const std::optional<int64_t> rank = module != nullptr ? svd_rank(*module) : std::nullopt;
+  std::vector<AttentionMap> maps;
+  for (auto& [layer, heads] : by_layer) {
+    for (AttentionMap& map : heads) {
+      map.layer = layer;
+      map.source = source.empty() ? "eval" : source;
+      map.step = watched.context.state.logged_step() + (watched.metric_key_prefix ? 0 : 1);
+      map.model_name = is_named ? options.model_name : plain_class_name(*module);
+      map.task_name = options.task_name;
+      map.svd_rank = rank;
+      maps.push_back(std::move(map));
+    }
+  }
+  return maps;
+}
+
+std::shared_ptr<ReportCallback> report_among(const std::vector<std::shared_ptr<Callback>>& callbacks) {
+  for (const std::shared_ptr<Callback>& callback : callbacks) {
+    if (auto report = std::dynamic_pointer_cast<ReportCallback>(callback)) {
+      return report;
+    }
+  }
+  return nullptr;
+}
+
+ModelOutput run_under(const WatchedBatch& watched, size_t first, const std::function<ModelOutput()>& run) {
+  for (size_t i = first; i < watched.callbacks->size(); ++i) {
+    if (AttentionRecorder* recorder = AttentionRecorder::of(*watched.callbacks->at(i))) {
+      return recorder->watch(watched, [&] { return run_under(watched, i + 1, run); });
+    }
+  }
+  return run();
+}
+
+}  // namespace
+
+ModelOutput run_watching_attention(const WatchedBatch& watched, const std::function<ModelOutput()>& run) {
+  return run_under(watched, 0, run);
+}
+
+AttentionRecorder::AttentionRecorder(AttentionCallbackOptions options) : options_(std::move(options)) {
+  Range::at_least(1).check("max_tokens", options_.max_tokens);
+  Range::at_least(1).check("max_heads", options_.max_heads);
+  if (std::ranges::any_of(options_.visualizers, [](const auto& each) { return each == nullptr; })) {
+    throw ArgumentError("the AttentionCallback was given a null visualizer");
+  }
+}
+
+AttentionRecorder* AttentionRecorder::of(Callback& callback) {
+  const auto* found = dynamic_cast<AttentionCallback*>(&callback);
+  return found != nullptr ? found->recorder_.get() : nullptr;
+}
+
+void AttentionRecorder::check_declared_layers(const CallbackContext& context) {
+  if (const std::optional<int64_t> count =
+          declared_attention_layers(module_behind(context.model), AttentionKind::Self)) {
+    check_layers_asked_for(context.args, *count);
+  }
+}
+
+/// A run's first step is always watched, so that a layer that does not exist is found out before any update.
+void AttentionRecorder::begin_step(bool may_be_logged) {
+  watches_step_ = may_be_logged || !has_counted_layers_;
+  step_maps_.clear();
+}
+
+ModelOutput AttentionRecorder::watch(const WatchedBatch& watched, const std::function<ModelOutput()>& run) {
+  const bool in_training = !watched.metric_key_prefix;
+  if (in_training && !std::exchange(watches_step_, false)) {
+    return run();
+  }
+  const CallbackContext& context = watched.context;
+  const std::vector<int64_t> layers = context.args.attention_layers.value_or(std::vector<int64_t>{0, 5, 11});
+  const AttentionSample sample(watched.batch, options_);
+  MapsByLayer by_layer;
+  const auto keep = [&](int64_t layer, const LayerAttention& attention) {
+    if (context.state.is_world_process_zero && std::ranges::find(layers, layer) != layers.end()) {
+      by_layer[layer] = sample.maps_of(attention);
+    }
+  };
+  ModelOutput output;
+  {
+    const AttentionWatcher watcher(module_behind(context.model), AttentionKind::Self, keep);
+    output = run();
+    watcher.rethrow_failure();
+    note_layer_count(context, watcher.num_layers());  // On every rank, so that all of them fail together.
+  }
+  report_ = report_among(*watched.callbacks);
+  std::vector<AttentionMap> maps = with_their_origin(std::move(by_layer), watched, options_);
+  if (in_training) {
+    step_maps_ = std::move(maps);
+  } else {
+    show(context, maps);
+  }
+  return output;
+}
+
+void AttentionRecorder::note_layer_count(const CallbackContext& context, int64_t count) {
+  if (!has_counted_layers_) {  // Only once, since a model may leave layers out of some steps.
+    check_layers_asked_for(context.args, count);
+    has_counted_layers_ = true;
+  }
+  if (count == 0 && !std::exchange(warned_of_no_attention_, true)) {
+    context.logger.warn(
+        "there are no attention maps, since no attention was found in the model; give its attention layers a "
+        "stoker::AttentionPoint");
+  }
+}
+
+void AttentionRecorder::show(const CallbackContext& context, const std::vector<AttentionMap>& maps) {
+  if (options_.draw_heat_maps && !maps.empty() && !context.args.output_dir.empty()) {
+    if (const std::shared_ptr<ReportCallback> report = report_.lock()) {
+      report->show_attention(maps);
+    }
+    try {
+      write_heat_maps(std::filesystem::path(context.args.output_dir) / "attention", maps);
+    } catch (const IoError& error) {
+      if (!std::exchange(warned_of_files_, true)) {
+        context.logger.warn(std::string("attention maps cannot be written: ") + error.what());
+      }
+    }
+  }
+  for (const AttentionMap& map : maps) {
+    for (const std::shared_ptr<Visualizer>& visualizer : options_.visualizers) {
+      visualizer->visualize(map);
+    }
+  }
+}
+
+}  // namespace stoker

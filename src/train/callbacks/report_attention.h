@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <stoker/train/callbacks/attention.h>
+
+#include "io/heat_map.h"
+
+namespace stoker {
+
+/// The report's heat maps: the latest of each source, as far as they keep the page small.
+class ReportAttention {
+ public:
+  /// The maps of one batch.
+  void replace(const std::vector<AttentionMap>& maps);
+  bool empty() const { return sources_.empty(); }
+  std::string render() const;
+
+  /// The weights go into `tensors`, and the rest is returned.
+  nlohmann::json save(TensorDict& tensors) const;
+  void load(const nlohmann::json& saved, const TensorDict& tensors);
+
+ private:
+  struct Panel {
+    int64_t layer = 0;
+    int64_t head = 0;
+    HeatMap map;
+  };
+  struct Source {
+    std::string note;
+    std::vector<Panel> panels;
+  };
+
+  std::map<std::string, Source> sources_;
+};
+
+}  // namespace stoker
