@@ -19,7 +19,16 @@ endfunction()
 
 stoker_add_example(stoker-minimal SOURCES minimal.cpp LIBRARIES stoker::stoker)
 stoker_add_example(stoker-distill SOURCES distill.cpp LIBRARIES stoker_example_support)
-stoker_add_example(stoker-lm SOURCES lm/main.cpp lm/corpus.cpp LIBRARIES stoker_example_support stoker::models)
+
+if(NOT TARGET stoker::models OR NOT TARGET stoker::hub)
+  return()
+endif()
+stoker_add_example(stoker-lm SOURCES lm/main.cpp lm/corpus.cpp
+  LIBRARIES stoker_example_support stoker::models stoker::hub)
+if(TARGET stoker::tabular)
+  stoker_add_example(stoker-classify SOURCES classify/main.cpp classify/flags.cpp classify/texts.cpp
+    LIBRARIES stoker_example_support stoker::models stoker::hub stoker::tabular)
+endif()
 
 file(CONFIGURE OUTPUT generated/libtorch_headers_path.h CONTENT [[
 #pragma once

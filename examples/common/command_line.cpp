@@ -27,10 +27,15 @@ template void CommandLine::add(const std::string&, double&, const std::string&);
 
 std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** argv,
                                                             const stoker::TrainingArguments& defaults) {
+  return parse(argc, argv, [&] { return defaults; });
+}
+
+std::optional<stoker::TrainingArguments> CommandLine::parse(
+    int argc, char** argv, const std::function<stoker::TrainingArguments()>& defaults) {
   try {
     app_->parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
-    std::cout << app_->help() << "\nTRAINING ARGUMENTS:\n" << stoker::flags_help(defaults);
+    std::cout << app_->help() << "\nTRAINING ARGUMENTS:\n" << stoker::flags_help(defaults());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw stoker::ArgumentError(error.what());
@@ -39,7 +44,11 @@ std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** arg
   for (const CLI::Option* option : app_->get_options()) {
     options.program_flags.push_back(option->get_name());
   }
-  return stoker::parse_flags(app_->remaining(), defaults, options);
+  return stoker::parse_flags(app_->remaining(), defaults(), options);
+}
+
+bool CommandLine::was_given(const std::string& flag) const {
+  return app_->count(flag) > 0;
 }
 
 }  // namespace example

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,10 @@ class CommandLine {
 
   /// Nothing where `--help` was asked for and printed.
   std::optional<stoker::TrainingArguments> parse(int argc, char** argv, const stoker::TrainingArguments& defaults);
+  /// For defaults that depend on the program's own flags, which are filled before `defaults` is called.
+  std::optional<stoker::TrainingArguments> parse(int argc, char** argv,
+                                                 const std::function<stoker::TrainingArguments()>& defaults);
+  bool was_given(const std::string& flag) const;
 
  private:
   std::unique_ptr<CLI::App> app_;

@@ -68,7 +68,15 @@ class TrainingWindows final : public stoker::Dataset {
 
 }  // namespace
 
-Corpus::Corpus(std::string_view text) {
+Corpus::Corpus(std::string_view text, std::optional<stoker::models::Tokenizer> tokenizer)
+    : tokenizer_(std::move(tokenizer)) {
+  ids_ = at::tensor(tokenizer_ ? tokenizer_->encode(text, {.add_special_tokens = false}).ids : number_characters(text));
+  for (const char byte : text) {
+    checksum_ = ((checksum_ * 257) + static_cast<unsigned char>(byte)) % 1'000'000'000'039;
+  }
+}
+
+std::vector<int64_t> Corpus::number_characters(std::string_view text) {
   std::map<std::string_view, int64_t> id_of;
   for_each_character(text, [&](std::string_view character) { id_of.try_emplace(character); });
   for (auto& [character, id] : id_of) {
@@ -77,13 +85,13 @@ Corpus::Corpus(std::string_view text) {
   }
   std::vector<int64_t> ids;
   for_each_character(text, [&](std::string_view character) { ids.push_back(id_of.at(character)); });
-  ids_ = at::tensor(ids);
-  for (const char byte : text) {
-    checksum_ = ((checksum_ * 257) + static_cast<unsigned char>(byte)) % 1'000'000'000'039;
-  }
+  return ids;
 }
 
 std::string Corpus::decode(const at::Tensor& ids) const {
+  if (tokenizer_) {
+    return tokenizer_->decode(ids.flatten());
+  }
   std::string text;
   for (const at::Tensor& id : ids.flatten().unbind()) {
     text += vocabulary_.at(static_cast<size_t>(id.item<int64_t>()));

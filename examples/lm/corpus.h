@@ -2,21 +2,23 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <stoker/data/dataset.h>
+#include <stoker/models/tokenizer.h>
 
 namespace example {
 
-/// A text as one token a Unicode character.
+/// A text as token ids.
 class Corpus {
  public:
-  /// `text` is UTF-8.
-  explicit Corpus(std::string_view text);
+  /// `text` is UTF-8. Without a tokenizer, each Unicode character is a token.
+  Corpus(std::string_view text, std::optional<stoker::models::Tokenizer> tokenizer);
 
-  /// The characters, in the order of their ids.
+  /// The characters, in the order of their ids. Empty with a tokenizer.
   const std::vector<std::string>& vocabulary() const { return vocabulary_; }
   const at::Tensor& ids() const { return ids_; }
   /// Differs between texts.
@@ -24,6 +26,9 @@ class Corpus {
   std::string decode(const at::Tensor& ids) const;
 
  private:
+  std::vector<int64_t> number_characters(std::string_view text);
+
+  std::optional<stoker::models::Tokenizer> tokenizer_;
   std::vector<std::string> vocabulary_;
   at::Tensor ids_;
   int64_t checksum_ = 0;

@@ -1,4 +1,4 @@
-// stoker-lm: trains a small GPT on a text, character by character.
+// stoker-lm: trains a small GPT on a text, character by character, or fine-tunes a pretrained GPT-2 on it.
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,11 @@
 
 #include <fmt/format.h>
 
+#include <stoker/hub/download.h>
+#include <stoker/hub/push_callback.h>
 #include <stoker/models/gpt2.h>
 #include <stoker/stoker.h>
+#include <stoker/train/callbacks/attention.h>
 
 #include "common/command_line.h"
 #include "common/program.h"
@@ -15,8 +18,11 @@
 
 namespace {
 
+using stoker::models::Gpt2;
+
 struct Flags {
   std::string text{};
+  std::string model{};
   int64_t layers = 4;
   int64_t heads = 4;
   int64_t width = 128;
@@ -26,12 +32,13 @@ struct Flags {
 };
 
 /// Hugging Face's defaults wherever they serve, so that a recipe means the same here as there.
-stoker::TrainingArguments default_arguments() {
+stoker::TrainingArguments default_arguments(const Flags& flags) {
+  const bool is_pretrained = !flags.model.empty();  // Its logits are large: a score for each of 50,257 tokens.
   return {.output_dir = "runs/lm",
-          .per_device_train_batch_size = 12,
-          .per_device_eval_batch_size = 32,
-          .learning_rate = 1e-3,
-          .logging_steps = 100,
+          .per_device_train_batch_size = is_pretrained ? 8 : 12,
+          .per_device_eval_batch_size = is_pretrained ? 8 : 32,
+          .learning_rate = is_pretrained ? 5e-5 : 1e-3,
+          .logging_steps = is_pretrained ? 10.0 : 100.0,
           .label_names = {"shift_labels"},
           .stop_on_signal = true};
 }
@@ -41,45 +48,95 @@ double initial_deviation(int64_t width) {
   return 0.02 * std::sqrt(768 / static_cast<double>(std::max<int64_t>(width, 1)));
 }
 
-std::string write_sample(stoker::models::Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt,
-                         int64_t length, int64_t seed) {
+Gpt2 new_model(const Flags& flags, const example::Corpus& corpus) {
+  return Gpt2(stoker::models::Gpt2Config{.vocab_size = std::ssize(corpus.vocabulary()),
+                                         .n_positions = flags.context,
+                                         .n_embd = flags.width,
+                                         .n_layer = flags.layers,
+                                         .n_head = flags.heads,
+                                         .resid_pdrop = flags.dropout,
+                                         .embd_pdrop = flags.dropout,
+                                         .attn_pdrop = flags.dropout,
+                                         .initializer_range = initial_deviation(flags.width)});
+}
+
+/// Also fits the flags that were not given to the model.
+Gpt2 pretrained_model(Flags& flags, const example::CommandLine& command_line, const stoker::TrainingArguments& args) {
+  for (const char* size : {"--layers", "--heads", "--width"}) {
+    if (command_line.was_given(size)) {
+      throw stoker::ArgumentError(fmt::format("{} is for a new model, and cannot change the one of --model", size));
+    }
+  }
+  const stoker::JsonObject dropout = {
+      {"resid_pdrop", flags.dropout}, {"embd_pdrop", flags.dropout}, {"attn_pdrop", flags.dropout}};
+  Gpt2 gpt = Gpt2::from_pretrained(flags.model,
+                                   {.source = std::make_shared<stoker::hub::Source>(),
+                                    .config = command_line.was_given("--dropout") ? dropout : stoker::JsonObject(),
+                                    .logger = stoker::Logger(nullptr, args.log_level)});
+  const int64_t longest = gpt->config().n_positions;
+  if (!command_line.was_given("--context")) {
+    flags.context = std::min(flags.context, longest);
+  } else if (flags.context < 1 || flags.context > longest) {
+    throw stoker::ArgumentError(
+        fmt::format("--context must be from 1 to {} for '{}', but is {}", longest, flags.model, flags.context));
+  }
+  if (!command_line.was_given("--sample_length")) {
+    flags.sample_length = 50;
+  }
+  return gpt;
+}
+
+std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Flags& flags, const stoker::TrainingArguments& args,
+                                                             const example::Corpus& corpus) {
+  std::vector<std::shared_ptr<stoker::Callback>> callbacks = {std::make_shared<stoker::hub::PushCallback>()};
+  if (args.log_attention_maps) {
+    callbacks.push_back(std::make_shared<stoker::AttentionCallback>(stoker::AttentionCallbackOptions{
+        .token_text = [&corpus](int64_t id) { return corpus.decode(at::tensor(id)); }, .model_name = flags.model}));
+  }
+  return callbacks;
+}
+
+std::string write_sample(Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt, int64_t length,
+                         int64_t seed) {
   stoker::Rng rng(static_cast<uint64_t>(seed));
-  const at::Tensor ids = gpt->sample(
-      prompt.unsqueeze(0), {.max_new_tokens = length, .temperature = 0.7, .generator = stoker::make_generator(rng)});
+  const at::Tensor ids =
+      gpt->sample(prompt.unsqueeze(0).to(gpt->parameters().front().device()),
+                  {.max_new_tokens = length, .temperature = 0.7, .generator = stoker::make_generator(rng)});
   return corpus.decode(ids.slice(1, prompt.size(0)));
 }
 
-void train(const Flags& flags, const stoker::TrainingArguments& args) {
-  const example::Corpus corpus(flags.text.empty() ? example::libtorch_headers() : stoker::read_text_file(flags.text));
+void train(Flags flags, const example::CommandLine& command_line, const stoker::TrainingArguments& args) {
+  const std::string text = flags.text.empty() ? example::libtorch_headers() : stoker::read_text_file(flags.text);
+  const bool is_pretrained = !flags.model.empty();
+  stoker::set_seed(args.seed);
+  Gpt2 gpt = is_pretrained ? pretrained_model(flags, command_line, args) : Gpt2(nullptr);
+  const example::Corpus corpus(text, is_pretrained ? std::optional(gpt->tokenizer()) : std::nullopt);
   const int64_t length = corpus.ids().size(0);
   const int64_t split = length * 9 / 10;
   if (split <= flags.context || length - split < 2) {
     throw stoker::DataError(
-        fmt::format("the text has only {} characters, too few for a context of {}; give more text, or lower --context",
-                    length, flags.context));
+        fmt::format("the text has only {} {}, too few for a context of {}; give more text, or lower --context", length,
+                    is_pretrained ? "tokens" : "characters", flags.context));
   }
   if (flags.sample_length < 0) {
     throw stoker::ArgumentError(fmt::format("--sample_length must be at least 0, but is {}", flags.sample_length));
   }
 
-  stoker::set_seed(args.seed);
-  stoker::models::Gpt2 gpt(stoker::models::Gpt2Config{.vocab_size = std::ssize(corpus.vocabulary()),
-                                                      .n_positions = flags.context,
-                                                      .n_embd = flags.width,
-                                                      .n_layer = flags.layers,
-                                                      .n_head = flags.heads,
-                                                      .resid_pdrop = flags.dropout,
-                                                      .embd_pdrop = flags.dropout,
-                                                      .attn_pdrop = flags.dropout,
-                                                      .initializer_range = initial_deviation(flags.width)});
+  if (!is_pretrained) {
+    gpt = new_model(flags, corpus);
+  }
   stoker::Trainer trainer({
       .model = stoker::from_module(gpt),
       .args = args,
       .train_dataset = example::training_windows(corpus.ids().slice(0, 0, split), flags.context),
       .eval_dataset = example::evaluation_windows(corpus.ids().slice(0, split), flags.context),
       .metrics = {stoker::perplexity()},
+      .callbacks = callbacks_for(flags, args, corpus),
       // The weights' shapes show the other flags.
-      .resume_settings = {{"heads", flags.heads}, {"dropout", flags.dropout}, {"text_checksum", corpus.checksum()}},
+      .resume_settings = {{"context", flags.context},
+                          {"heads", gpt->config().n_head},
+                          {"dropout", gpt->config().resid_pdrop},
+                          {"text_checksum", corpus.checksum()}},
   });
   const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer);
   if (!metrics) {
@@ -94,9 +151,10 @@ void train(const Flags& flags, const stoker::TrainingArguments& args) {
   }
   fmt::print("eval_loss {:.4f}\n", metrics->at("eval_loss"));
   if (const std::filesystem::path folder = args.output_dir; !folder.empty()) {
-    stoker::write_text_file(folder / "config.json", gpt->config().to_json().dump() + "\n");
-    stoker::write_text_file(folder / "characters.json",
-                            stoker::JsonObject{{"characters", corpus.vocabulary()}}.dump() + "\n");
+    if (!is_pretrained) {
+      stoker::write_text_file(folder / "characters.json",
+                              stoker::JsonObject{{"characters", corpus.vocabulary()}}.dump() + "\n");
+    }
     fmt::print("saved {}\n", (folder / "model.safetensors").string());
   }
 }
@@ -106,17 +164,22 @@ void train(const Flags& flags, const stoker::TrainingArguments& args) {
 int main(int argc, char** argv) {
   return example::guarded([&] {
     Flags flags;
-    example::CommandLine command_line("Trains a small GPT on a text, character by character.");
+    example::CommandLine command_line("Trains a small GPT on a text, character by character, or fine-tunes GPT-2.");
     command_line.add("--text", flags.text,
                      "A text file; its last tenth is for evaluation. Default: LibTorch's headers.");
+    command_line.add(
+        "--model", flags.model,
+        "A GPT-2 to fine-tune, by default at a rate of 5e-5: a name on the Hugging Face Hub, or a folder.");
     command_line.add("--layers", flags.layers, "Transformer blocks.");
     command_line.add("--heads", flags.heads, "Attention heads in each block.");
     command_line.add("--width", flags.width, "The size of the hidden state.");
-    command_line.add("--context", flags.context, "The characters that the model sees at once.");
-    command_line.add("--dropout", flags.dropout, "On embeddings, attention and residuals.");
-    command_line.add("--sample_length", flags.sample_length, "Characters to generate at the end.");
-    if (const auto args = command_line.parse(argc, argv, default_arguments())) {
-      train(flags, *args);
+    command_line.add("--context", flags.context, "The tokens that the model sees at once.");
+    command_line.add("--dropout", flags.dropout,
+                     "On embeddings, attention and residuals. --model keeps its own by default.");
+    command_line.add("--sample_length", flags.sample_length,
+                     "Tokens to generate at the end. With --model, 50 by default.");
+    if (const auto args = command_line.parse(argc, argv, [&] { return default_arguments(flags); })) {
+      train(flags, command_line, *args);
     }
   });
 }

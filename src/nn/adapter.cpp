@@ -1,5 +1,6 @@
 #include "nn/adapter.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -13,6 +14,22 @@ void AdapterSpec::validate() const {
   Range::between(1, 65536).check(is_lora() ? "LoRA's rank" : "a bottleneck adapter's size", rank);
   Range{.low = 0, .high = 1e30, .excludes_low = true}.check("LoRA's alpha", alpha);
   Range::below_one().check("an adapter's dropout", dropout);
+}
+
+JsonObject AdapterSpec::to_json() const {
+  JsonObject values{{"rank", rank}, {"dropout", dropout}, {"modules_to_save", modules_to_save}};
+  if (is_lora()) {
+    values.set("alpha", alpha);
+  }
+  return values;
+}
+
+AdapterSpec AdapterSpec::from_json(const std::string& name, const JsonObject& values) {
+  return {.name = name,
+          .rank = values.get<int64_t>("rank"),
+          .alpha = name == kBottleneck ? 1.0 : values.get<double>("alpha"),
+          .dropout = values.get<double>("dropout"),
+          .modules_to_save = values.get<std::vector<std::string>>("modules_to_save")};
 }
 
 at::Tensor widened(const at::Tensor& tensor) {
@@ -61,6 +78,22 @@ AdapterSpec Adapter::spec() const {
   return spec;
 }
 
+void Adapter::take_training_settings(const AdapterSpec& spec) {
+  spec_.dropout = spec.dropout;
+  for (const std::string& name : spec.modules_to_save) {
+    if (std::ranges::count(spec_.modules_to_save, name) == 0) {
+      spec_.modules_to_save.push_back(name);
+    }
+  }
+}
+
+bool Adapter::fits(const AdapterSpec& spec) const {
+  const auto as_stored = [&](double alpha) {
+    return at::scalar_tensor(alpha, at::kFloat).to(alpha_.scalar_type()).item<double>();
+  };
+  return spec.rank == spec_.rank && (!is_lora() || as_stored(spec.alpha) == alpha_.item<double>());
+}
+
 bool Adapter::adds_nothing() const {
   const auto is_zero = [](const at::Tensor& tensor) { return !tensor.any().item<bool>(); };
   return is_lora() ? is_zero(up) || is_zero(down) : is_zero(up) && is_zero(up_bias_);
@@ -79,8 +112,12 @@ at::Tensor Adapter::project(const at::Tensor& hidden) const {
   return at::matmul(at::matmul(hidden, up) * scale(), down);
 }
 
+at::Tensor Adapter::scaled_up() const {
+  return widened(up) * (spec().alpha / static_cast<double>(spec_.rank));
+}
+
 at::Tensor Adapter::weight_change() const {
-  return at::matmul(widened(up) * (spec().alpha / static_cast<double>(spec_.rank)), widened(down));
+  return at::matmul(scaled_up(), widened(down));
 }
 
 }  // namespace stoker::detail

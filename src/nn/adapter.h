@@ -6,6 +6,7 @@
 
 #include <torch/nn/cloneable.h>
 
+#include <stoker/core/json_object.h>
 #include <stoker/runtime/rng.h>
 
 namespace stoker::detail {
@@ -29,6 +30,9 @@ struct AdapterSpec {
 
   bool is_lora() const { return name != kBottleneck; }
   void validate() const;
+  /// Without the name, which is the key that it stands under.
+  JsonObject to_json() const;
+  static AdapterSpec from_json(const std::string& name, const JsonObject& values);
 };
 
 /// Two thin matrices that add to a layer's output. LoRA reads the layer's input, and a bottleneck its output.
@@ -41,14 +45,19 @@ class Adapter : public torch::nn::Cloneable<Adapter> {
   void initialise(Rng rng, bool for_lookup);
 
   AdapterSpec spec() const;
+  /// Takes the dropout, and adds the `modules_to_save`.
+  void take_training_settings(const AdapterSpec& spec);
   const std::string& part_name() const { return spec_.name; }
   bool is_lora() const { return spec_.is_lora(); }
   bool adds_nothing() const;
+  /// Whether it has that rank and alpha, as nearly as its dtype can hold them.
+  bool fits(const AdapterSpec& spec) const;
 
   at::Tensor forward(const at::Tensor& input) const;
   at::Tensor look_up(const at::Tensor& indices, int64_t padding_idx) const;
   at::Tensor project(const at::Tensor& hidden) const;
-  /// LoRA as a matrix of outputs by inputs, in float32 at least.
+  /// LoRA's `up` times its scale, and its whole matrix of outputs by inputs. Both are `widened`.
+  at::Tensor scaled_up() const;
   at::Tensor weight_change() const;
 
   /// Rank by inputs, and outputs by rank.

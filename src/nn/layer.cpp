@@ -46,15 +46,19 @@ std::vector<Layer> Layer::all_of(const torch::nn::Module& root) {
   return layers;
 }
 
+std::vector<std::string> names_of(const std::vector<Layer>& layers) {
+  std::vector<std::string> names(layers.size());
+  std::ranges::transform(layers, names.begin(), &Layer::name);
+  return names;
+}
+
 const Layer& layer_named(const std::vector<Layer>& layers, const std::string& name) {
-  std::vector<std::string> names;
   for (const Layer& layer : layers) {
     if (std::ranges::count(layer.names(), name) > 0) {
       return layer;
     }
-    names.push_back(layer.name());
   }
-  throw ModelError(unknown_name_message("stoker::Linear or stoker::Embedding", name, names));
+  throw ModelError(unknown_name_message("stoker::Linear or stoker::Embedding", name, names_of(layers)));
 }
 
 Layer::Parts Layer::parts() const {
@@ -98,6 +102,10 @@ std::vector<std::shared_ptr<Adapter>> Layer::adapters() const {
   return present;
 }
 
+std::shared_ptr<Adapter> Layer::adapter_like(const AdapterSpec& spec) const {
+  return spec.is_lora() ? parts().adapters.lora : parts().adapters.bottleneck;
+}
+
 at::Tensor Layer::stored() const {
   return svd_rank() ? parts().svd_up : parts().weight;
 }
@@ -120,7 +128,8 @@ at::Tensor Layer::as_parameter(const at::Tensor& values) const {
 
 void Layer::set_matrix(const at::Tensor& matrix) const {
   if (svd_rank()) {
-    set_parts({.weight = as_parameter(as_weight(matrix)), .adapters = parts().adapters});
+    set_parts(
+        {.weight = as_parameter(as_weight(matrix)), .svd_energy = parts().svd_energy, .adapters = parts().adapters});
   } else {
     parts().weight.detach().copy_(as_weight(matrix));
   }
@@ -147,6 +156,24 @@ void Layer::set_rank(std::optional<int64_t> rank) const {
                                  outputs(), inputs()));
   }
   set_factors(at::zeros({outputs(), *rank}), at::zeros({*rank, inputs()}));
+}
+
+bool Layer::take_rank_from(const TensorDict& weights) const {
+  const at::Tensor down = weights.find(child_name(name(), kSvdDown));
+  if (down.defined() && down.dim() == 2) {
+    set_rank(down.size(0));
+  } else if (weights.contains(child_name(name(), "weight"))) {
+    set_rank(std::nullopt);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Layer::set_svd_energy(std::optional<double> energy) const {
+  if (linear_ != nullptr) {
+    linear_->svd_energy_ = energy;
+  }
 }
 
 Adapter& Layer::set_adapter(const AdapterSpec& spec) const {

@@ -12,6 +12,8 @@
 
 namespace stoker::detail {
 
+inline constexpr const char* kWeightsFile = "model.safetensors";
+
 /// A `Linear` or an `Embedding` within a model, as compression and adapters see it. A handle: copies change one layer.
 class Layer {
  public:
@@ -37,6 +39,8 @@ class Layer {
   int64_t outputs() const { return linear_ != nullptr ? linear_->out_features() : embedding_->embedding_dim(); }
   /// Whether another module of the model has the same weight.
   bool is_tied() const { return is_tied_; }
+  /// Empty but for an embedding that is an output layer too.
+  std::string tied_output() const { return embedding_ != nullptr ? embedding_->options().tied_output : ""; }
   /// Whether the weight is stored as inputs by outputs.
   bool is_transposed() const { return linear_ == nullptr || linear_->options().transposed; }
   std::optional<int64_t> svd_rank() const { return linear_ != nullptr ? linear_->svd_rank() : std::nullopt; }
@@ -44,6 +48,8 @@ class Layer {
   Parts parts() const;
   void set_parts(const Parts& parts) const;
   std::vector<std::shared_ptr<Adapter>> adapters() const;
+  /// The layer's adapter of that kind, or null.
+  std::shared_ptr<Adapter> adapter_like(const AdapterSpec& spec) const;
 
   /// The weight without adapters, as outputs by inputs, and `widened`.
   at::Tensor matrix() const;
@@ -54,6 +60,9 @@ class Layer {
   void set_factors(const at::Tensor& up, const at::Tensor& down) const;
   /// With zeros for values, where the rank is not the present one. Unset is dense.
   void set_rank(std::optional<int64_t> rank) const;
+  /// `set_rank` to what a model's `weights` have. False, with nothing changed, where they lack this layer's.
+  bool take_rank_from(const TensorDict& weights) const;
+  void set_svd_energy(std::optional<double> energy) const;
   /// A new one of zeros, in place of any of its kind.
   Adapter& set_adapter(const AdapterSpec& spec) const;
 
@@ -70,6 +79,7 @@ class Layer {
   bool is_tied_ = false;
 };
 
+std::vector<std::string> names_of(const std::vector<Layer>& layers);
 /// The layer of that full name, or else a `ModelError`.
 const Layer& layer_named(const std::vector<Layer>& layers, const std::string& name);
 

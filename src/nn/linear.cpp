@@ -9,6 +9,7 @@
 
 #include "core/range.h"
 #include "nn/adapter.h"
+#include "nn/unfilled_weights.h"
 
 namespace stoker {
 namespace {
@@ -44,6 +45,9 @@ void LinearImpl::reset() {
   const double bound = 1 / std::sqrt(static_cast<double>(in_features_));
   const auto drawn = [&](at::IntArrayRef shape) {
     const at::Tensor values = torch::empty(shape);
+    if (UnfilledWeightsScope::is_active()) {
+      return values.requires_grad_();
+    }
     return (options_.init_std ? values.normal_(0, *options_.init_std) : values.uniform_(-bound, bound))
         .requires_grad_();
   };
@@ -99,7 +103,10 @@ EmbeddingImpl::EmbeddingImpl(int64_t num_embeddings, int64_t embedding_dim, Embe
 }
 
 void EmbeddingImpl::reset() {
-  const at::Tensor values = torch::empty({num_embeddings_, embedding_dim_}).normal_(0, options_.init_std);
+  const at::Tensor values = torch::empty({num_embeddings_, embedding_dim_});
+  if (!UnfilledWeightsScope::is_active()) {
+    values.normal_(0, options_.init_std);
+  }
   if (options_.padding_idx) {
     values[*options_.padding_idx].zero_();
   }

@@ -96,6 +96,14 @@ class ModuleModel final : public Model {
     return names;
   }
 
+  bool save_folder(const std::filesystem::path& folder, const Logger& logger) const override {
+    const auto* self_saving = dynamic_cast<const SelfSaving*>(module_.get());
+    if (self_saving != nullptr) {
+      self_saving->save_folder(folder, logger);
+    }
+    return self_saving != nullptr;
+  }
+
  private:
   std::shared_ptr<Module> module_;
   detail::Forward forward_;
@@ -127,6 +135,11 @@ void fail_without_forward() {
       "override the Trainer's compute_loss");
 }
 
+Module* find_module(Model& model) {
+  const auto* adapter = dynamic_cast<ModuleModel*>(&model);
+  return adapter != nullptr ? &adapter->module() : nullptr;
+}
+
 ModelOutput to_output(const at::Tensor& tensor) {
   return tensor.defined() && tensor.dim() == 0 ? ModelOutput{.loss = tensor} : ModelOutput{.predictions = tensor};
 }
@@ -134,11 +147,11 @@ ModelOutput to_output(const at::Tensor& tensor) {
 }  // namespace detail
 
 Module& unwrap_model(Model& model) {
-  const auto* adapter = dynamic_cast<ModuleModel*>(&model);
-  if (adapter == nullptr) {
+  Module* module = detail::find_module(model);
+  if (module == nullptr) {
     throw ArgumentError("unwrap_model needs a model made from a torch::nn::Module by from_module or supervised");
   }
-  return adapter->module();
+  return *module;
 }
 
 }  // namespace stoker

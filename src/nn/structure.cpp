@@ -45,12 +45,7 @@ void apply_layer_entry(const Layer& layer, const nlohmann::json& entry) {
       throw ArgumentError(unknown_name_message("part of a layer", item.key(), known));
     }
     if (item.key() != "svd_rank") {
-      const nlohmann::json& adapter = item.value();
-      layer.set_adapter({.name = item.key(),
-                         .rank = read_member<int64_t>(adapter, "rank"),
-                         .alpha = item.key() == detail::kBottleneck ? 1.0 : read_member<double>(adapter, "alpha"),
-                         .dropout = read_member<double>(adapter, "dropout"),
-                         .modules_to_save = read_member<std::vector<std::string>>(adapter, "modules_to_save")});
+      layer.set_adapter(detail::AdapterSpec::from_json(item.key(), JsonObject::from_json(item.value())));
     }
   }
   layer.set_rank(entry.contains("svd_rank") ? std::optional(read_member<int64_t>(entry, "svd_rank")) : std::nullopt);
@@ -63,10 +58,7 @@ std::optional<int64_t> rows_of(const at::Tensor& matrix) {
 /// An adapter that fits already is kept, with its dropout. A layer that the weights do not mention stays as it is.
 void fit_to_weights(const Layer& layer, const TensorDict& weights) {
   const auto saved = [&](const std::string& part) { return weights.find(child_name(layer.name(), part)); };
-  const bool has_base = saved("weight").defined() || saved(detail::kSvdDown).defined();
-  if (has_base) {
-    layer.set_rank(rows_of(saved(detail::kSvdDown)));
-  }
+  const bool has_base = layer.take_rank_from(weights);
   Layer::Parts parts = layer.parts();
   for (std::shared_ptr<detail::Adapter>* slot : {&parts.adapters.lora, &parts.adapters.bottleneck}) {
     if (*slot && has_base && !saved((*slot)->part_name() + ".down").defined()) {
@@ -124,12 +116,7 @@ JsonObject describe_structure(const torch::nn::Module& module) {
       layers[layer.name()]["svd_rank"] = *rank;
     }
     for (const std::shared_ptr<detail::Adapter>& adapter : layer.adapters()) {
-      const detail::AdapterSpec spec = adapter->spec();
-      nlohmann::json& entry = layers[layer.name()][spec.name];
-      entry = {{"rank", spec.rank}, {"dropout", spec.dropout}, {"modules_to_save", spec.modules_to_save}};
-      if (spec.is_lora()) {
-        entry["alpha"] = spec.alpha;
-      }
+      layers[layer.name()][adapter->part_name()] = adapter->spec().to_json().json();
     }
   }
   return layers.empty() ? JsonObject() : JsonObject::from_json({{"version", kStructureVersion}, {"layers", layers}});
@@ -163,7 +150,7 @@ void apply_structure(torch::nn::Module& module, const JsonObject& structure) {
 LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem::path& path,
                                 const LoadOptions& options) {
   std::error_code ignored;
-  const std::filesystem::path file = std::filesystem::is_directory(path, ignored) ? path / "model.safetensors" : path;
+  const std::filesystem::path file = std::filesystem::is_directory(path, ignored) ? path / detail::kWeightsFile : path;
   const TensorDict weights = load_safetensors(file).tensors;
   const AutogradScope autograd;
   const std::vector<Layer> layers = Layer::all_of(module);

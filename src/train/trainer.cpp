@@ -39,7 +39,10 @@ void Trainer::save_model(const std::filesystem::path& folder) {
   if (!impl_->ranks.is_main()) {
     return;
   }
-  save_weights(model(), (folder.empty() ? std::filesystem::path(args().output_dir) : folder) / "model.safetensors");
+  const std::filesystem::path target = folder.empty() ? std::filesystem::path(args().output_dir) : folder;
+  if (!model().save_folder(target, logger())) {
+    save_weights(model(), target / "model.safetensors");
+  }
 }
 
 void Trainer::save_metrics(const Metrics& metrics) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -23,6 +24,15 @@ concept ModulePointer = requires(T& pointer) {
   { *pointer } -> std::convertible_to<torch::nn::Module&>;
 };
 
+/// A second base for a module that writes its own files, such as a configuration beside its weights. The model that
+/// `from_module` or `supervised` makes of it takes its `save_folder` from here.
+class SelfSaving {
+ public:
+  virtual ~SelfSaving() = default;
+
+  virtual void save_folder(const std::filesystem::path& folder, const Logger& logger) const = 0;
+};
+
 struct SupervisedOptions {
   /// The batch field that is passed to `forward`.
   std::string input_name = "inputs";
@@ -37,6 +47,8 @@ std::shared_ptr<Model> make_module_model(std::shared_ptr<torch::nn::Module> modu
 ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const Loss& loss,
                       const SupervisedOptions& options);
 [[noreturn]] void fail_without_forward();
+/// Null where `unwrap_model` would throw.
+torch::nn::Module* find_module(Model& model);
 
 /// A tensor with no dimensions is the loss, and any other is the predictions.
 ModelOutput to_output(const at::Tensor& tensor);

@@ -1,0 +1,93 @@
+#include "classify/flags.h"
+
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
+#include "common/command_line.h"
+
+namespace example {
+namespace {
+
+bool uses_a_trained_model(const ClassifyFlags& flags) {
+  return flags.train.empty() && !(flags.eval.empty() && flags.predict.empty() && flags.predict_file.empty());
+}
+
+stoker::TrainingArguments defaults_for(const ClassifyFlags& flags) {
+  using stoker::IntervalStrategy;
+  if (uses_a_trained_model(flags)) {
+    return {.output_dir = "", .per_device_eval_batch_size = 32};
+  }
+  return {.output_dir = "runs/classify",
+          .per_device_train_batch_size = 32,
+          .per_device_eval_batch_size = 32,
+          .learning_rate = flags.adapter == "none" ? 3e-4 : 2e-3,
+          .warmup_ratio = 0.1,
+          .weight_decay = 0.01,
+          .logging_steps = 50,
+          .eval_strategy = flags.eval.empty() ? IntervalStrategy::No : IntervalStrategy::Epoch,
+          .save_strategy = IntervalStrategy::Epoch,
+          .save_total_limit = 2,
+          .group_by_length = true,
+          .stop_on_signal = true};
+}
+
+void check_at_least(std::string_view flag, int64_t value, int64_t least) {
+  if (value < least) {
+    throw stoker::ArgumentError(fmt::format("{} must be at least {}, but is {}", flag, least, value));
+  }
+}
+
+void check(const ClassifyFlags& flags) {
+  if (flags.train.empty() && !uses_a_trained_model(flags)) {
+    throw stoker::ArgumentError(
+        "give --train FILE to fine-tune, or a fine-tuned --model with --eval FILE, --predict TEXT or --predict_file "
+        "FILE");
+  }
+  if (flags.adapter != "none" && flags.adapter != "lora" && flags.adapter != "bottleneck") {
+    throw stoker::ArgumentError(fmt::format("--adapter must be none, lora or bottleneck, but is '{}'", flags.adapter));
+  }
+  if (flags.train.empty() && (flags.adapter != "none" || flags.args.push_to_hub)) {
+    throw stoker::ArgumentError("--adapter and --push_to_hub are for training, so they need --train FILE");
+  }
+  check_at_least("--max_length", flags.max_length, 3);
+  check_at_least("--svd_rank", flags.svd_rank, 0);
+  check_at_least("--adapter_rank", flags.adapter_rank, 1);
+  for (const std::string& input : {flags.train, flags.eval, flags.predict_file}) {
+    if (std::error_code absent;
+        !flags.predict_file.empty() && std::filesystem::equivalent(input, flags.predictions, absent)) {
+      throw stoker::ArgumentError(fmt::format("the labels would overwrite '{}'; give another --predictions", input));
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<ClassifyFlags> read_classify_flags(int argc, char** argv) {
+  ClassifyFlags flags;
+  CommandLine command_line("Fine-tunes a pretrained BERT to classify texts, and labels new texts with it.");
+  command_line.add("--train", flags.train, "Labelled texts to train on: CSV, TSV, JSON Lines or Parquet.");
+  command_line.add("--eval", flags.eval, "Labelled texts to measure accuracy on.");
+  command_line.add("--text_column", flags.text_column, "The column of texts.");
+  command_line.add("--label_column", flags.label_column, "The column of labels.");
+  command_line.add("--model", flags.model, "A name on the Hugging Face Hub, or a folder such as a run's output_dir.");
+  command_line.add("--max_length", flags.max_length, "Longer texts are cut to this many tokens, or the model's most.");
+  command_line.add("--svd_rank", flags.svd_rank, "First compresses the blocks' linear layers to this rank, unless 0.");
+  command_line.add("--adapter", flags.adapter,
+                   "lora or bottleneck: trains only adapters and the head, by default at a rate of 2e-3.");
+  command_line.add("--adapter_rank", flags.adapter_rank, "LoRA's rank, or the bottleneck's width.");
+  command_line.add("--predict", flags.predict, "A text whose label and its probability are printed.");
+  command_line.add("--predict_file", flags.predict_file, "A table of texts to label.");
+  command_line.add("--predictions", flags.predictions, "The CSV file for the labels of --predict_file.");
+  const auto args = command_line.parse(argc, argv, [&] { return defaults_for(flags); });
+  if (!args) {
+    return std::nullopt;
+  }
+  flags.args = *args;
+  check(flags);
+  return flags;
+}
+
+}  // namespace example

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include <stoker/core/training_arguments.h>
+
+namespace example {
+
+struct ClassifyFlags {
+  std::string train{};
+  std::string eval{};
+  std::string text_column = "text";
+  std::string label_column = "label";
+  std::string model = "sentence-transformers/all-MiniLM-L6-v2";
+  int64_t max_length = 128;
+  int64_t svd_rank = 0;
+  std::string adapter = "none";
+  int64_t adapter_rank = 16;
+  std::string predict{};
+  std::string predict_file{};
+  std::string predictions = "predictions.csv";
+  stoker::TrainingArguments args{};
+};
+
+/// Checked. Nothing where `--help` was asked for and printed.
+std::optional<ClassifyFlags> read_classify_flags(int argc, char** argv);
+
+}  // namespace example

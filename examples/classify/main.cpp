@@ -1,0 +1,219 @@
+// stoker-classify: fine-tunes a pretrained BERT to classify texts, and labels new texts with it.
+
+#include <algorithm>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include <stoker/hub/download.h>
+#include <stoker/hub/push_callback.h>
+#include <stoker/models/bert.h>
+#include <stoker/nn/adapters.h>
+#include <stoker/nn/svd.h>
+#include <stoker/stoker.h>
+#include <stoker/tabular/table.h>
+#include <stoker/tabular/write_csv.h>
+#include <stoker/train/callbacks/adapters.h>
+#include <stoker/train/callbacks/attention.h>
+
+#include "classify/flags.h"
+#include "classify/texts.h"
+#include "common/program.h"
+
+namespace {
+
+using example::ClassifyFlags;
+using example::Texts;
+using stoker::tabular::Table;
+using Bert = stoker::models::BertForSequenceClassification;
+
+std::optional<Table> read_if_given(const std::string& path, std::vector<std::string> columns,
+                                   const stoker::Logger& logger) {
+  if (path.empty()) {
+    return std::nullopt;
+  }
+  return stoker::tabular::read_table(path, {.columns = std::move(columns), .logger = logger});
+}
+
+/// With a head for `labels`, or else with the trained one that it was saved with.
+Bert load_model(const ClassifyFlags& flags, const std::vector<std::string>& labels, const stoker::Logger& logger) {
+  using stoker::models::ProblemType;
+  const bool is_for_training = !labels.empty();
+  Bert bert = Bert::from_pretrained(
+      flags.model, {.source = std::make_shared<stoker::hub::Source>(),
+                    .labels = labels,
+                    .config = is_for_training ? stoker::JsonObject{{"problem_type", "single_label_classification"}}
+                                              : stoker::JsonObject(),
+                    .logger = is_for_training ? logger : stoker::Logger(nullptr, stoker::LogLevel::Error)});
+  const stoker::models::BertConfig& config = bert->config();
+  if (!is_for_training && !bert->load_report().newly_initialized.empty()) {
+    throw stoker::ArgumentError(fmt::format(
+        "'{}' is not a trained classifier; give --train FILE, or the output_dir of a run as --model", flags.model));
+  }
+  if (config.labels.size() < 2 ||
+      config.problem_type.value_or(ProblemType::SingleLabelClassification) != ProblemType::SingleLabelClassification) {
+    throw stoker::ArgumentError(fmt::format("'{}' gives scores, not one label for each text", flags.model));
+  }
+  return bert;
+}
+
+void compress_and_adapt(const Bert& bert, const ClassifyFlags& flags, const stoker::Logger& logger) {
+  if (flags.svd_rank > 0) {
+    logger.info(stoker::compress_svd(*bert.ptr(), {.rank = flags.svd_rank}).to_text());
+  }
+  std::vector<std::string> trained_whole = {"classifier"};
+  if (std::ranges::count(bert->load_report().newly_initialized, "bert.pooler.dense.weight") > 0) {
+    trained_whole.emplace_back("pooler");
+  }
+  const auto seed = static_cast<uint64_t>(flags.args.seed);
+  if (flags.adapter == "lora") {
+    stoker::add_lora(*bert.ptr(), {.rank = flags.adapter_rank,
+                                   .alpha = static_cast<double>(flags.adapter_rank),
+                                   .modules_to_save = trained_whole,
+                                   .seed = seed});
+  } else if (flags.adapter == "bottleneck") {
+    stoker::add_bottleneck(*bert.ptr(), {.size = flags.adapter_rank, .modules_to_save = trained_whole, .seed = seed});
+  }
+}
+
+std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Bert& bert, const ClassifyFlags& flags) {
+  std::vector<std::shared_ptr<stoker::Callback>> callbacks = {std::make_shared<stoker::hub::PushCallback>()};
+  if (flags.args.log_attention_maps) {
+    callbacks.push_back(std::make_shared<stoker::AttentionCallback>(stoker::AttentionCallbackOptions{
+        .token_text = [tokenizer = bert->tokenizer()](int64_t id) { return tokenizer.id_to_token(id); },
+        .model_name = flags.model,
+        .task_name = flags.label_column}));
+  }
+  if (flags.adapter != "none" && !flags.args.output_dir.empty()) {
+    callbacks.push_back(std::make_shared<stoker::SaveAdaptersCallback>(
+        stoker::SaveAdaptersOptions{.base_model_name_or_path = flags.model, .task_type = "SEQ_CLS"}));
+  }
+  return callbacks;
+}
+
+stoker::Metrics count_parameters(const Bert& bert) {
+  stoker::Metrics counts;
+  for (const at::Tensor& parameter : bert->parameters()) {
+    counts["parameters"] += static_cast<double>(parameter.numel());
+    counts["trainable_parameters"] += static_cast<double>(parameter.requires_grad() ? parameter.numel() : 0);
+  }
+  return counts;
+}
+
+/// False where the run was interrupted.
+bool fine_tune(stoker::Trainer& trainer, const Bert& bert, const ClassifyFlags& flags) {
+  const stoker::Metrics counts = count_parameters(bert);
+  trainer.logger().info(fmt::format("training {:.0f} of {:.0f} parameters, for {} labels",
+                                    counts.at("trainable_parameters"), counts.at("parameters"),
+                                    bert->config().labels.size()));
+  if (flags.eval.empty()) {
+    if (trainer.train().interrupted) {
+      return false;
+    }
+  } else if (const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer)) {
+    fmt::print("eval_accuracy {:.4f}\n", metrics->at("eval_accuracy"));
+  } else {
+    return false;
+  }
+  trainer.save_metrics(counts);
+  if (const std::filesystem::path folder = flags.args.output_dir;
+      !folder.empty() && trainer.state().is_world_process_zero) {
+    if (flags.svd_rank > 0) {
+      bert->save_pretrained(folder / "compact", {.compact = true});  // The Trainer's copy is dense, for Python.
+    }
+    fmt::print("saved {}\n", folder.string());
+  }
+  return true;
+}
+
+struct Labelled {
+  std::vector<std::string> labels;
+  std::vector<float> probabilities;
+};
+
+Labelled label(stoker::Trainer& trainer, const Bert& bert, const std::shared_ptr<stoker::Dataset>& texts) {
+  const auto [probabilities, ids] = trainer.predict(texts).predictions.to(at::kFloat).softmax(1).max(1);
+  Labelled result;
+  for (int64_t row = 0; row < ids.size(0); ++row) {
+    result.labels.push_back(bert->config().labels.at(static_cast<size_t>(ids[row].item<int64_t>())));
+    result.probabilities.push_back(probabilities[row].item<float>());
+  }
+  return result;
+}
+
+void run(const ClassifyFlags& flags) {
+  // The tables come first, so that a mistake in one is found before a download.
+  const stoker::Logger logger(nullptr, flags.args.log_level);
+  const std::optional<Table> train = read_if_given(flags.train, {flags.text_column, flags.label_column}, logger);
+  const std::optional<Table> eval = read_if_given(flags.eval, {flags.text_column, flags.label_column}, logger);
+  const std::optional<Table> unlabelled = read_if_given(flags.predict_file, {flags.text_column}, logger);
+  const std::vector<std::string> labels = train ? train->label_names(flags.label_column) : std::vector<std::string>();
+  if (labels.size() == 1) {
+    throw stoker::DataError(
+        fmt::format("every row of '{}' has the label '{}', so there is nothing to learn", flags.train, labels[0]));
+  }
+  if (train && eval) {
+    eval->label_ids(flags.label_column, labels);
+  }
+
+  stoker::set_seed(flags.args.seed);
+  const Bert bert = load_model(flags, labels, logger);
+  const int64_t max_length = std::min(flags.max_length, bert->config().max_position_embeddings);
+  const auto tokenize = [&](const Texts& texts) {
+    return example::tokenize(texts, bert->tokenizer(), max_length, logger);
+  };
+  const auto with_labels = [&](const Table& table, const std::string& path) {
+    return Texts{path, table.texts(flags.text_column), table.label_ids(flags.label_column, bert->config().labels)};
+  };
+  stoker::TrainerConfig config{.model = stoker::from_module(bert),
+                               .args = flags.args,
+                               .data_collator = stoker::pad_collator(bert->tokenizer().pad_options()),
+                               .metrics = {stoker::accuracy()},
+                               .callbacks = callbacks_for(bert, flags)};
+  if (train) {
+    const Texts texts = with_labels(*train, flags.train);
+    config.train_dataset = tokenize(texts);
+    config.resume_settings = {{"max_length", max_length},
+                              {"svd_rank", flags.svd_rank},
+                              {"adapter", flags.adapter},
+                              {"adapter_rank", flags.adapter_rank},
+                              {"train_checksum", example::checksum(texts)}};
+  }
+  if (eval) {
+    config.eval_dataset = tokenize(with_labels(*eval, flags.eval));
+  }
+  compress_and_adapt(bert, flags, logger);
+  stoker::Trainer trainer(std::move(config));
+
+  if (train && !fine_tune(trainer, bert, flags)) {
+    return;
+  }
+  if (eval && !train) {
+    const stoker::Metrics metrics = trainer.evaluate();
+    trainer.save_metrics(metrics);
+    fmt::print("eval_accuracy {:.4f}\n", metrics.at("eval_accuracy"));
+  }
+  if (!flags.predict.empty()) {
+    const Labelled result = label(trainer, bert, tokenize({"--predict", {flags.predict}}));
+    fmt::print("{}\t{:.4f}\n", result.labels[0], result.probabilities[0]);
+  }
+  if (unlabelled) {
+    const Texts texts{flags.predict_file, unlabelled->texts(flags.text_column)};
+    const Labelled result = label(trainer, bert, tokenize(texts));
+    if (trainer.state().is_world_process_zero) {
+      stoker::tabular::write_csv(
+          flags.predictions, {{"text", texts.texts}, {"label", result.labels}, {"probability", result.probabilities}});
+      fmt::print("saved {}\n", flags.predictions);
+    }
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return example::guarded([&] {
+    if (const std::optional<ClassifyFlags> flags = example::read_classify_flags(argc, argv)) {
+      run(*flags);
+    }
+  });
+}

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <torch/nn/module.h>
+
+#include <stoker/core/json_object.h>
+#include <stoker/core/logger.h>
+#include <stoker/core/model_output.h>
+#include <stoker/core/model_source.h>
+#include <stoker/models/tokenizer.h>
+#include <stoker/nn/module_model.h>
+
+namespace stoker::models {
+
+struct PretrainedOptions {
+  /// Finds a model that is named rather than in a folder. `stoker::hub` has one that downloads.
+  std::shared_ptr<ModelSource> source{};
+  /// A classifier's labels, in the order of their ids. Empty keeps the saved ones. A head for other labels is replaced.
+  std::vector<std::string> labels{};
+  /// What to change in config.json, such as `{{"hidden_dropout_prob", 0.0}}`.
+  JsonObject config{};
+  /// Whether to read tokenizer.json, where the model has one.
+  bool load_tokenizer = true;
+  /// Is told of newly initialised and unused weights.
+  Logger logger = Logger();
+};
+
+struct PretrainedReport {
+  /// Not in the files, or of a head that was replaced, and so in need of training.
+  std::vector<std::string> newly_initialized{};
+  /// In the files but not in the model, such as the head of another task.
+  std::vector<std::string> unused{};
+};
+
+struct SavePretrainedOptions {
+  /// Keeps low-rank layers and adapters as they are, for Stoker's `from_pretrained` alone. Otherwise they are merged
+  /// into dense weights, unless there are bottleneck adapters, which cannot be.
+  bool compact = false;
+  /// Is warned where `transformers` will not be able to load the folder.
+  Logger logger = Logger();
+};
+
+/// A model that moves to and from `transformers`. `from_module` makes a `Model` of it, which a Trainer saves whole.
+class PretrainedModel : public torch::nn::Module, public SelfSaving {
+ public:
+  virtual ModelOutput forward(const Batch& batch) = 0;
+
+  /// Writes config.json, model.safetensors and any tokenizer. It makes the folder if needed, and changes no weight.
+  void save_pretrained(const std::filesystem::path& folder, const SavePretrainedOptions& options = {}) const;
+
+  bool has_tokenizer() const { return tokenizer_.has_value(); }
+  /// Throws where there is none.
+  const Tokenizer& tokenizer() const;
+  void set_tokenizer(Tokenizer tokenizer) { tokenizer_ = std::move(tokenizer); }
+
+  /// What `from_pretrained` found.
+  const PretrainedReport& load_report() const { return report_; }
+
+ protected:
+  /// The entries of config.json that define the model.
+  virtual JsonObject config_json() const = 0;
+
+ private:
+  friend class PretrainedLoader;
+
+  void save_folder(const std::filesystem::path& folder, const Logger& logger) const override;
+
+  std::optional<Tokenizer> tokenizer_;
+  PretrainedReport report_;
+  JsonObject other_config_;  // Entries that only Python reads, kept to be saved again.
+};
+
+}  // namespace stoker::models

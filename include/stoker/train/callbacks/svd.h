@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include <stoker/nn/svd.h>
+#include <stoker/train/trainer_config.h>
+
+namespace stoker {
+
+/// `compress_svd` as a `pre_train_callback`, where training then recovers from it, or as a `post_train_callback`.
+/// Without `on_report`, the table goes to a default `Logger`, unless the call is a repeat that changed nothing.
+ModelCallback svd_callback(SvdOptions options, std::function<void(const SvdReport&)> on_report = {});
+
+}  // namespace stoker

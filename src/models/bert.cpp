@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/models/bert.h>
+#include <stoker/optim/loss.h>
+
+#include "core/text.h"
+#include "models/bert_config.h"
+#include "models/bert_model.h"
+#include "models/pretrained_loader.h"
+
+namespace stoker::models {
+namespace {
+
+ProblemType problem_type_of(const BertConfig& config, const at::Tensor& labels) {
+  if (config.labels.size() == 1) {
+    return ProblemType::Regression;
+  }
+  const bool are_indices = at::isIntegralType(labels.scalar_type(), /*includeBool=*/false);
+  return are_indices ? ProblemType::SingleLabelClassification : ProblemType::MultiLabelClassification;
+}
+
+LossValue sequence_loss(ProblemType type, const at::Tensor& logits, const at::Tensor& labels) {
+  if (type == ProblemType::SingleLabelClassification) {
+    return cross_entropy(logits, labels);
+  }
+  // Half precision would round the targets.
+  const at::Tensor scores = logits.to(at::promote_types(logits.scalar_type(), at::kFloat));
+  return Loss(type == ProblemType::Regression ? "mse" : "binary_cross_entropy_with_logits")(scores, labels);
+}
+
+void check_distinct_labels(const std::vector<std::string>& labels) {
+  std::set<std::string_view> seen;
+  for (const std::string& label : labels) {
+    if (!seen.insert(label).second) {
+      throw ArgumentError(fmt::format("the label '{}' was given twice", shorten(label)));
+    }
+  }
+}
+
+/// The row of the saved head for each wanted label, or nothing where that head is for other labels.
+std::optional<std::vector<int64_t>> saved_head_rows(const std::vector<std::string>& saved,
+                                                    const std::vector<std::string>& wanted) {
+  if (saved.size() != wanted.size()) {
+    return std::nullopt;
+  }
+  std::vector<int64_t> rows(saved.size());
+  const bool stays_in_order = saved == wanted || saved == numbered_labels(saved.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    rows[i] = stays_in_order ? static_cast<int64_t>(i) : std::ranges::find(saved, wanted[i]) - saved.begin();
+    if (rows[i] == std::ssize(saved)) {
+      return std::nullopt;
+    }
+  }
+  return rows;
+}
+
+void fit_head(PretrainedLoader& loader, TensorDict& weights, const std::vector<std::string>& saved,
+              const std::vector<std::string>& wanted) {
+  const at::Tensor bias = weights.find("classifier.bias");
+  const std::optional<std::vector<int64_t>> rows = saved_head_rows(saved, wanted);
+  if (!bias.defined()) {
+    return;
+  }
+  if (const auto other = loader.architecture_unless("ForSequenceClassification")) {
+    loader.replace_head(weights, "classifier", fmt::format("is that of {}", shorten(*other)));
+  } else if (bias.numel() != std::ssize(wanted)) {
+    loader.replace_head(weights, "classifier", fmt::format("has {} outputs, not {}", bias.numel(), wanted.size()));
+  } else if (!rows) {
+    loader.replace_head(weights, "classifier", fmt::format("is for other labels ({})", join_first(saved)));
+  } else {
+    for (const char* name : {"classifier.weight", "classifier.svd_up", "classifier.lora.up", "classifier.bias"}) {
+      if (const at::Tensor tensor = weights.find(name);
+          tensor.defined() && tensor.dim() > 0 && tensor.size(0) == bias.numel()) {
+        weights.set(name, tensor.index_select(0, at::tensor(*rows)));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+BertForSequenceClassificationImpl::BertForSequenceClassificationImpl(const BertConfig& config)
+    : config_(validated(config)),
+      bert_(register_module("bert", std::make_shared<BertModel>(config))),
+      classifier_(register_module("classifier", Linear(config.hidden_size, std::ssize(config.labels),
+                                                       {.init_std = config.initializer_range}))) {}
+
+ModelOutput BertForSequenceClassificationImpl::forward(const Batch& batch) {
+  const double dropout = config_.classifier_dropout.value_or(config_.hidden_dropout_prob);
+  const at::Tensor logits = classifier_->forward(at::dropout(bert_->forward(batch), dropout, is_training()));
+  const at::Tensor labels = batch.find("labels");
+  if (!labels.defined()) {
+    return {.predictions = logits};
+  }
+  if (!config_.problem_type) {
+    // As in `transformers`, the first labels settle it, so that the saved model says how to read its logits.
+    config_.problem_type = problem_type_of(config_, labels);
+  }
+  const LossValue value = sequence_loss(*config_.problem_type, logits, labels);
+  return {.loss = value.loss, .num_items = value.num_items, .predictions = logits, .labels = labels};
+}
+
+BertForSequenceClassification BertForSequenceClassification::from_pretrained(const std::string& folder_or_name,
+                                                                             const PretrainedOptions& options) {
+  check_distinct_labels(options.labels);
+  PretrainedLoader loader(folder_or_name, "bert", options);
+  std::vector<std::string> saved_labels;
+  BertForSequenceClassification model(nullptr);
+  loader.build([&](ConfigReader& reader) {
+    BertConfig config = read_bert_config(reader);
+    saved_labels = config.labels;
+    config.labels = options.labels.empty() ? saved_labels : options.labels;
+    if (!saved_head_rows(saved_labels, config.labels) && !options.config.contains("problem_type")) {
+      config.problem_type.reset();
+    }
+    model = BertForSequenceClassification(config);
+  });
+  TensorDict weights = loader.read_weights(*model, "bert");
+  fit_head(loader, weights, saved_labels, model->config().labels);
+  loader.fill(*model, weights, model->config().initializer_range);
+  return model;
+}
+
+}  // namespace stoker::models

@@ -1,0 +1,127 @@
+#include "models/bert_model.h"
+
+namespace stoker::models {
+namespace {
+
+Linear bert_input_layer(const BertConfig& config, int64_t outputs, LayerRole role) {
+  return {config.hidden_size, outputs, {.init_std = config.initializer_range, .role = role}};
+}
+
+/// How each half of a block ends: a projection, dropout, the residual and a norm.
+class BertOutput : public torch::nn::Module {
+ public:
+  BertOutput(const BertConfig& config, int64_t inputs, LayerRole role)
+      : dropout_(config.hidden_dropout_prob),
+        dense_(
+            register_module("dense", Linear(inputs, config.hidden_size,
+                                            {.init_std = config.initializer_range, .role = role, .ends_block = true}))),
+        norm_(register_module("LayerNorm", make_layer_norm(config.hidden_size, config.layer_norm_eps))) {}
+
+  at::Tensor forward(const at::Tensor& hidden, const at::Tensor& residual) {
+    return norm_(at::dropout(dense_(hidden), dropout_, is_training()) + residual);
+  }
+
+ private:
+  double dropout_;
+  Linear dense_;
+  torch::nn::LayerNorm norm_;
+};
+
+class BertSelfAttention : public torch::nn::Module {
+ public:
+  explicit BertSelfAttention(const BertConfig& config)
+      : query_(register_module("query", bert_input_layer(config, config.hidden_size, LayerRole::SelfAttention))),
+        key_(register_module("key", bert_input_layer(config, config.hidden_size, LayerRole::SelfAttention))),
+        value_(register_module("value", bert_input_layer(config, config.hidden_size, LayerRole::SelfAttention))),
+        heads_(*this, config.num_attention_heads, config.attention_probs_dropout_prob) {}
+
+  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) {
+    // In a fixed order, which arguments do not have, since an adapter's dropout draws random numbers.
+    const at::Tensor query = query_(hidden);
+    const at::Tensor key = key_(hidden);
+    return heads_.attend(query, key, value_(hidden), mask);
+  }
+
+ private:
+  Linear query_;
+  Linear key_;
+  Linear value_;
+  AttentionHeads heads_;
+};
+
+class BertBlock final : public TransformerBlock {
+ public:
+  explicit BertBlock(const BertConfig& config) : activation_(find_activation(config.hidden_act, "BERT's hidden_act")) {
+    Module& attention = add_level(*this, "attention");
+    attention_ = attention.register_module("self", std::make_shared<BertSelfAttention>(config));
+    attention_output_ = attention.register_module(
+        "output", std::make_shared<BertOutput>(config, config.hidden_size, LayerRole::SelfAttention));
+    intermediate_ =
+        add_level(*this, "intermediate")
+            .register_module("dense", bert_input_layer(config, config.intermediate_size, LayerRole::FeedForward));
+    output_ = register_module("output",
+                              std::make_shared<BertOutput>(config, config.intermediate_size, LayerRole::FeedForward));
+  }
+
+  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) override {
+    const at::Tensor attended = attention_output_->forward(attention_->forward(hidden, mask), hidden);
+    return output_->forward(activation_(intermediate_(attended)), attended);
+  }
+
+ private:
+  Activation activation_;
+  std::shared_ptr<BertSelfAttention> attention_;
+  std::shared_ptr<BertOutput> attention_output_;
+  Linear intermediate_{nullptr};
+  std::shared_ptr<BertOutput> output_;
+};
+
+Embedding bert_embedding(const BertConfig& config, int64_t rows, std::optional<int64_t> padding = std::nullopt) {
+  return {rows, config.hidden_size, {.padding_idx = padding, .init_std = config.initializer_range}};
+}
+
+}  // namespace
+
+class BertModel::Embeddings : public torch::nn::Module {
+ public:
+  explicit Embeddings(const BertConfig& config)
+      : dropout_(config.hidden_dropout_prob),
+        words_(register_module("word_embeddings", bert_embedding(config, config.vocab_size, config.pad_token_id))),
+        positions_(register_module("position_embeddings", bert_embedding(config, config.max_position_embeddings))),
+        types_(register_module("token_type_embeddings", bert_embedding(config, config.type_vocab_size))),
+        norm_(register_module("LayerNorm", make_layer_norm(config.hidden_size, config.layer_norm_eps))) {}
+
+  at::Tensor forward(const TokenInputs& inputs) {
+    at::Tensor sum = words_(inputs.ids);
+    sum = sum + types_(inputs.type_ids.defined() ? inputs.type_ids : at::zeros_like(inputs.ids));
+    sum = sum + positions_(inputs.positions);
+    return at::dropout(norm_(sum), dropout_, is_training());
+  }
+
+ private:
+  double dropout_;
+  Embedding words_;
+  Embedding positions_;
+  Embedding types_;
+  torch::nn::LayerNorm norm_;
+};
+
+BertModel::BertModel(const BertConfig& config)
+    : max_length_(config.max_position_embeddings),
+      embeddings_(register_module("embeddings", std::make_shared<Embeddings>(config))),
+      layers_(add_level(*this, "encoder").register_module("layer", std::make_shared<BlockStack>())),
+      pooler_(add_level(*this, "pooler")
+                  .register_module("dense", bert_input_layer(config, config.hidden_size, LayerRole::Other))) {
+  for (int64_t i = 0; i < config.num_hidden_layers; ++i) {
+    layers_->add(std::make_shared<BertBlock>(config));
+  }
+}
+
+at::Tensor BertModel::forward(const Batch& batch) {
+  const TokenInputs inputs = read_token_inputs(batch, "BERT", max_length_);
+  const at::Tensor hidden =
+      layers_->forward(embeddings_->forward(inputs), AttentionMask::bidirectional(inputs.attention_mask));
+  return pooler_(hidden.select(1, 0)).tanh();
+}
+
+}  // namespace stoker::models

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include <stoker/models/bert.h>
+#include <stoker/nn/linear.h>
+
+#include "models/transformer.h"
+
+namespace stoker::models {
+
+/// BERT without a task's head.
+class BertModel : public torch::nn::Module {
+ public:
+  explicit BertModel(const BertConfig& config);
+
+  /// The pooled first token of each row.
+  at::Tensor forward(const Batch& batch);
+
+ private:
+  class Embeddings;
+
+  int64_t max_length_;
+  std::shared_ptr<Embeddings> embeddings_;
+  std::shared_ptr<BlockStack> layers_;
+  Linear pooler_;
+};
+
+}  // namespace stoker::models

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/json_values.h"
+
+namespace stoker::models {
+
+/// Reads a config.json, and remembers what was asked of it. Every failure is an `ArgumentError` that names the entry.
+class ConfigReader {
+ public:
+  explicit ConfigReader(nlohmann::json config) : config_(std::move(config)) {}
+
+  /// Leaves `value` as it is where the entry is absent.
+  template <class T>
+  void read(const std::string& name, T& value) {
+    if (const nlohmann::json* entry = find(name)) {
+      read_json(*entry, name, value);
+    }
+  }
+
+  /// Null unsets `value`.
+  template <class T>
+  void read(const std::string& name, std::optional<T>& value) {
+    if (const nlohmann::json* entry = find(name)) {
+      value = entry->is_null() ? std::nullopt : std::optional(read_json_as<T>(*entry, name));
+    }
+  }
+
+  /// Null where the entry is absent.
+  const nlohmann::json* find(const std::string& name);
+  /// For an option that changes the result, and has one value that is supported. It may also be absent or null.
+  void require(const std::string& name, const nlohmann::json& supported);
+
+  /// The names asked for so far, whether or not they were there.
+  std::vector<std::string> known_names() const { return {known_.begin(), known_.end()}; }
+  /// The entries that nobody asked for.
+  JsonObject unread() const;
+
+ private:
+  nlohmann::json config_;
+  std::set<std::string> known_;
+};
+
+template <class T>
+nlohmann::json value_or_null(const std::optional<T>& value) {
+  return value ? nlohmann::json(*value) : nlohmann::json();
+}
+
+}  // namespace stoker::models

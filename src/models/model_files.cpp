@@ -1,0 +1,127 @@
+#include "models/model_files.h"
+
+#include <map>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/io/safetensors.h>
+#include <stoker/io/text_file.h>
+
+#include "core/json_values.h"
+#include "core/rethrow.h"
+#include "core/text.h"
+#include "io/file.h"
+
+namespace stoker::models {
+namespace {
+
+nlohmann::json read_json_object(const std::filesystem::path& path) {
+  try {
+    return JsonObject::parse(read_text_file(path)).json();
+  } catch (const ArgumentError&) {
+    rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
+  }
+}
+
+/// The names of the tensors in each shard.
+std::map<std::string, std::vector<std::string>> read_shard_index(const std::filesystem::path& path) {
+  const nlohmann::json weight_map = read_json_object(path).value("weight_map", nlohmann::json());
+  if (!weight_map.is_object()) {
+    throw IoError(fmt::format("'{}' has no weight_map", path.string()));
+  }
+  std::map<std::string, std::vector<std::string>> shards;
+  for (const auto& item : weight_map.items()) {
+    const std::string shard = as_plain_text(item.value());
+    // An index from elsewhere must not reach other files on this machine.
+    if (!shard.ends_with(".safetensors") || shard.find_first_of("/\\") != std::string::npos) {
+      throw IoError(fmt::format("'{}' lists '{}', which is not the name of a safetensors file beside it", path.string(),
+                                shorten(shard)));
+    }
+    shards[shard].push_back(item.key());
+  }
+  return shards;
+}
+
+/// A name on the Hub is "model" or "owner/model".
+bool can_only_be_a_path(const std::string& name) {
+  return name.empty() || name.find_first_of("./~") == 0 || std::ranges::count(name, '/') > 1;
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(std::string folder_or_name, std::shared_ptr<ModelSource> source)
+    : name_(std::move(folder_or_name)), source_(std::move(source)) {
+  std::error_code unknown;
+  if (std::filesystem::is_directory(name_, unknown)) {
+    source_ = nullptr;
+  } else if (path_exists(name_)) {
+    throw IoError(fmt::format("'{}' is a file; give the folder that holds the model's config.json", name_));
+  } else if (can_only_be_a_path(name_)) {
+    throw IoError(fmt::format("there is no folder '{}' to load a model from", name_));
+  } else if (!source_) {
+    throw IoError(fmt::format(
+        "there is no folder '{}'; to load a model by name, give from_pretrained a source, such as stoker::hub's",
+        name_));
+  }
+}
+
+std::optional<std::filesystem::path> ModelFiles::find(const std::string& file) const {
+  if (source_) {
+    return source_->find(name_, file);
+  }
+  const std::filesystem::path path = std::filesystem::path(name_) / file;
+  return path_exists(path) ? std::optional(path) : std::nullopt;
+}
+
+nlohmann::json ModelFiles::read_config() const {
+  if (const auto path = find("config.json")) {
+    return read_json_object(*path);
+  }
+  if (has("adapter_config.json")) {
+    throw IoError(fmt::format("'{}' holds only an adapter; load its base model, then the adapter into that", name_));
+  }
+  if (!source_ && has("manifest.json")) {
+    throw IoError(fmt::format(
+        "'{}' is a checkpoint, which has no config.json; resume from it, or give the output_dir of a finished run",
+        name_));
+  }
+  throw IoError(fmt::format("'{}' has no config.json, so it is not a saved model", name_));
+}
+
+TensorDict ModelFiles::read_weights() const {
+  if (const auto path = find("model.safetensors")) {
+    return load_safetensors(*path).tensors;
+  }
+  if (const auto index = find("model.safetensors.index.json")) {
+    return read_shards(*index);
+  }
+  // A source is not asked, since it would fetch the whole file to answer.
+  const bool is_pickled = !source_ && (has("pytorch_model.bin") || has("pytorch_model.bin.index.json"));
+  throw IoError(fmt::format(
+      "'{}' has {}. Stoker does not read pytorch_model.bin, which is a Python pickle; to convert one, load the model "
+      "in "
+      "transformers and call save_pretrained",
+      name_, is_pickled ? "its weights only as pytorch_model.bin" : "no model.safetensors, whole or in shards"));
+}
+
+TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
+  TensorDict weights;
+  for (const auto& [shard, names] : read_shard_index(index)) {
+    const auto path = find(shard);
+    if (!path) {
+      throw IoError(fmt::format("'{}' lacks the shard '{}', which its index lists", name_, shard));
+    }
+    const TensorDict tensors = load_safetensors(*path).tensors;
+    for (const std::string& name : names) {
+      if (!tensors.contains(name)) {
+        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", path->string(), name));
+      }
+      weights.set(name, tensors[name]);
+    }
+  }
+  return weights;
+}
+
+}  // namespace stoker::models

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include <stoker/core/model_source.h>
+#include <stoker/core/tensor_dict.h>
+
+namespace stoker::models {
+
+/// The files of one saved model, in a folder or behind a `ModelSource`.
+class ModelFiles {
+ public:
+  /// A folder wins over a name. Throws an `IoError` where `folder_or_name` can be neither.
+  ModelFiles(std::string folder_or_name, std::shared_ptr<ModelSource> source);
+
+  const std::string& name() const { return name_; }
+  bool has(const std::string& file) const { return find(file).has_value(); }
+  nlohmann::json read_config() const;
+  /// From model.safetensors, or from the shards that its index lists.
+  TensorDict read_weights() const;
+
+ private:
+  std::optional<std::filesystem::path> find(const std::string& file) const;
+  TensorDict read_shards(const std::filesystem::path& index) const;
+
+  std::string name_;
+  std::shared_ptr<ModelSource> source_;  // Null for a folder.
+};
+
+}  // namespace stoker::models

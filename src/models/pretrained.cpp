@@ -1,0 +1,53 @@
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/state_dict.h>
+#include <stoker/io/safetensors.h>
+#include <stoker/io/text_file.h>
+#include <stoker/models/pretrained.h>
+#include <stoker/nn/structure.h>
+
+#include "models/pretrained_loader.h"
+#include "nn/layer.h"
+
+namespace stoker::models {
+
+void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const SavePretrainedOptions& options) const {
+  if (folder.empty()) {
+    throw ArgumentError("save_pretrained needs a folder, but the path is empty");
+  }
+  const bool is_dense = !options.compact && has_dense_form(*this);
+  const TensorDict weights = is_dense ? dense_state_dict(*this) : state_dict(*detail::model_view(*this));
+  nlohmann::json config = config_json().json();
+  config.update(other_config_.json());
+  config["dtype"] = c10::getDtypeNames(weights.begin()->second.scalar_type()).first;
+  if (const JsonObject structure = describe_structure(*this); !is_dense && !structure.empty()) {
+    config[kStructureEntry] = structure.json();
+  }
+
+  save_safetensors(folder / "model.safetensors", weights, {{"format", "pt"}});
+  if (tokenizer_) {
+    tokenizer_->save_pretrained(folder);
+  }
+  write_text_file(folder / "config.json", dump_json(config, 2) + "\n");
+  if (!is_dense && !options.compact) {
+    options.logger.warn(fmt::format(
+        "'{}' has adapters that cannot be merged, such as bottlenecks; Stoker loads them, but transformers does not",
+        folder.string()));
+  }
+}
+
+const Tokenizer& PretrainedModel::tokenizer() const {
+  if (!tokenizer_) {
+    throw ModelError(
+        "the model has no tokenizer, since no tokenizer.json was loaded with it; in Python, AutoTokenizer's "
+        "save_pretrained writes one, and here set_tokenizer takes one from elsewhere");
+  }
+  return *tokenizer_;
+}
+
+void PretrainedModel::save_folder(const std::filesystem::path& folder, const Logger& logger) const {
+  save_pretrained(folder, {.logger = logger});
+}
+
+}  // namespace stoker::models

@@ -1,0 +1,184 @@
+#include "models/pretrained_loader.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/state_dict.h>
+#include <stoker/core/suggest.h>
+#include <stoker/nn/structure.h>
+
+#include "core/rethrow.h"
+#include "core/text.h"
+#include "nn/layer.h"
+#include "nn/unfilled_weights.h"
+
+namespace stoker::models {
+namespace {
+
+void check_model_type(const nlohmann::json& config, std::string_view expected, const std::string& model) {
+  const nlohmann::json classes = config.value("architectures", nlohmann::json());
+  const std::string saved_class = classes.is_array() && !classes.empty() ? as_plain_text(classes.front()) : "";
+  // The oldest files name only their class.
+  const bool is_untyped = !config.contains("model_type");
+  if (is_untyped ? to_lower(saved_class).starts_with(expected) : config["model_type"] == expected) {
+    return;
+  }
+  throw ModelError(fmt::format(
+      "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification and 'gpt2' for language modelling",
+      model,
+      is_untyped ? "no model_type" : fmt::format("the architecture '{}'", shorten(as_plain_text(config["model_type"]))),
+      saved_class.empty() ? "" : fmt::format(" ({})", shorten(saved_class)), expected));
+}
+
+/// Constants that older releases of `transformers` saved with the weights.
+bool is_leftover_buffer(std::string_view name) {
+  constexpr std::array kEndings = {"embeddings.position_ids", "embeddings.token_type_ids", ".attn.bias",
+                                   ".attn.masked_bias"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+std::string with_modern_norm_name(const std::string& name) {
+  const std::string layer = name.substr(0, name.rfind('.'));
+  if (name.ends_with("LayerNorm.gamma")) {
+    return layer + ".weight";
+  }
+  return name.ends_with("LayerNorm.beta") ? layer + ".bias" : name;
+}
+
+}  // namespace
+
+PretrainedLoader::PretrainedLoader(const std::string& folder_or_name, std::string_view model_type,
+                                   PretrainedOptions options)
+    : options_(std::move(options)), files_(folder_or_name, options_.source), config_(files_.read_config()) {
+  check_model_type(config_, model_type, files_.name());
+}
+
+void PretrainedLoader::build(const std::function<void(ConfigReader&)>& make) {
+  nlohmann::json changed = config_;
+  if (options_.config.contains("num_labels")) {
+    changed.erase("id2label");
+  }
+  changed.update(options_.config.json());
+  ConfigReader reader(std::move(changed));
+  // About the files that were read, and so not to be saved again as they are.
+  for (const char* name : {"_name_or_path", "architectures", "dtype", "model_type", "torch_dtype",
+                           "transformers_version", kStructureEntry}) {
+    reader.find(name);
+  }
+  try {
+    for (const char* name : {"auto_map", "pruned_heads", "quantization_config"}) {
+      reader.require(name, nlohmann::json::object());
+    }
+    reader.require("add_cross_attention", false);
+    const UnfilledWeightsScope unfilled;
+    make(reader);
+  } catch (const ArgumentError&) {
+    rethrow_as<ModelError>(fmt::format("reading the config.json of '{}'", files_.name()));
+  }
+  unread_config_ = reader.unread();
+  for (const auto& item : options_.config.json().items()) {
+    if (unread_config_.contains(item.key()) && !config_.contains(item.key())) {
+      throw ArgumentError(unknown_name_message("entry of config.json", item.key(), reader.known_names()));
+    }
+  }
+}
+
+TensorDict PretrainedLoader::read_weights(const PretrainedModel& model, const std::string& base_prefix) const {
+  const auto own = model.named_parameters();
+  TensorDict weights;
+  for (const auto& [saved_name, tensor] : files_.read_weights()) {
+    if (is_leftover_buffer(saved_name)) {
+      continue;
+    }
+    std::string name = with_modern_norm_name(saved_name);
+    if (std::string prefixed = fmt::format("{}.{}", base_prefix, name); own.contains(prefixed)) {
+      name = std::move(prefixed);
+    }
+    if (weights.contains(name)) {
+      throw ModelError(fmt::format("'{}' has the weight '{}' twice, once as '{}'", files_.name(), name, saved_name));
+    }
+    if (own.contains(name) && (!tensor.is_floating_point() || tensor.element_size() == 1)) {
+      throw ModelError(fmt::format("'{}' has the quantised weight '{}', {}, which is not supported", files_.name(),
+                                   saved_name, describe(tensor)));
+    }
+    weights.set(std::move(name), tensor);
+  }
+  return weights;
+}
+
+std::optional<std::string> PretrainedLoader::architecture_unless(std::string_view suffix) const {
+  const nlohmann::json classes = config_.value("architectures", nlohmann::json());
+  if (!classes.is_array() || classes.empty() || as_plain_text(classes.front()).ends_with(suffix)) {
+    return std::nullopt;
+  }
+  return as_plain_text(classes.front());
+}
+
+void PretrainedLoader::replace_head(TensorDict& weights, const std::string& head, std::string_view reason) {
+  for (const std::string& name : weights.names()) {
+    if (name.starts_with(head + ".")) {
+      weights.erase(name);
+      replaced_.push_back(name);
+    }
+  }
+  if (const nlohmann::json::json_pointer layers(fmt::format("/{}/layers", kStructureEntry));
+      config_.contains(layers) && config_[layers].is_object()) {
+    config_[layers].erase(head);
+  }
+  options_.logger.warn(fmt::format("the saved head of '{}' {}, so a new one replaces it", files_.name(), reason));
+}
+
+void PretrainedLoader::fill(PretrainedModel& model, const TensorDict& weights, double initializer_range) {
+  const std::shared_ptr<Model> view = detail::model_view(model);
+  LoadReport loaded;
+  try {
+    if (config_.contains(kStructureEntry)) {
+      apply_structure(model, read_member<JsonObject>(config_, kStructureEntry));
+    }
+    loaded = load_state_dict(*view, weights, {.strict = false});
+  } catch (const NewerFormatError&) {
+    throw;
+  } catch (const Error&) {
+    rethrow_as<ModelError>(fmt::format("loading '{}' into the model that its config.json describes", files_.name()));
+  }
+  const TensorDict own = state_dict(*view);
+  if (loaded.missing.size() == own.size()) {
+    throw ModelError(
+        fmt::format("none of the weights of '{}' belongs to this model, whose names are such as '{}'; "
+                    "it has: {}",
+                    files_.name(), loaded.missing.front(), join_first(loaded.unexpected)));
+  }
+  for (const std::string& name : loaded.missing) {
+    if (own[name].dim() == 2) {  // Biases and norms have their first values already.
+      own[name].normal_(0, initializer_range);
+    }
+  }
+  if (options_.load_tokenizer && files_.has("tokenizer.json")) {
+    try {
+      model.set_tokenizer(Tokenizer::from_pretrained(files_.name(), options_.source));
+    } catch (const IoError&) {
+      rethrow_as<IoError>("loading the model's tokenizer, which load_tokenizer = false leaves out");
+    }
+  }
+  loaded.unexpected.insert(loaded.unexpected.end(), replaced_.begin(), replaced_.end());
+  model.report_ = {.newly_initialized = std::move(loaded.missing), .unused = std::move(loaded.unexpected)};
+  model.other_config_ = unread_config_;
+  model.eval();
+  report(model.report_);
+}
+
+void PretrainedLoader::report(const PretrainedReport& report) const {
+  if (!report.unused.empty()) {
+    options_.logger.info(
+        fmt::format("weights of '{}' that are not used: {}", files_.name(), join_first(report.unused)));
+  }
+  if (!report.newly_initialized.empty()) {
+    options_.logger.warn(fmt::format("newly initialised, not loaded from '{}', and so in need of training: {}",
+                                     files_.name(), join_first(report.newly_initialized)));
+  }
+}
+
+}  // namespace stoker::models
