@@ -5,7 +5,6 @@
 
 #include <fmt/format.h>
 
-#include <stoker/hub/download.h>
 #include <stoker/hub/push_callback.h>
 #include <stoker/models/bert.h>
 #include <stoker/nn/adapters.h>
@@ -18,6 +17,7 @@
 
 #include "classify/flags.h"
 #include "classify/texts.h"
+#include "common/hub_on_demand.h"
 #include "common/program.h"
 
 namespace {
@@ -40,7 +40,7 @@ Bert load_model(const ClassifyFlags& flags, const std::vector<std::string>& labe
   using stoker::models::ProblemType;
   const bool is_for_training = !labels.empty();
   Bert bert = Bert::from_pretrained(
-      flags.model, {.source = std::make_shared<stoker::hub::Source>(),
+      flags.model, {.source = std::make_shared<example::HubOnDemand>(),
                     .labels = labels,
                     .config = is_for_training ? stoker::JsonObject{{"problem_type", "single_label_classification"}}
                                               : stoker::JsonObject(),

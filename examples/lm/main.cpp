@@ -6,13 +6,13 @@
 
 #include <fmt/format.h>
 
-#include <stoker/hub/download.h>
 #include <stoker/hub/push_callback.h>
 #include <stoker/models/gpt2.h>
 #include <stoker/stoker.h>
 #include <stoker/train/callbacks/attention.h>
 
 #include "common/command_line.h"
+#include "common/hub_on_demand.h"
 #include "common/program.h"
 #include "lm/corpus.h"
 
@@ -70,7 +70,7 @@ Gpt2 pretrained_model(Flags& flags, const example::CommandLine& command_line, co
   const stoker::JsonObject dropout = {
       {"resid_pdrop", flags.dropout}, {"embd_pdrop", flags.dropout}, {"attn_pdrop", flags.dropout}};
   Gpt2 gpt = Gpt2::from_pretrained(flags.model,
-                                   {.source = std::make_shared<stoker::hub::Source>(),
+                                   {.source = std::make_shared<example::HubOnDemand>(),
                                     .config = command_line.was_given("--dropout") ? dropout : stoker::JsonObject(),
                                     .logger = stoker::Logger(nullptr, args.log_level)});
   const int64_t longest = gpt->config().n_positions;

@@ -48,7 +48,7 @@ TEST_F(SavedBert, ReadsAnOldBaseModelAndReportsWhatDiffers) {
   EXPECT_THAT(loaded->load_report().newly_initialized, ElementsAre("classifier.weight", "classifier.bias"));
   EXPECT_THAT(loaded->load_report().unused, ElementsAre("cls.predictions.bias"));
   EXPECT_TRUE(mentions(log.text(), {"newly initialised", "classifier.weight", "not used: cls.predictions.bias"}));
-  TensorDict weights = state_dict(*from_module(loaded));
+  const TensorDict weights = state_dict(*from_module(loaded));
   EXPECT_NEAR(weights["classifier.weight"].std().item<double>(), 0.5, 0.3);
   for (const auto& [name, tensor] : state_dict(*from_module(bert))) {
     EXPECT_TRUE(name.starts_with("classifier") || weights[name].equal(tensor)) << name;
