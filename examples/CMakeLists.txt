@@ -20,6 +20,11 @@ endfunction()
 stoker_add_example(stoker-minimal SOURCES minimal.cpp LIBRARIES stoker::stoker)
 stoker_add_example(stoker-distill SOURCES distill.cpp LIBRARIES stoker_example_support)
 
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+  stoker_add_example(stoker-vision SOURCES vision/main.cpp vision/idx.cpp LIBRARIES stoker_example_support ZLIB::ZLIB)
+endif()
+
 if(NOT TARGET stoker::models OR NOT TARGET stoker::hub)
   return()
 endif()

@@ -7,6 +7,7 @@ include(runtime/backends/sources.cmake)
 target_link_libraries(stoker PUBLIC torch nlohmann_json::nlohmann_json)
 
 # Each optional component builds without the others, and is left out where a library that it needs is missing.
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake/modules")
 add_subdirectory(tabular)
 add_subdirectory(hub)
 add_subdirectory(models)

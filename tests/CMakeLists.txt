@@ -1,7 +1,11 @@
 find_package(GTest REQUIRED)
 
 # One executable, since linking and loading LibTorch cost more than most tests do.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp fuzz/*.cpp *_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp fuzz/*.cpp hub/mock_*.cpp *_test.cpp)
+set(STOKER_TEST_FILES "" CACHE STRING "A regular expression for the test files to build. Empty builds all.")
+if(STOKER_TEST_FILES)
+  list(FILTER sources INCLUDE REGEX "/support/|${STOKER_TEST_FILES}")
+endif()
 if(NOT STOKER_BUILD_EXAMPLES)
   list(FILTER sources EXCLUDE REGEX "/examples/[^/]*$")
 endif()
@@ -25,10 +29,22 @@ inline constexpr const char* kSourceFolder = R\"path(${PROJECT_SOURCE_DIR})path\
 inline constexpr const char* kProgramFolder = R\"path($<TARGET_FILE_DIR:stoker-tests>)path\";
 ")
 
-# The C++ side of interop/test_interop.py.
-add_executable(stoker-interop interop/tool.cpp)
-stoker_configure_target(stoker-interop)
-target_link_libraries(stoker-interop PRIVATE stoker::stoker)
+# The C++ sides of the tests in interop/.
+function(stoker_add_interop_tool name library)
+  if(TARGET ${library})
+    add_executable(${name} ${ARGN})
+    stoker_configure_target(${name})
+    target_include_directories(${name} PRIVATE . "${PROJECT_SOURCE_DIR}/src")
+    target_link_libraries(${name} PRIVATE ${library})
+  endif()
+endfunction()
+
+stoker_add_interop_tool(stoker-interop stoker::stoker interop/tool.cpp)
+stoker_add_interop_tool(stoker-interop-tabular stoker::tabular interop/tabular_tool.cpp)
+stoker_add_interop_tool(stoker-interop-hub stoker::hub interop/hub_tool.cpp hub/mock_hub.cpp hub/mock_server.cpp)
+foreach(topic adapters pretrained tokenizers)
+  stoker_add_interop_tool(stoker-interop-${topic} stoker::models interop/${topic}_tool.cpp)
+endforeach()
 
 if(STOKER_SANITIZE MATCHES "fuzzer")
   add_executable(stoker-fuzz fuzz/readers.cpp)

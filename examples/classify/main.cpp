@@ -27,6 +27,13 @@ using example::Texts;
 using stoker::tabular::Table;
 using Bert = stoker::models::BertForSequenceClassification;
 
+/// Once, however many ranks there are.
+void say(const stoker::Trainer& trainer, const std::string& line) {
+  if (trainer.state().is_world_process_zero) {
+    fmt::print("{}\n", line);
+  }
+}
+
 std::optional<Table> read_if_given(const std::string& path, std::vector<std::string> columns,
                                    const stoker::Logger& logger) {
   if (path.empty()) {
@@ -111,7 +118,7 @@ bool fine_tune(stoker::Trainer& trainer, const Bert& bert, const ClassifyFlags& 
       return false;
     }
   } else if (const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer)) {
-    fmt::print("eval_accuracy {:.4f}\n", metrics->at("eval_accuracy"));
+    say(trainer, fmt::format("eval_accuracy {:.4f}", metrics->at("eval_accuracy")));
   } else {
     return false;
   }
@@ -143,7 +150,7 @@ Labelled label(stoker::Trainer& trainer, const Bert& bert, const std::shared_ptr
 
 void run(const ClassifyFlags& flags) {
   // The tables come first, so that a mistake in one is found before a download.
-  const stoker::Logger logger(nullptr, flags.args.log_level);
+  const stoker::Logger logger(nullptr, stoker::is_main_process() ? flags.args.log_level : stoker::LogLevel::Error);
   const std::optional<Table> train = read_if_given(flags.train, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> eval = read_if_given(flags.eval, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> unlabelled = read_if_given(flags.predict_file, {flags.text_column}, logger);
@@ -191,11 +198,11 @@ void run(const ClassifyFlags& flags) {
   if (eval && !train) {
     const stoker::Metrics metrics = trainer.evaluate();
     trainer.save_metrics(metrics);
-    fmt::print("eval_accuracy {:.4f}\n", metrics.at("eval_accuracy"));
+    say(trainer, fmt::format("eval_accuracy {:.4f}", metrics.at("eval_accuracy")));
   }
   if (!flags.predict.empty()) {
     const Labelled result = label(trainer, bert, tokenize({"--predict", {flags.predict}}));
-    fmt::print("{}\t{:.4f}\n", result.labels[0], result.probabilities[0]);
+    say(trainer, fmt::format("{}\t{:.4f}", result.labels[0], result.probabilities[0]));
   }
   if (unlabelled) {
     const Texts texts{flags.predict_file, unlabelled->texts(flags.text_column)};

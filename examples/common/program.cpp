@@ -22,6 +22,8 @@ int guarded(const std::function<void()>& program) noexcept {
     return 0;
   } catch (const stoker::NonFiniteError& error) {
     return report(error.what(), 1);
+  } catch (const stoker::RankError& error) {
+    return report(error.what(), 1);
   } catch (const stoker::Error& error) {
     return report(error.what(), 2);
   } catch (const c10::Error& error) {

@@ -139,7 +139,7 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
                           {"text_checksum", corpus.checksum()}},
   });
   const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer);
-  if (!metrics) {
+  if (!metrics || !trainer.state().is_world_process_zero) {
     return;
   }
 

@@ -138,7 +138,8 @@ const std::vector<ArgumentField>& argument_table() {
       make(FIELD(push_to_hub), "Uploads the model to the Hugging Face Hub. It needs the callback of stoker::hub."),
       make(FIELD(hub_model_id), "The repository, as name or owner/name. Unset uses the name of output_dir."),
       make(FIELD(hub_strategy), "When to upload, beside at the end of the run."),
-      make(FIELD(hub_private_repo), "Whether a new repository is private. Unset leaves it to the Hub."),
+      make(FIELD(hub_private_repo),
+           "Makes a new repository private, and refuses a public one. Unset leaves it to the Hub."),
       make(FIELD(hub_revision), "The branch to upload to. Unset means main."),
       make(FIELD(hub_commit_message), "The message of each upload. Unset names the step."),
   };

@@ -1,5 +1,4 @@
-list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake/modules")
-find_package(StokerText)
+find_package(StokerText QUIET)
 if(NOT StokerText_FOUND)
   message(STATUS "Leaving out stoker::models, which needs utf8proc and PCRE2")
   return()

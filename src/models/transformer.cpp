@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
+#include <stoker/nn/recompute.h>
 
 #include "core/text.h"
 
@@ -72,7 +73,8 @@ void BlockStack::add(const std::shared_ptr<TransformerBlock>& block) {
 at::Tensor BlockStack::forward(const at::Tensor& embedded, const AttentionMask& mask) {
   at::Tensor hidden = input_->forward(embedded);
   for (auto& [block, output] : blocks_) {
-    hidden = block->forward(hidden, mask);
+    hidden = recompute_if_enabled([own = block, mask](const at::Tensor& input) { return own->forward(input, mask); },
+                                  hidden);
     hidden = output->forward(hidden);
   }
   return hidden;

@@ -44,7 +44,7 @@ class TrainingRun::Impl {
 
  private:
   // run_start.cpp
-  void check_evaluation_is_possible() const;
+  void check_arguments_can_be_met() const;
   void seed();
   void prepare_model();
   EpochSize of_all_ranks(const EpochSize& own) const;

@@ -12,8 +12,10 @@
 
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
+#include "nn/saved_ranks.h"
 #include "runtime/stop_signals.h"
 #include "train/best_model.h"
+#include "train/callbacks/attention_recorder.h"
 #include "train/run_impl.h"
 
 namespace stoker {
@@ -63,7 +65,7 @@ TrainingRun::Impl::Impl(Trainer& trainer)
       memory_(core_.watch_memory()),
       steps_(core_) {
   core_.steps = &steps_;
-  check_evaluation_is_possible();
+  check_arguments_can_be_met();
   if (!args_.output_dir.empty()) {
     checkpointer_ = std::make_unique<Checkpointer>(core_);
     core_.checkpointer = checkpointer_.get();
@@ -86,7 +88,10 @@ void TrainingRun::Impl::prepare_model() {
   }
 }
 
-void TrainingRun::Impl::check_evaluation_is_possible() const {
+void TrainingRun::Impl::check_arguments_can_be_met() const {
+  if (args_.push_to_hub && core_.ranks.is_main() && std::ranges::none_of(*core_.callbacks, &Callback::pushes_to_hub)) {
+    throw ArgumentError("push_to_hub is set, but nothing would upload; link stoker::hub, and add its PushCallback");
+  }
   const bool evaluates = args_.eval_strategy != IntervalStrategy::No || args_.eval_on_start;
   const bool has_data = core_.config.eval_dataset || !core_.config.eval_datasets.empty();
   if (evaluates && !has_data && !is_subclass(trainer_)) {  // A subclass may bring its own.
@@ -126,9 +131,11 @@ void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& own_
   if (takes_over) {
     checkpointer_->check_folder_is_free();
   }
+  SavedRanks svd_ranks(trainer_.model(), checkpoint);
   prepare_optimization(checkpoint.has_value());
 
   std::optional<Resumption> resumption = begin_or_restore_state(epoch_size, checkpoint);
+  svd_ranks.keep();
   if (resumes_here) {
     core_.folder = {.is_own = true, .stale_after = state_.total_steps(), .last_saved = state_.total_steps()};
   } else if (takes_over) {
@@ -243,8 +250,10 @@ void TrainingRun::Impl::begin_events() {
   if (replicas_) {
     replicas_->reduce_gradients_of(trainer_.optimizers());
   }
-  window_ = std::make_unique<UpdateWindow>(core_, replicas_.get(),
-                                           [this](const Batch& batch) { return trainer_.training_step(batch); });
+  window_ = std::make_unique<UpdateWindow>(core_, replicas_.get(), [this](const Batch& batch) {
+    return run_watching_attention({core_.context(), core_.callbacks, batch},
+                                  [&] { return trainer_.training_step(batch); });
+  });
   core_.window = window_.get();
   was_in_evaluation_mode_ = is_wholly_in_evaluation_mode(trainer_.model());
   enter_training_mode();

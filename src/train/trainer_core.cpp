@@ -8,6 +8,7 @@
 #include <stoker/core/error.h>
 #include <stoker/io/text_file.h>
 #include <stoker/optim/optimizer_registry.h>
+#include <stoker/train/callbacks/attention.h>
 #include <stoker/train/callbacks/logging.h>
 #include <stoker/train/callbacks/progress.h>
 
@@ -65,6 +66,9 @@ std::string usual_watched_metric(const TrainerConfig& config) {
 
 Callbacks with_built_ins(const TrainerConfig& config, const Ranks& ranks) {
   Callbacks callbacks = config.callbacks;
+  if (config.args.log_attention_maps) {
+    add_unless_present<AttentionCallback>(callbacks);
+  }
   if (!ranks.is_main()) {
     return callbacks;
   }

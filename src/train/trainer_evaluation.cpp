@@ -9,6 +9,7 @@
 #include "eval/evaluator.h"
 #include "optim/gradients.h"
 #include "runtime/stopwatch.h"
+#include "train/callbacks/attention_recorder.h"
 #include "train/model_call.h"
 #include "train/placement.h"
 #include "train/trainer_core.h"
@@ -109,7 +110,10 @@ PredictionOutput Trainer::evaluation_loop(DataLoader& loader, const EvaluationPa
     ModelOutput output = call_model("evaluation", batch, [&](const Batch& given) {
       const c10::AutoGradMode gradients(args().eval_with_gradients);
       const AutocastScope autocast(device.type(), precision);
-      return prediction_step(given, pass);
+      const auto step = [&] { return prediction_step(given, pass); };
+      return batches_done > 0
+                 ? step()
+                 : run_watching_attention({impl_->context(), impl_->callbacks, given, pass.metric_key_prefix}, step);
     });
     if (precision) {
       widen(output);

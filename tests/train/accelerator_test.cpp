@@ -2,8 +2,6 @@
 
 #include <cstdlib>
 
-#include <stoker/models/gpt2.h>
-
 #include "support/mock_device.h"
 #include "support/models.h"
 #include "support/ranks.h"
@@ -30,8 +28,8 @@ class Accelerator : public ::testing::TestWithParam<std::string> {
 
 torch::nn::Sequential net_without_dropout() {
   set_seed(3);
-  return {torch::nn::Linear(torch::nn::LinearOptions(4, 8).bias(false)), torch::nn::BatchNorm1d(8), torch::nn::Tanh(),
-          torch::nn::Linear(8, 3)};
+  return torch::nn::Sequential(torch::nn::Linear(torch::nn::LinearOptions(4, 8).bias(false)), torch::nn::BatchNorm1d(8),
+                               torch::nn::Tanh(), torch::nn::Linear(8, 3));
 }
 
 /// 12 steps of two unequal micro-batches. Step 3 has a NaN input, and step 6 no valid label.
@@ -326,21 +324,24 @@ TEST(Gpu, TwoRanksMatchOneProcessThroughNccl) {
   }
 }
 
-TEST(Gpu, ATransformerLearnsInEachPrecision) {
+TEST(Gpu, ANetworkLearnsInEachPrecision) {
   if (!has_gpu()) {
     return;
   }
-  const at::Tensor ids = at::arange(64 * 16).remainder(7).view({64, 16});
+  const auto forward = [](const torch::nn::Sequential& net, const Batch& batch) {
+    const at::Tensor logits =
+        recompute_if_enabled([net](const at::Tensor& x) { return net.ptr()->forward(x); }, batch["inputs"]);
+    const LossValue value = cross_entropy(logits, batch["labels"]);
+    return ModelOutput{.loss = value.loss, .num_items = value.num_items, .predictions = logits};
+  };
   for (const char* setting : {"tf32", "bf16", "fp16", "gradient_checkpointing"}) {
-    set_seed(1);
-    const models::Gpt2 gpt(
-        models::Gpt2Config{.vocab_size = 7, .n_positions = 16, .n_embd = 64, .n_layer = 2, .n_head = 2});
     Trainer trainer(
-        {.model = from_module(gpt),
-         .args = quiet_args({{"device", "auto"}, {setting, true}, {"max_steps", 100}, {"learning_rate", 3e-3}}),
-         .train_dataset = tensor_dataset({{"input_ids", ids}, {"labels", ids}})});
+        {.model = from_module(small_net(), forward),
+         .args = quiet_args({{"device", "auto"}, {setting, true}, {"max_steps", 100}, {"learning_rate", 0.05}}),
+         .train_dataset = tensor_dataset(small_data(64)),
+         .metrics = {accuracy()}});
     trainer.train();
-    EXPECT_LT(trainer.evaluate(trainer.config().train_dataset).at("eval_loss"), 0.1) << setting;
+    EXPECT_GT(trainer.evaluate(trainer.config().train_dataset).at("eval_accuracy"), 0.8) << setting;
   }
 }
 

@@ -20,6 +20,7 @@ class PushCallback : public Callback {
   PushCallback& operator=(const PushCallback&) = delete;
   ~PushCallback() override;
 
+  bool pushes_to_hub() const override { return true; }
   void on_train_begin(const CallbackContext& context) override;
   void on_step_end(const CallbackContext& context) override;
   void on_save(const CallbackContext& context, const std::filesystem::path& checkpoint) override;

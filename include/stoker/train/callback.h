@@ -74,6 +74,9 @@ class Callback : public Stateful {
   /// After every run, also one that threw or was abandoned: the place to undo what `on_train_begin` did.
   virtual void on_cleanup(const CallbackContext& /*context*/) noexcept {}
 
+  /// True in the callback that does what `push_to_hub` asks, so that the Trainer can tell when there is none.
+  virtual bool pushes_to_hub() const { return false; }
+
   void save_state(SavedState& /*state*/) const override {}
   void load_state(const SavedState& /*state*/) override {}
 };

@@ -67,7 +67,8 @@ class Trainer {
   virtual void log(Metrics logs);
   /// Adds a text, such as a generated sample, to TensorBoard and report.html.
   void log_text(std::string_view name, std::string_view text);
-  /// Writes model.safetensors into `folder`, or else into `output_dir`. On ranks other than 0 it does nothing.
+  /// Writes model.safetensors, with a pretrained model's configuration and tokenizer, into `folder` or else into
+  /// `output_dir`. On ranks other than 0 it does nothing.
   virtual void save_model(const std::filesystem::path& folder = {});
   /// Adds `metrics` to all_results.json, and after a run writes trainer_state.json again. Does nothing without an
   /// `output_dir`.

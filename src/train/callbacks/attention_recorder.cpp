@@ -20,11 +20,8 @@ using MapsByLayer = std::map<int64_t, std::vector<AttentionMap>>;
 
 /// Null for a model of another kind, whose attention can still be found among its operators.
 const torch::nn::Module* module_behind(Model& model) {
-  try {
-    return &unwrap_model(model);
-  } catch (const ArgumentError&) {
-    return dynamic_cast<const torch::nn::Module*>(&model);
-  }
+  const torch::nn::Module* module = detail::find_module(model);
+  return module != nullptr ? module : dynamic_cast<const torch::nn::Module*>(&model);
 }
 
 std::string plain_class_name(const torch::nn::Module& module) {
