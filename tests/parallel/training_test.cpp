@@ -79,7 +79,7 @@ TEST(Ranks, ThreeRunLbfgsAsOneProcessDoes) {
   if (is_rank_of(3)) {
     expect_as_one_process(
         {.args = quiet_args(
-             {{"optim", R"({"name": "lbfgs", "max_iter": 3})"}, {"learning_rate", 0.3}, {"num_train_epochs", 1}}),
+             {{"optim", R"({"name_": "lbfgs", "max_iter": 3})"}, {"learning_rate", 0.3}, {"num_train_epochs", 1}}),
          .train_dataset = tensor_dataset(small_data(28))},
         4, 1e-4);
   }

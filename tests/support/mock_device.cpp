@@ -207,6 +207,11 @@ void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* st
   if (is_random) {
     swap_generators();
   }
+  if (operation.schema().name() == "aten::native_batch_norm") {  // Its schema does not say that it changes these.
+    for (c10::IValue& statistic : std::span(*stack).last(5).first(2)) {
+      statistic = host_view(statistic.toTensor());
+    }
+  }
   at::native::cpu_fallback(operation, stack);
 }
 
@@ -235,6 +240,8 @@ MockDevice& install_mock_device() {
   kernels.impl("as_strided", at::native::as_strided_tensorimpl);
   kernels.impl("view", at::native::view);
   kernels.impl("_reshape_alias", at::native::_reshape_alias);
+  kernels.impl("_has_compatible_shallow_copy_type",
+               [](const at::Tensor& /*a*/, const at::Tensor& /*b*/) { return true; });
   kernels.impl("record_stream", [](at::Tensor& /*tensor*/, c10::Stream /*stream*/) {});
   static torch::Library others(torch::Library::IMPL, "_", at::DispatchKey::PrivateUse1, __FILE__, __LINE__);
   others.fallback(torch::CppFunction::makeFromBoxedFunction<&compute_on_host>());

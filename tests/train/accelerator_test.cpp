@@ -74,9 +74,9 @@ TEST_P(Accelerator, TrainsAndSkipsAsTheCpuDoes) {
   if (!is_ready()) {
     return;
   }
-  for (const char* optim :
-       {"adamw", R"({"name": "adam", "amsgrad": true})", "sgd", R"({"name": "sgd", "momentum": 0.9, "nesterov": true})",
-        R"({"name": "sgd", "momentum": 0.9, "dampening": 0.5})", "rmsprop"}) {
+  for (const char* optim : {"adamw", R"({"name_": "adam", "amsgrad": true})", "sgd",
+                            R"({"name_": "sgd", "momentum": 0.9, "nesterov": true})",
+                            R"({"name_": "sgd", "momentum": 0.9, "dampening": 0.5})", "rmsprop"}) {
     expect_as_on_cpu(optim);
   }
 }
@@ -154,9 +154,10 @@ TEST_P(Accelerator, ReportsItsMemoryAndKeepsItFlat) {
   const Metrics first = trainer.train().metrics;
   EXPECT_GT(first.at("init_mem_gpu_alloc_delta"), 0);
   EXPECT_GT(first.at("train_mem_gpu_alloc_delta"), 0);  // The optimizer's moments.
-  trainer.train();
-  for (int run = 0; run < 5; ++run) {
-    EXPECT_EQ(trainer.train().metrics.at("train_mem_gpu_alloc_delta"), 0);
+  const double second_peak = trainer.train().metrics.at("train_mem_gpu_peak");
+  for (int run = 2; run < 50; ++run) {
+    // A few scalars of a step may or may not have left the device yet.
+    ASSERT_NEAR(trainer.train().metrics.at("train_mem_gpu_peak"), second_peak, GetParam() == "mock" ? 0 : 16384) << run;
   }
 }
 
@@ -218,7 +219,7 @@ TEST(MockDevice, FusedKernelsAreUsedWhereTheyExistAndSkipOnTheDevice) {
   add_fused_kernels_to_mock_device();
   expect_as_on_cpu("adamw");
   EXPECT_EQ(mock->fused_steps, 24);
-  expect_as_on_cpu(R"({"name": "sgd", "momentum": 0.9})");
+  expect_as_on_cpu(R"({"name_": "sgd", "momentum": 0.9})");
 }
 
 TEST(MockDevice, NoFloat64ReachesADeviceThatHasNone) {
