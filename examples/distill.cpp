@@ -58,7 +58,12 @@ void distill(const stoker::TrainingArguments& args) {
 
   const torch::nn::Sequential teacher = perceptron(64);
   stoker::Trainer({.model = stoker::supervised(teacher, "cross_entropy"),
-                   .args = {.output_dir = "", .learning_rate = 1e-2, .log_level = args.log_level, .disable_tqdm = true},
+                   .args = {.output_dir = "",
+                            .learning_rate = 1e-2,
+                            .log_level = args.log_level,
+                            .disable_tqdm = true,
+                            .device = args.device,
+                            .ddp_enabled = args.ddp_enabled},
                    .train_dataset = train_set})
       .train();
 
@@ -68,7 +73,7 @@ void distill(const stoker::TrainingArguments& args) {
                                .eval_dataset = eval_set,
                                .metrics = {stoker::accuracy()}},
                               teacher);
-  if (const auto metrics = example::train_and_evaluate(trainer)) {
+  if (const auto metrics = example::train_and_evaluate(trainer); metrics && trainer.state().is_world_process_zero) {
     std::cout << "student accuracy " << metrics->at("eval_accuracy") << '\n';
   }
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <stoker/core/error.h>
 
@@ -10,6 +11,8 @@
 
 namespace example {
 namespace {
+
+namespace fs = std::filesystem;
 
 bool uses_a_trained_model(const ClassifyFlags& flags) {
   return flags.train.empty() && !(flags.eval.empty() && flags.predict.empty() && flags.predict_file.empty());
@@ -40,6 +43,26 @@ void check_at_least(std::string_view flag, int64_t value, int64_t least) {
   }
 }
 
+/// Now, and not after the training.
+void check_predictions_path(const ClassifyFlags& flags) {
+  std::error_code absent;
+  for (const std::string& input : {flags.train, flags.eval, flags.predict_file}) {
+    if (fs::equivalent(input, flags.predictions, absent)) {
+      throw stoker::ArgumentError(fmt::format("the labels would overwrite '{}'; give another --predictions", input));
+    }
+  }
+  const fs::file_status status = fs::symlink_status(flags.predictions, absent);
+  fs::path folder = fs::absolute(flags.predictions, absent).parent_path();
+  while (folder.has_relative_path() && !fs::exists(folder, absent)) {
+    folder = folder.parent_path();
+  }
+  if ((fs::exists(status) && !fs::is_regular_file(status)) || !fs::is_directory(folder, absent) ||
+      ::access(folder.c_str(), W_OK) != 0) {
+    throw stoker::ArgumentError(fmt::format(
+        "--predictions must be a plain file in a folder that can be written, but is '{}'", flags.predictions));
+  }
+}
+
 void check(const ClassifyFlags& flags) {
   if (flags.train.empty() && !uses_a_trained_model(flags)) {
     throw stoker::ArgumentError(
@@ -55,11 +78,15 @@ void check(const ClassifyFlags& flags) {
   check_at_least("--max_length", flags.max_length, 3);
   check_at_least("--svd_rank", flags.svd_rank, 0);
   check_at_least("--adapter_rank", flags.adapter_rank, 1);
-  for (const std::string& input : {flags.train, flags.eval, flags.predict_file}) {
-    if (std::error_code absent;
-        !flags.predict_file.empty() && std::filesystem::equivalent(input, flags.predictions, absent)) {
-      throw stoker::ArgumentError(fmt::format("the labels would overwrite '{}'; give another --predictions", input));
-    }
+  if (std::error_code absent; flags.adapter != "none" && fs::equivalent(flags.model, flags.args.output_dir, absent)) {
+    throw stoker::ArgumentError(
+        "the run would overwrite the --model that its adapters need; give another --output_dir");
+  }
+  if (flags.args.log_attention_maps && flags.args.output_dir.empty()) {
+    throw stoker::ArgumentError("--log_attention_maps needs an --output_dir to draw in");
+  }
+  if (!flags.predict_file.empty()) {
+    check_predictions_path(flags);
   }
 }
 
@@ -81,6 +108,8 @@ std::optional<ClassifyFlags> read_classify_flags(int argc, char** argv) {
   command_line.add("--predict", flags.predict, "A text whose label and its probability are printed.");
   command_line.add("--predict_file", flags.predict_file, "A table of texts to label.");
   command_line.add("--predictions", flags.predictions, "The CSV file for the labels of --predict_file.");
+  command_line.add("--for_spreadsheets", flags.for_spreadsheets,
+                   "Puts an apostrophe before what a spreadsheet would take for a formula or a number.");
   const auto args = command_line.parse(argc, argv, [&] { return defaults_for(flags); });
   if (!args) {
     return std::nullopt;

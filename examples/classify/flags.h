@@ -21,6 +21,7 @@ struct ClassifyFlags {
   std::string predict{};
   std::string predict_file{};
   std::string predictions = "predictions.csv";
+  bool for_spreadsheets = true;
   stoker::TrainingArguments args{};
 };
 

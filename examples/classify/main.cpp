@@ -47,7 +47,7 @@ Bert load_model(const ClassifyFlags& flags, const std::vector<std::string>& labe
   using stoker::models::ProblemType;
   const bool is_for_training = !labels.empty();
   Bert bert = Bert::from_pretrained(
-      flags.model, {.source = std::make_shared<example::HubOnDemand>(),
+      flags.model, {.source = std::make_shared<example::HubOnDemand>(logger),
                     .labels = labels,
                     .config = is_for_training ? stoker::JsonObject{{"problem_type", "single_label_classification"}}
                                               : stoker::JsonObject(),
@@ -79,8 +79,17 @@ void compress_and_adapt(const Bert& bert, const ClassifyFlags& flags, const stok
                                    .modules_to_save = trained_whole,
                                    .seed = seed});
   } else if (flags.adapter == "bottleneck") {
-    stoker::add_bottleneck(*bert.ptr(), {.size = flags.adapter_rank, .modules_to_save = trained_whole, .seed = seed});
+    stoker::add_bottleneck(*bert.ptr(), {.rank = flags.adapter_rank, .modules_to_save = trained_whole, .seed = seed});
   }
+}
+
+bool is_compressed(const Bert& bert) {
+  return stoker::svd_rank(*bert.ptr()).has_value();
+}
+
+/// Adapters of a compressed base would not fit --model, and are in the compact folder instead.
+bool saves_adapters(const Bert& bert, const ClassifyFlags& flags) {
+  return flags.adapter != "none" && !flags.args.output_dir.empty() && !is_compressed(bert);
 }
 
 std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Bert& bert, const ClassifyFlags& flags) {
@@ -91,7 +100,7 @@ std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Bert& bert, c
         .model_name = flags.model,
         .task_name = flags.label_column}));
   }
-  if (flags.adapter != "none" && !flags.args.output_dir.empty()) {
+  if (saves_adapters(bert, flags)) {
     callbacks.push_back(std::make_shared<stoker::SaveAdaptersCallback>(
         stoker::SaveAdaptersOptions{.base_model_name_or_path = flags.model, .task_type = "SEQ_CLS"}));
   }
@@ -123,9 +132,16 @@ bool fine_tune(stoker::Trainer& trainer, const Bert& bert, const ClassifyFlags& 
     return false;
   }
   trainer.save_metrics(counts);
+  for (const auto& [name, is_of_this_run] : {std::pair("compact", is_compressed(bert)),
+                                             {"adapters", saves_adapters(bert, flags)},
+                                             {"attention", flags.args.log_attention_maps}}) {
+    if (!is_of_this_run && flags.args.overwrite_output_dir) {
+      example::remove_leftovers(trainer, {name});
+    }
+  }
   if (const std::filesystem::path folder = flags.args.output_dir;
       !folder.empty() && trainer.state().is_world_process_zero) {
-    if (flags.svd_rank > 0) {
+    if (is_compressed(bert)) {
       bert->save_pretrained(folder / "compact", {.compact = true});  // The Trainer's copy is dense, for Python.
     }
     fmt::print("saved {}\n", folder.string());
@@ -150,7 +166,7 @@ Labelled label(stoker::Trainer& trainer, const Bert& bert, const std::shared_ptr
 
 void run(const ClassifyFlags& flags) {
   // The tables come first, so that a mistake in one is found before a download.
-  const stoker::Logger logger(nullptr, stoker::is_main_process() ? flags.args.log_level : stoker::LogLevel::Error);
+  const stoker::Logger logger = example::logger_for(flags.args);
   const std::optional<Table> train = read_if_given(flags.train, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> eval = read_if_given(flags.eval, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> unlabelled = read_if_given(flags.predict_file, {flags.text_column}, logger);
@@ -175,21 +191,23 @@ void run(const ClassifyFlags& flags) {
   stoker::TrainerConfig config{.model = stoker::from_module(bert),
                                .args = flags.args,
                                .data_collator = stoker::pad_collator(bert->tokenizer().pad_options()),
-                               .metrics = {stoker::accuracy()},
-                               .callbacks = callbacks_for(bert, flags)};
+                               .metrics = {stoker::accuracy()}};
   if (train) {
     const Texts texts = with_labels(*train, flags.train);
     config.train_dataset = tokenize(texts);
-    config.resume_settings = {{"max_length", max_length},
-                              {"svd_rank", flags.svd_rank},
-                              {"adapter", flags.adapter},
-                              {"adapter_rank", flags.adapter_rank},
-                              {"train_checksum", example::checksum(texts)}};
+    config.resume_settings = {
+        {"max_length", max_length},
+        {"svd_rank", flags.svd_rank},
+        {"adapter", flags.adapter},
+        {"adapter_rank", flags.adapter_rank},
+        {"train_checksum", example::checksum(texts)},
+        {"model_checksum", example::weights_checksum(*config.model, bert->load_report().newly_initialized)}};
   }
   if (eval) {
     config.eval_dataset = tokenize(with_labels(*eval, flags.eval));
   }
   compress_and_adapt(bert, flags, logger);
+  config.callbacks = callbacks_for(bert, flags);
   stoker::Trainer trainer(std::move(config));
 
   if (train && !fine_tune(trainer, bert, flags)) {
@@ -208,8 +226,14 @@ void run(const ClassifyFlags& flags) {
     const Texts texts{flags.predict_file, unlabelled->texts(flags.text_column)};
     const Labelled result = label(trainer, bert, tokenize(texts));
     if (trainer.state().is_world_process_zero) {
+      std::vector<int64_t> rows;
+      while (std::ssize(rows) < unlabelled->num_rows()) {
+        rows.push_back(unlabelled->row_in_file(std::ssize(rows)));
+      }
       stoker::tabular::write_csv(
-          flags.predictions, {{"text", texts.texts}, {"label", result.labels}, {"probability", result.probabilities}});
+          flags.predictions,
+          {{"row", rows}, {"text", texts.texts}, {"label", result.labels}, {"probability", result.probabilities}},
+          {.for_spreadsheets = flags.for_spreadsheets});
       fmt::print("saved {}\n", flags.predictions);
     }
   }

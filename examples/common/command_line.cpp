@@ -23,6 +23,7 @@ void CommandLine::add(const std::string& flag, T& value, const std::string& help
 
 template void CommandLine::add(const std::string&, std::string&, const std::string&);
 template void CommandLine::add(const std::string&, int64_t&, const std::string&);
+template void CommandLine::add(const std::string&, bool&, const std::string&);
 template void CommandLine::add(const std::string&, double&, const std::string&);
 
 std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** argv,

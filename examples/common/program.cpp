@@ -1,8 +1,13 @@
 #include "common/program.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <span>
 
 #include <stoker/core/error.h>
+#include <stoker/core/state_dict.h>
+#include <stoker/runtime/distributed.h>
 
 namespace example {
 namespace {
@@ -30,6 +35,33 @@ int guarded(const std::function<void()>& program) noexcept {
     return report(error.what_without_backtrace(), 1);
   } catch (const std::exception& error) {
     return report(error.what(), 1);
+  }
+}
+
+stoker::Logger logger_for(const stoker::TrainingArguments& args) {
+  return stoker::Logger(nullptr,
+                        stoker::is_main_process() || !args.ddp_enabled ? args.log_level : stoker::LogLevel::Error);
+}
+
+int64_t weights_checksum(const stoker::Model& model, const std::vector<std::string>& left_out) {
+  uint64_t sum = 0;
+  for (const auto& [name, tensor] : stoker::state_dict(model)) {
+    if (std::ranges::count(left_out, name) == 0) {
+      const at::Tensor values = tensor.cpu().contiguous();
+      for (const uint8_t byte : std::span(static_cast<const uint8_t*>(values.const_data_ptr()), values.nbytes())) {
+        sum = (sum * 257) + byte;
+      }
+    }
+  }
+  return static_cast<int64_t>(sum % 1'000'000'000'039);
+}
+
+void remove_leftovers(const stoker::Trainer& trainer, const std::vector<std::string>& names) {
+  if (const std::filesystem::path folder = trainer.args().output_dir;
+      !folder.empty() && trainer.state().is_world_process_zero) {
+    for (const std::string& name : names) {
+      std::filesystem::remove_all(folder / name);
+    }
   }
 }
 

@@ -70,9 +70,9 @@ Gpt2 pretrained_model(Flags& flags, const example::CommandLine& command_line, co
   const stoker::JsonObject dropout = {
       {"resid_pdrop", flags.dropout}, {"embd_pdrop", flags.dropout}, {"attn_pdrop", flags.dropout}};
   Gpt2 gpt = Gpt2::from_pretrained(flags.model,
-                                   {.source = std::make_shared<example::HubOnDemand>(),
+                                   {.source = std::make_shared<example::HubOnDemand>(example::logger_for(args)),
                                     .config = command_line.was_given("--dropout") ? dropout : stoker::JsonObject(),
-                                    .logger = stoker::Logger(nullptr, args.log_level)});
+                                    .logger = example::logger_for(args)});
   const int64_t longest = gpt->config().n_positions;
   if (!command_line.was_given("--context")) {
     flags.context = std::min(flags.context, longest);
@@ -105,6 +105,21 @@ std::string write_sample(Gpt2& gpt, const example::Corpus& corpus, const at::Ten
   return corpus.decode(ids.slice(1, prompt.size(0)));
 }
 
+/// A model of characters has no tokenizer, so its vocabulary goes wherever its weights do.
+class CharacterTrainer : public stoker::Trainer {
+ public:
+  CharacterTrainer(stoker::TrainerConfig config, std::vector<std::string> characters)
+      : Trainer(std::move(config)), characters_(std::move(characters)) {}
+
+  void save_model(const std::filesystem::path& folder) override {
+    Trainer::save_model(folder);
+    stoker::write_text_file(folder / "characters.json", stoker::JsonObject{{"characters", characters_}}.dump() + "\n");
+  }
+
+ private:
+  std::vector<std::string> characters_;
+};
+
 void train(Flags flags, const example::CommandLine& command_line, const stoker::TrainingArguments& args) {
   const std::string text = flags.text.empty() ? example::libtorch_headers() : stoker::read_text_file(flags.text);
   const bool is_pretrained = !flags.model.empty();
@@ -125,7 +140,7 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
   if (!is_pretrained) {
     gpt = new_model(flags, corpus);
   }
-  stoker::Trainer trainer({
+  stoker::TrainerConfig config{
       .model = stoker::from_module(gpt),
       .args = args,
       .train_dataset = example::training_windows(corpus.ids().slice(0, 0, split), flags.context),
@@ -137,7 +152,15 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
                           {"heads", gpt->config().n_head},
                           {"dropout", gpt->config().resid_pdrop},
                           {"text_checksum", corpus.checksum()}},
-  });
+  };
+  if (is_pretrained) {
+    config.resume_settings.set("model_checksum",
+                               example::weights_checksum(*config.model, gpt->load_report().newly_initialized));
+  }
+  const std::unique_ptr<stoker::Trainer> owned = is_pretrained
+                                                     ? std::make_unique<stoker::Trainer>(config)
+                                                     : std::make_unique<CharacterTrainer>(config, corpus.vocabulary());
+  stoker::Trainer& trainer = *owned;
   const std::optional<stoker::Metrics> metrics = example::train_and_evaluate(trainer);
   if (!metrics || !trainer.state().is_world_process_zero) {
     return;
@@ -151,10 +174,9 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
   }
   fmt::print("eval_loss {:.4f}\n", metrics->at("eval_loss"));
   if (const std::filesystem::path folder = args.output_dir; !folder.empty()) {
-    if (!is_pretrained) {
-      stoker::write_text_file(folder / "characters.json",
-                              stoker::JsonObject{{"characters", corpus.vocabulary()}}.dump() + "\n");
-    }
+    example::remove_leftovers(trainer, is_pretrained
+                                           ? std::vector<std::string>{"characters.json"}
+                                           : std::vector<std::string>{"tokenizer.json", "tokenizer_config.json"});
     fmt::print("saved {}\n", (folder / "model.safetensors").string());
   }
 }

@@ -10,9 +10,9 @@ class TurnLoader final : public DataLoader {
   TurnLoader(std::shared_ptr<DataLoader> all, int64_t rank, int64_t world_size)
       : all_(std::move(all)), rank_(rank), world_size_(world_size) {}
 
-  BatchReader open(int64_t epoch) override { return own_turns(all_->open(epoch)); }
+  BatchReader open(int64_t epoch) override { return own_turns(all_->open(epoch), 0); }
   BatchReader open_at(int64_t epoch, int64_t batches_done) override {
-    return own_turns(all_->open_at(epoch, batches_done * world_size_));
+    return own_turns(all_->open_at(epoch, batches_done * world_size_), batches_done * world_size_);
   }
 
   std::optional<int64_t> num_batches() const override {
@@ -23,16 +23,18 @@ class TurnLoader final : public DataLoader {
   bool is_per_rank() const override { return true; }
 
  private:
-  BatchReader own_turns(BatchReader next) const {
-    return [this, next = std::move(next), position = int64_t{0}, has_ended = false]() mutable -> std::optional<Batch> {
-      while (!has_ended) {
+  /// Each rank reads a whole turn, so that all their loaders stand at the same place, and begin the next epoch alike.
+  BatchReader own_turns(BatchReader next, int64_t position) const {
+    return [this, next = std::move(next), left = all_->num_batches().value_or(INT64_MAX) - position]() mutable {
+      std::optional<Batch> own;
+      for (int64_t rank = 0; rank < world_size_ && left > 0; ++rank) {
         std::optional<Batch> batch = next();
-        has_ended = !batch;
-        if (position++ % world_size_ == rank_) {
-          return batch;
+        left = batch ? left - 1 : 0;
+        if (rank == rank_) {
+          own = std::move(batch);
         }
       }
-      return std::nullopt;
+      return own;
     };
   }
 

@@ -33,7 +33,8 @@ class ForwardingSink : public spdlog::sinks::base_sink<spdlog::details::null_mut
 
 Settings background_settings(ConnectionOptions connection, std::function<void(std::string)> warn) {
   connection.progress = nullptr;
-  connection.logger = std::make_shared<spdlog::logger>("hub", std::make_shared<ForwardingSink>(std::move(warn)));
+  connection.logger =
+      Logger(std::make_shared<spdlog::logger>("hub", std::make_shared<ForwardingSink>(std::move(warn))));
   return Settings::for_upload(connection);
 }
 

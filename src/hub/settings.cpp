@@ -139,7 +139,7 @@ Settings settings_of(const ConnectionOptions& options, bool uses_stored_token) {
                     .retry_delay = options.retry_delay,
                     .progress = is_switched_on({"HF_HUB_DISABLE_PROGRESS_BARS"}) ? nullptr : options.progress,
                     .certificates = certificates_of_environment(),
-                    .logger = Logger(options.logger)};
+                    .logger = options.logger};
   if (options.token) {
     settings.token = checked_token(*options.token, "the token");
   } else if (uses_stored_token && !settings.offline) {

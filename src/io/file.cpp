@@ -79,6 +79,9 @@ std::string InputFile::read_rest() {
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   static std::atomic<uint64_t> serial = 0;
+  if (std::error_code absent; fs::is_other(path_, absent)) {  // The rename would put a plain file in its place.
+    throw IoError(fmt::format("cannot write '{}': it is a device or a pipe, and not a plain file", path_.string()));
+  }
   make_writable_folder(folder_of(path_));
   staged_ =
       folder_of(path_) / fmt::format(".{}.{}-{}{}", path_.filename().string(), ::getpid(), serial++, kPartialSuffix);

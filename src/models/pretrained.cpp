@@ -23,6 +23,8 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
   config["dtype"] = c10::getDtypeNames(weights.begin()->second.scalar_type()).first;
   if (const JsonObject structure = describe_structure(*this); !is_dense && !structure.empty()) {
     config[kStructureEntry] = structure.json();
+    // Under its own type, `transformers` would load it, and fill the layers that it does not find with random weights.
+    config["model_type"] = kCompactTypePrefix + config["model_type"].get<std::string>();
   }
 
   save_safetensors(folder / "model.safetensors", weights, {{"format", "pt"}});
@@ -47,7 +49,7 @@ const Tokenizer& PretrainedModel::tokenizer() const {
 }
 
 void PretrainedModel::save_folder(const std::filesystem::path& folder, const Logger& logger) const {
-  save_pretrained(folder, {.logger = logger});
+  save_pretrained(folder, {.compact = saves_compact_, .logger = logger});
 }
 
 }  // namespace stoker::models

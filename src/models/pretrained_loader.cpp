@@ -23,13 +23,14 @@ void check_model_type(const nlohmann::json& config, std::string_view expected, c
   const std::string saved_class = classes.is_array() && !classes.empty() ? as_plain_text(classes.front()) : "";
   // The oldest files name only their class.
   const bool is_untyped = !config.contains("model_type");
-  if (is_untyped ? to_lower(saved_class).starts_with(expected) : config["model_type"] == expected) {
+  const std::string type = is_untyped ? "" : as_plain_text(config["model_type"]);
+  if (is_untyped ? to_lower(saved_class).starts_with(expected)
+                 : type == expected || type == kCompactTypePrefix + std::string(expected)) {
     return;
   }
   throw ModelError(fmt::format(
       "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification and 'gpt2' for language modelling",
-      model,
-      is_untyped ? "no model_type" : fmt::format("the architecture '{}'", shorten(as_plain_text(config["model_type"]))),
+      model, is_untyped ? "no model_type" : fmt::format("the architecture '{}'", shorten(type)),
       saved_class.empty() ? "" : fmt::format(" ({})", shorten(saved_class)), expected));
 }
 
@@ -158,7 +159,7 @@ void PretrainedLoader::fill(PretrainedModel& model, const TensorDict& weights, d
   }
   if (options_.load_tokenizer && files_.has("tokenizer.json")) {
     try {
-      model.set_tokenizer(Tokenizer::from_pretrained(files_.name(), options_.source));
+      model.set_tokenizer(Tokenizer::from_pretrained(files_.name(), {.source = options_.source}));
     } catch (const IoError&) {
       rethrow_as<IoError>("loading the model's tokenizer, which load_tokenizer = false leaves out");
     }

@@ -16,6 +16,8 @@ namespace stoker::models {
 
 /// In config.json, where the weights are saved with their low-rank layers and adapters.
 inline constexpr const char* kStructureEntry = "stoker_structure";
+/// Before the model_type of a folder that has that entry.
+inline constexpr const char* kCompactTypePrefix = "stoker-";
 
 /// What `from_pretrained` does for every model: call `build`, `read_weights` and `fill`, in that order.
 class PretrainedLoader {

@@ -91,7 +91,7 @@ std::vector<std::string> add_lora(torch::nn::Module& module, const LoraOptions& 
 }
 
 std::vector<std::string> add_bottleneck(torch::nn::Module& module, const BottleneckOptions& options) {
-  return add_adapters(module, {.name = detail::kBottleneck, .rank = options.size}, options);
+  return add_adapters(module, {.name = detail::kBottleneck, .rank = options.rank}, options);
 }
 
 void merge_lora(torch::nn::Module& module) {

@@ -78,6 +78,9 @@ bool GradScaler::may_step(const void* optimizer, const std::vector<at::Tensor>& 
 }
 
 bool GradScaler::step(Optimizer& optimizer, const StepOptions& options) {
+  if (options.closure) {
+    throw ArgumentError("the scaler's step takes no closure, whose new gradients it could not unscale");
+  }
   return may_step(&optimizer, optimizer.parameters()) && optimizer.step(options);
 }
 

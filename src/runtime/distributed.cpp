@@ -26,29 +26,37 @@ bool is_main_process() {
   return get_rank() == 0;
 }
 
-double reduce_value(double value, Reduction reduction) {
+double reduce_value(double value, ReduceOp reduction) {
   return reduce_value(at::scalar_tensor(value, at::kDouble), reduction).item<double>();
 }
 
-at::Tensor reduce_value(const at::Tensor& value, Reduction reduction) {
+std::vector<at::Tensor> gather_value(const at::Tensor& value) {
   if (!value.defined()) {
-    throw ArgumentError("reduce_value was given an undefined tensor");
+    throw ArgumentError("a tensor that is undefined cannot be gathered or reduced");
   }
   std::vector<at::Tensor> values;
-  for (const SavedState& message : Ranks::launched().gather("in reduce_value", {.tensors = {{"value", value}}})) {
-    const at::Tensor& other = values.emplace_back(message.tensors["value"].detach());
-    if (other.sizes() != value.sizes() || other.scalar_type() != value.scalar_type()) {
+  for (const SavedState& message :
+       Ranks::launched().gather("in gather_value or reduce_value", {.tensors = {{"value", value}}})) {
+    values.push_back(message.tensors["value"].detach().to(value.device()));
+  }
+  return values;
+}
+
+at::Tensor reduce_value(const at::Tensor& value, ReduceOp reduction) {
+  const std::vector<at::Tensor> values = gather_value(value);
+  for (size_t rank = 0; rank < values.size(); ++rank) {
+    if (values[rank].sizes() != value.sizes() || values[rank].scalar_type() != value.scalar_type()) {
       throw ArgumentError(fmt::format("reduce_value was given {} on rank {}, but {} on rank {}", describe(value),
-                                      get_rank(), describe(other), values.size() - 1));
+                                      get_rank(), describe(values[rank]), rank));
     }
   }
   const bool is_narrow =
       at::isReducedFloatingType(value.scalar_type());  // Its sum may overflow where its mean does not.
   at::Tensor result = at::stack(values).sum(0, /*keepdim=*/false, is_narrow ? std::optional(at::kFloat) : std::nullopt);
-  if (reduction == Reduction::Mean) {
+  if (reduction == ReduceOp::Mean) {
     result = result.div(get_world_size());
   }
-  return result.to(value.device(), is_narrow ? value.scalar_type() : result.scalar_type());
+  return is_narrow ? result.to(value.scalar_type()) : result;
 }
 
 void barrier() {

@@ -40,9 +40,9 @@ const RankVariables* find_launcher(const Environment& environment) {
       return variables;
     }
   }
-  // A batch script has these two without srun, and then there is only one process. MASTER_ADDR shows the intent.
-  const bool is_slurm_job = environment(kSlurmJob.world_size) && environment(kSlurmJob.rank);
-  return is_slurm_job && environment("MASTER_ADDR") ? &kSlurmJob : nullptr;
+  // A batch script has these two without srun, and then there is a job, no step and only one process.
+  const bool is_batch_script = environment("SLURM_JOB_ID") && !environment("SLURM_STEP_ID");
+  return environment(kSlurmJob.world_size) && environment(kSlurmJob.rank) && !is_batch_script ? &kSlurmJob : nullptr;
 }
 
 /// "gpu07" from "gpu[07-09,12],login".
@@ -76,7 +76,6 @@ void find_meeting_point(const Environment& environment, Launch& found) {
     found.master_port = static_cast<uint16_t>(15000 + (*job % 10000));  // Jobs may share a machine.
   }
   found.launcher_serves_store = to_lower(environment("TORCHELASTIC_USE_AGENT_STORE").value_or("")) == "true";
-  found.attempt = read_variable(environment, "TORCHELASTIC_RESTART_COUNT", 0, 1e9).value_or(0);
 }
 
 }  // namespace

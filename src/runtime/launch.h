@@ -17,8 +17,6 @@ struct Launch {
   uint16_t master_port = 29500;
   /// torchrun serves the meeting point itself. Otherwise rank 0 does.
   bool launcher_serves_store = false;
-  /// Keeps the ranks that torchrun restarts apart from the earlier ones.
-  int64_t attempt = 0;
 };
 
 using Environment = std::function<std::optional<std::string>(const char* name)>;

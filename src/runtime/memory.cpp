@@ -20,6 +20,7 @@
 #include <mach/mach.h>
 #include <malloc/malloc.h>
 #elif defined(__GLIBC__)
+#include <ATen/Context.h>
 #include <malloc.h>
 #endif
 
@@ -103,6 +104,9 @@ void empty_cache(at::Device device) {
 }
 
 MemoryWatch::MemoryWatch(at::Device device) : device_(device), process_peak_at_start_(process_peak_bytes()) {
+  if (device.is_cuda()) {  // Or the sampler could ask an allocator that is half set up.
+    at::globalContext().lazyInitDevice(device.type());
+  }
   const std::scoped_lock lock(live_watches().mutex);
   for (MemoryWatch* other : live_watches().watches) {  // The device has one peak, which is about to be lost.
     other->sample();

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstring>
 #include <exception>
+#include <set>
 
 #include <ATen/ops/from_blob.h>
 #include <fmt/format.h>
@@ -13,6 +14,7 @@
 #include <stoker/core/training_arguments.h>
 
 #include "core/rethrow.h"
+#include "runtime/backends/cuda.h"
 #include "runtime/launch.h"
 #include "runtime/message.h"
 
@@ -153,9 +155,25 @@ void Ranks::on_main(std::string_view purpose, const std::function<void()>& actio
   });
 }
 
-std::unique_ptr<Channel> Ranks::open_tensor_channel(at::Device device) const {
-  gather("opening a channel for tensors", 0);  // So that every rank numbers its channels alike.
-  return open_channel(device, timeout_seconds_);
+std::unique_ptr<Channel> Ranks::open_tensor_channel(at::Device device, const Logger& logger) const {
+  const std::string type = c10::DeviceTypeName(device.type(), /*lower_case=*/true);
+  const JsonObject own = {{"type", type}, {"gpu", device.is_cuda() ? cuda_device_identity(device) : ""}};
+  std::set<std::string> gpus;
+  for (const SavedState& other : gather("opening a channel for tensors", {.values = own})) {
+    if (const auto other_type = other.values.get<std::string>("type"); other_type != type) {
+      throw ArgumentError(
+          fmt::format("rank {} is on {}, but another is on {}; give all the same device", rank_, type, other_type));
+    }
+    gpus.insert(other.values.get<std::string>("gpu"));
+  }
+  const bool shares_a_gpu = device.is_cuda() && std::ssize(gpus) < size_;
+  if (shares_a_gpu) {
+    logger.warn(fmt::format(
+        "{} ranks are on {} GPUs, which NCCL does not allow, so gradients go through the host; leave device "
+        "at auto and the model on the CPU, and start one rank for each GPU",
+        size_, gpus.size()));
+  }
+  return open_channel(shares_a_gpu ? at::Device(at::kCPU) : device, timeout_seconds_);
 }
 
 }  // namespace stoker

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <stoker/core/logger.h>
 #include <stoker/core/saved_state.h>
 
 #include "runtime/channel.h"
@@ -40,7 +41,7 @@ class Ranks {
   void on_main(std::string_view purpose, const std::function<void()>& action) const;
 
   /// For tensors on `device`, apart from the messages.
-  std::unique_ptr<Channel> open_tensor_channel(at::Device device) const;
+  std::unique_ptr<Channel> open_tensor_channel(at::Device device, const Logger& logger) const;
 
  private:
   std::vector<JsonObject> gather_results(std::string_view purpose, const std::function<JsonObject()>& action) const;

@@ -1,5 +1,6 @@
 #include "runtime/scopes.h"
 
+#include <map>
 #include <mutex>
 
 #include <ATen/Context.h>
@@ -36,14 +37,21 @@ ScopeExit tf32_scope(std::optional<bool> allowed) {
   if (!allowed) {
     return ScopeExit({});
   }
-  const auto allow = [](bool in_products, bool in_convolutions) {
-    at::globalContext().setAllowTF32CuBLAS(in_products);
-    at::globalContext().setAllowTF32CuDNN(in_convolutions);
+  // The older switches, such as `allowTF32CuBLAS`, cannot be read once a host has used these.
+  using Precisions = std::map<at::Float32Op, at::Float32Precision>;
+  const auto set_all = [](const Precisions& precisions) {
+    for (const auto& [operation, precision] : precisions) {
+      at::globalContext().setFloat32Precision(at::Float32Backend::CUDA, operation, precision);
+    }
   };
-  const bool products = at::globalContext().allowTF32CuBLAS();
-  const bool convolutions = at::globalContext().allowTF32CuDNN();
-  allow(*allowed, *allowed);
-  return ScopeExit([=] { allow(products, convolutions); });
+  Precisions before;
+  Precisions wanted;
+  for (const at::Float32Op operation : {at::Float32Op::MATMUL, at::Float32Op::CONV, at::Float32Op::RNN}) {
+    before[operation] = at::globalContext().float32Precision(at::Float32Backend::CUDA, operation);
+    wanted[operation] = *allowed ? at::Float32Precision::TF32 : at::Float32Precision::IEEE;
+  }
+  set_all(wanted);
+  return ScopeExit([set_all, before] { set_all(before); });
 }
 
 ScopeExit evaluation_mode_scope(Model& model) {

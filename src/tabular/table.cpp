@@ -70,6 +70,11 @@ std::string Table::locate(int64_t row) const {
   return fmt::format("{}, {}", data_->file, data_->place(row));
 }
 
+int64_t Table::row_in_file(int64_t row) const {
+  Range::between(0, static_cast<double>(num_rows() - 1)).check("row", row);
+  return data_->places.empty() ? row + 1 : data_->places[static_cast<size_t>(row)].row;
+}
+
 std::vector<std::string> Table::texts(std::string_view column) const {
   const size_t position = data_->header.find(column);
   std::vector<std::string> texts;

@@ -54,6 +54,7 @@ CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
     }
   });
   if (!core.ranks.is_alone()) {
+    may_differ[kResumeSettingsPart].values = core.config.resume_settings;
     if (!core.config.args.ddp_broadcast_buffers) {
       may_differ[kBuffersPart] = own_buffers(*core.config.model);
     }

@@ -15,9 +15,9 @@ namespace {
 
 /// Only CUDA's allocator has an exception of its own for it, and TorchScript turns even that into text.
 bool tells_of_no_memory(const std::exception& error) {
-  constexpr auto kSigns =
-      std::to_array<std::string_view>({"out of memory", "can't allocate memory", "not enough memory",
-                                       "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED"});
+  constexpr auto kSigns = std::to_array<std::string_view>({"out of memory", "can't allocate memory",
+                                                           "not enough memory", "Invalid buffer size",
+                                                           "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED"});
   const std::string message = current_error_message();
   return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
          dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||

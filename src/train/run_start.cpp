@@ -72,7 +72,7 @@ TrainingRun::Impl::Impl(Trainer& trainer)
   }
   seed();
   if (!core_.ranks.is_alone()) {
-    replicas_ = std::make_unique<Replicas>(core_.ranks, trainer.model(), args_, core_.placement.device());
+    replicas_ = std::make_unique<Replicas>(core_.ranks, trainer.model(), args_, core_.placement.device(), core_.logger);
   }
   prepare_model();
   if (const ModelCallback& callback = core_.config.pre_train_callback) {
@@ -233,7 +233,8 @@ void TrainingRun::Impl::begin_state(const EpochSize& epoch_size, const RunProgre
   fresh.run_index = earlier != nullptr ? state_.run_index + 1 : 0;
   fresh.past_steps = state_.total_steps();
   fresh.in_training = true;
-  fresh.is_world_process_zero = core_.ranks.is_main();
+  fresh.is_world_process_zero = state_.is_world_process_zero;
+  fresh.world_size = state_.world_size;
   state_ = std::move(fresh);
   core_.control = {};
 

@@ -16,6 +16,7 @@ inline constexpr const char* kSchedulerPart = "scheduler";
 inline constexpr const char* kGlobalRngPart = "global_rng";
 inline constexpr const char* kScalerPart = "grad_scaler";
 inline constexpr const char* kBuffersPart = "buffers";
+inline constexpr const char* kResumeSettingsPart = "resume_settings";
 inline constexpr const char* kCallbackPartPrefix = "callback/";
 inline constexpr const char* kUserPartPrefix = "user/";
 

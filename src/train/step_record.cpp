@@ -13,7 +13,13 @@ std::vector<Number*> StepRecord::numbers() {
   return all;
 }
 
+bool StepRecord::is_ready() {
+  const std::scoped_lock lock(mutex_);
+  return readback_.is_ready();
+}
+
 detail::StepFigures StepRecord::wait() {
+  const std::scoped_lock lock(mutex_);
   readback_.wait();
   detail::StepFigures step{.loss = contents_.losses.mean()};
   for (const Number& norm : contents_.norms) {

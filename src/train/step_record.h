@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <vector>
 
 #include <stoker/core/step_output.h>
@@ -31,7 +32,7 @@ class StepRecord final : public detail::StepSource {
   StepRecord& operator=(const StepRecord&) = delete;
   ~StepRecord() override = default;
 
-  bool is_ready() override { return readback_.is_ready(); }
+  bool is_ready() override;
   detail::StepFigures wait() override;
   /// On the host, once `wait` has returned.
   const Contents& contents() const { return contents_; }
@@ -39,6 +40,7 @@ class StepRecord final : public detail::StepSource {
  private:
   std::vector<Number*> numbers();
 
+  std::mutex mutex_;  // A host may hand a `StepOutput` to another thread.
   Contents contents_;
   Readback readback_;
 };

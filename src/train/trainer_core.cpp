@@ -96,6 +96,7 @@ TrainerCore::TrainerCore(Trainer& owner, TrainerConfig given)
       callbacks(std::make_shared<const Callbacks>(with_built_ins(config, ranks))),
       watched_metric(config.args, usual_watched_metric(config), config.metrics, logger) {
   state.is_world_process_zero = ranks.is_main();
+  state.world_size = ranks.size();
   const std::unique_ptr<MemoryWatch> memory = watch_memory();
   placement.move(*config.model);
   init_memory = memory ? memory->report("init") : Metrics();

@@ -11,6 +11,7 @@
 #include "runtime/stopwatch.h"
 #include "train/callbacks/attention_recorder.h"
 #include "train/model_call.h"
+#include "train/parallel/same_data.h"
 #include "train/placement.h"
 #include "train/trainer_core.h"
 
@@ -37,6 +38,10 @@ PredictionOutput run_timed(const TrainerCore& core, const std::shared_ptr<DataLo
   return output;
 }
 
+void require_same_evaluation_data(const TrainerCore& core, const DataSource& set) {
+  require_same_data(core.ranks, set, {{"per_device_eval_batch_size", core.config.args.per_device_eval_batch_size}});
+}
+
 void widen(ModelOutput& output) {
   output.predictions = widened(output.predictions);
   for (const auto& [name, extra] : TensorDict(output.extras)) {
@@ -52,6 +57,7 @@ Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& opti
   const std::string prefix = options.metric_key_prefix.value_or("eval");
   Metrics metrics;
   const auto score = [&](const DataSource& set, std::string set_prefix) {
+    require_same_evaluation_data(*impl_, set);
     const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix), .ignore_keys = options.ignore_keys};
     metrics.merge(
         run_timed(*impl_, get_eval_dataloader(set), pass, std::bind_front(&Trainer::evaluation_loop, this)).metrics);
@@ -77,6 +83,7 @@ PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptio
   const EvaluationPass pass{.metric_key_prefix = options.metric_key_prefix.value_or("test"),
                             .ignore_keys = options.ignore_keys,
                             .is_prediction = true};
+  require_same_evaluation_data(*impl_, dataset);
   PredictionOutput output =
       run_timed(*impl_, get_test_dataloader(dataset), pass, std::bind_front(&Trainer::evaluation_loop, this));
   impl_->notify(&Callback::on_predict, output.metrics);

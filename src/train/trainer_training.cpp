@@ -6,6 +6,7 @@
 #include <stoker/core/error.h>
 #include <stoker/optim/optimizer_registry.h>
 
+#include "train/parallel/same_data.h"
 #include "train/run_impl.h"
 
 namespace stoker {
@@ -50,6 +51,9 @@ bool train_epoch(TrainingRun& run, const BatchReader& next, const Ranks& ranks) 
 TrainOutput Trainer::train(const TrainOptions& options) {
   const CallScope call = impl_->enter_call();
   TrainingRun run(*this);  // Runs `pre_train_callback`, which may change the data, so the loader comes after.
+  require_same_data(impl_->ranks, config().train_dataset,
+                    {{"the data's seed", args().data_seed.value_or(args().seed)},
+                     {"per_device_train_batch_size", args().per_device_train_batch_size}});
   const std::shared_ptr<DataLoader> given = get_train_dataloader();
   if (impl_->ranks.maximum("opening the training data", given ? given->num_batches().value_or(1) : 0) == 0 || !given) {
     throw DataError(kNoBatches);
@@ -99,6 +103,10 @@ void Trainer::optimizer_step(const Closure& closure) {
 
 void Trainer::apply_update(std::string_view optimizer, const Closure& closure) {
   impl_->open_window("apply_update").update(optimizer, closure);
+}
+
+bool Trainer::is_fit_for_update() const {
+  return impl_->open_window("is_fit_for_update").is_fit_for_update();
 }
 
 void Trainer::training_epoch_end(const EpochLosses& /*losses*/) {}

@@ -10,6 +10,7 @@
 #include <stoker/train/trainer.h>
 
 #include "train/buffer_guard.h"
+#include "train/parallel/in_place_watch.h"
 #include "train/pending_update.h"
 #include "train/step_record.h"
 #include "train/window_sums.h"
@@ -48,6 +49,8 @@ class UpdateWindow {
   /// False where the window has no items, or a loss, buffer or gradient is not finite. Where the device decides that,
   /// this is true, and `update` then changes nothing.
   bool may_be_fit_for_update();
+  /// Waits for the device.
+  bool is_fit_for_update() const { return fitness().read() > 0; }
   void update(std::string_view optimizer, const Closure& closure);
   /// Whether the device skips bad steps by itself, so that the host need not wait for it.
   bool is_decided_on_device() const { return is_decided_on_device_; }
@@ -60,6 +63,7 @@ class UpdateWindow {
     const Batch* batch = nullptr;
     /// Of the batch that it was cut from.
     double share = 1;
+    bool is_last = false;
     bool called_backward = false;
     Number weight{};
   };
@@ -68,7 +72,10 @@ class UpdateWindow {
   void rewind();
   void run_batch(size_t position);
   void run_micro_batch(const Batch& batch, double share, bool is_last);
+  /// For gradients that a subclass made without `backward`.
+  void count_own_backward(PendingUpdate& pending) const;
   void differentiate(const at::Tensor& loss, const BackwardOptions& options);
+  void check_for_unseen_edits();
   void clear_gradients();
 
   // window_update.cpp
@@ -81,6 +88,7 @@ class UpdateWindow {
   std::optional<Number> measure(size_t optimizer);
   void apply(size_t optimizer, const Number& items, const Closure& closure);
   Number non_finite() const { return totals_.spoiled + bad_gradient_; }
+  Number fitness() const { return choose(non_finite(), 0, totals_.losses.num_items()); }
   bool may_overflow() const;
   std::optional<double> objective() const;
 
@@ -99,6 +107,7 @@ class UpdateWindow {
   std::vector<Batch> batches_;
   TensorDict rng_at_open_;
   MicroBatch current_;
+  std::optional<InPlaceWatch> after_backward_;  // With many ranks, from a backward pass in the last micro-batch on.
   int64_t micro_batches_run_ = 0;
   Number reference_items_;
   bool is_scaled_ = false;

@@ -18,6 +18,20 @@
 #include "train/trainer_core.h"
 
 namespace stoker {
+namespace {
+
+void warn_of_idle_or_unsafe(const GradientCheckpointingScope& checkpointing, const TrainerCore& core) {
+  if (!checkpointing.was_used()) {
+    core.logger.warn(
+        "gradient_checkpointing is set, but saves nothing, since the model runs no block through recompute_if_enabled");
+  } else if (!core.config.args.manage_global_rng) {
+    core.logger.warn(
+        "gradient_checkpointing rewinds LibTorch's global generator, so with dropout its gradients are wrong while "
+        "another thread draws from that");
+  }
+}
+
+}  // namespace
 
 UpdateWindow::UpdateWindow(TrainerCore& core, Replicas* replicas, TrainingStep training_step)
     : core_(&core),
@@ -102,8 +116,11 @@ void UpdateWindow::run_batch(size_t position) {
 }
 
 void UpdateWindow::run_micro_batch(const Batch& batch, double share, bool is_last) {
-  current_ = {.batch = &batch, .share = share};
-  const ScopeExit leave([this] { current_.batch = nullptr; });
+  current_ = {.batch = &batch, .share = share, .is_last = is_last};
+  const ScopeExit leave([this] {
+    current_.batch = nullptr;
+    after_backward_.reset();
+  });
   ++micro_batches_run_;
   is_averaged_ = false;
   for (PendingUpdate& pending : pending_) {
@@ -120,16 +137,16 @@ void UpdateWindow::run_micro_batch(const Batch& batch, double share, bool is_las
     const AutocastScope autocast(device_.type(), mixed_precision(*args_));
     return training_step_(given);
   });
-  if (checkpointing && !std::exchange(has_looked_for_recomputing_, true) && !checkpointing->was_used()) {
-    core_->logger.warn(
-        "gradient_checkpointing is set, but saves nothing, since the model runs no block through recompute_if_enabled");
+  check_for_unseen_edits();
+  if (checkpointing && !std::exchange(has_looked_for_recomputing_, true)) {
+    warn_of_idle_or_unsafe(*checkpointing, *core_);
   }
   require_loss(output, batch);
   const LossMeter meter = LossMeter::of(output, num_rows(batch));
-  if (!current_.called_backward) {  // A subclass that differentiates by itself gives each batch the same weight.
-    current_.weight = share;
+  if (!current_.called_backward) {  // A subclass that differentiates by itself gives each the same weight.
+    current_.weight = 1;
     for (PendingUpdate& pending : pending_) {
-      pending.add_weight(share);
+      count_own_backward(pending);
     }
   }
   const Number loss = meter.total();
@@ -138,6 +155,13 @@ void UpdateWindow::run_micro_batch(const Batch& batch, double share, bool is_las
   own_.weighted_loss += loss * weight;
   own_.weight += weight;
   own_.losses.add(meter);
+}
+
+void UpdateWindow::count_own_backward(PendingUpdate& pending) const {
+  if (core_->config.grad_scaler && !is_scaled_ && !gradients_of(pending.optimizer().parameters()).empty()) {
+    throw ArgumentError("under fp16, training_step must differentiate with Trainer::backward, which scales the loss");
+  }
+  pending.add_weight(1);
 }
 
 void UpdateWindow::backward(const ModelOutput& output, const BackwardOptions& options) {
@@ -191,6 +215,18 @@ void UpdateWindow::differentiate(const at::Tensor& loss, const BackwardOptions& 
                 /*create_graph=*/false, only.empty() ? std::nullopt : std::optional<at::TensorList>(only));
   if (after_forward) {
     after_forward->restore();
+  }
+  if (replicas_ != nullptr && current_.is_last && !after_backward_) {
+    after_backward_.emplace();
+  }
+}
+
+/// Buckets that left during the backward pass are right only if the training step has left their gradients alone since.
+void UpdateWindow::check_for_unseen_edits() {
+  const bool may_have_edited = after_backward_ ? after_backward_->saw_any() : !current_.called_backward;
+  after_backward_.reset();
+  if (replicas_ != nullptr && current_.is_last && may_have_edited) {
+    replicas_->stop_sending_early();
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <stoker/core/error.h>
+
 #include "optim/gradients.h"
 #include "train/parallel/replicas.h"
 #include "train/trainer_core.h"
@@ -64,7 +66,8 @@ std::optional<Number> UpdateWindow::measure(size_t optimizer) {
   std::optional<Number> norm = pending_[optimizer].gradient_norm(device_);
   if (norm) {
     norms_[optimizer] = norm = is_decided_on_device_ ? *norm : norm->read();
-    bad_gradient_ += norm.value_or(0).is_non_finite();
+    // A device differentiates a window with no items too, and its 0 / 0 is no fault.
+    bad_gradient_ += norm.value_or(0).is_non_finite() * (is_averaged_ ? totals_.losses.num_items().is_positive() : 1);
   }
   return norm;
 }
@@ -73,8 +76,7 @@ bool UpdateWindow::may_be_fit_for_update() {
   for (size_t i = 0; i < pending_.size(); ++i) {
     measure(i);
   }
-  const Number is_fit = choose(non_finite(), 0, totals_.losses.num_items());
-  return is_decided_on_device_ ? is_fit.known() != 0 : is_fit.read() > 0;
+  return is_decided_on_device_ ? fitness().known() != 0 : is_fit_for_update();
 }
 
 void UpdateWindow::update(std::string_view optimizer, const Closure& closure) {
@@ -84,10 +86,16 @@ void UpdateWindow::update(std::string_view optimizer, const Closure& closure) {
     apply(position, totals_.losses.num_items(), closure);
     return;
   }
+  if (current_.batch != nullptr && current_.share < 1) {
+    throw ArgumentError(
+        "auto_find_batch_size has cut the batch, but training_step calls apply_update, which would then see only a "
+        "piece; lower the batch size instead");
+  }
   PendingUpdate& pending = pending_[position];
   if (current_.batch != nullptr && (!current_.called_backward || !pending.has_weight())) {
-    pending.add_weight(current_.share);  // The subclass differentiated by itself.
+    count_own_backward(pending);
   }
+  check_for_unseen_edits();
   average(position);
   apply(position, totals_.gradient_weights[position], closure);
 }

@@ -60,12 +60,16 @@ TEST_F(PretrainedPrograms, TheClassifierLearnsDrawsItsAttentionAndLabelsNewTexts
   EXPECT_EQ(result("eval_accuracy"), 1);
   EXPECT_THAT(read_bytes(folder / "out/report.html"), HasSubstr(">soup<"));
 
-  folder.write("new.csv", "id;text\n1;hot soup\n2;hot rain\n");
+  folder.write("new.csv", "id;text\n1;hot soup\n\n2;hot rain\n");
   const ProcessResult used =
       classify({"--model=out", "--eval=data.csv", "--predict=the soup", "--predict_file=new.csv"});
   ASSERT_EQ(used.status, 0) << used.output;
   EXPECT_TRUE(mentions(used.output, {"eval_accuracy 1.0000", "food\t"}));
   EXPECT_THAT(tabular::read_table(folder / "predictions.csv").texts("label"), ElementsAre("food", "'=sky"));
+  ASSERT_EQ(classify({"--model=out", "--predict_file=new.csv", "--for_spreadsheets=false"}).status, 0);
+  const tabular::Table labelled = tabular::read_table(folder / "predictions.csv");
+  EXPECT_THAT(labelled.texts("label"), ElementsAre("food", "=sky"));
+  EXPECT_THAT(labelled.texts("row"), ElementsAre("2", "4"));
 }
 
 TEST_F(PretrainedPrograms, EachVariantResumesExactlyAndIsSavedAsItWasEvaluated) {
@@ -89,6 +93,24 @@ TEST_F(PretrainedPrograms, EachVariantResumesExactlyAndIsSavedAsItWasEvaluated) 
     ASSERT_EQ(classify({"--model=out", "--eval=data.csv", "--output_dir=out"}).status, 0);
     EXPECT_NEAR(result("eval_loss"), loss, 1e-5);
   }
+}
+
+TEST_F(PretrainedPrograms, AFolderNeverHoldsPartsThatDoNotFitItsModel) {
+  const auto has = [&](const std::string& name) { return std::filesystem::exists(folder / ("out/" + name)); };
+  ASSERT_EQ(fine_tune({"--adapter=lora", "--adapter_rank=2", "--max_steps=3"}).status, 0);
+  ASSERT_EQ(fine_tune({"--adapter=lora", "--adapter_rank=2", "--max_steps=2", "--overwrite_output_dir"}).status, 0);
+  EXPECT_TRUE(has("adapters/step-2") && !has("adapters/step-3"));
+  ASSERT_EQ(fine_tune({"--adapter=lora", "--adapter_rank=2", "--svd_rank=3", "--max_steps=2", "--overwrite_output_dir"})
+                .status,
+            0);
+  EXPECT_FALSE(has("adapters"));
+  EXPECT_THAT(read_bytes(folder / "out/compact/config.json"), HasSubstr(R"("model_type": "stoker-bert")"));
+  ASSERT_EQ(fine_tune({"--max_steps=2", "--overwrite_output_dir"}).status, 0);
+  EXPECT_FALSE(has("compact"));
+
+  const ProcessResult other_model = fine_tune({"--max_steps=2", "--model=out", "--resume_from_checkpoint=auto"});
+  EXPECT_EQ(other_model.status, 2);
+  EXPECT_THAT(other_model.output, HasSubstr("model_checksum was"));
 }
 
 TEST_F(PretrainedPrograms, TheLanguageModelFineTunesAndSavesItsTokenizer) {
@@ -118,6 +140,9 @@ TEST_F(PretrainedPrograms, BadInputGetsOneMessageAndStatusTwo) {
       {fine_tune({"--model=gpt2"}), "'gpt2' (GPT2LMHeadModel)"},
       {fine_tune({"--model=./absent"}), "no folder './absent'"},
       {fine_tune({"--predict_file=same.csv", "--predictions=./same.csv"}), "would overwrite"},
+      {fine_tune({"--predict_file=same.csv", "--predictions=bert"}), "must be a plain file"},
+      {fine_tune({"--adapter=lora", "--output_dir=bert"}), "overwrite the --model"},
+      {classify({"--model=bert", "--predict=soup", "--log_attention_maps"}), "--output_dir"},
       {run("stoker-lm", {"--model=gpt2"}, {"--layers=4"}), "--layers"},
       {run("stoker-lm", {"--model=gpt2"}, {"--context=17"}), "from 1 to 16"},
   };

@@ -241,7 +241,7 @@ TEST_F(HubDownload, WaitsForTheLockThatPythonTakesButNotForever) {
 
   const LogCapture other_log;
   hub::DownloadOptions other = options;
-  other.connection.logger = other_log.logger();
+  other.connection.logger = Logger(other_log.logger());
   auto first = std::async(std::launch::async, [&] { return get("model.safetensors"); });
   auto second = std::async(std::launch::async, [&] { return hub::download("org/tiny", "model.safetensors", other); });
   EXPECT_EQ(first.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);

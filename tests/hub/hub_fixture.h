@@ -44,7 +44,10 @@ class WithMockHub : public ::testing::Test {
 
   /// Two quick retries, and no output.
   hub::ConnectionOptions connection() const {
-    return {.max_retries = 2, .retry_delay = std::chrono::milliseconds(1), .progress = nullptr, .logger = log.logger()};
+    return {.max_retries = 2,
+            .retry_delay = std::chrono::milliseconds(1),
+            .progress = nullptr,
+            .logger = Logger(log.logger())};
   }
 
   /// No two stretches are alike, so a piece in the wrong place shows.

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "support/models.h"
 
 namespace stoker::test {
@@ -11,6 +13,13 @@ std::string utf16(std::u16string_view text, std::endian order) {
     bytes += order == std::endian::little ? std::string{low, high} : std::string{high, low};
   }
   return bytes;
+}
+
+TEST(TextFile, IsNeverWrittenOverAPipeOrADevice) {
+  const TempFolder folder;
+  ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_TRUE(fails<IoError>([&] { write_text_file(folder / "pipe", "text"); }, {"pipe", "not a plain file"}));
+  EXPECT_TRUE(std::filesystem::is_fifo(folder / "pipe"));
 }
 
 TEST(TextFile, ReadsTheSameTextHoweverItWasSaved) {

@@ -81,6 +81,13 @@ TEST_F(SavedBert, ReadsHalfPrecisionShards) {
   EXPECT_TRUE(fails<IoError>([&] { load(); }, {"../one.safetensors", "beside it"}));
 }
 
+TEST_F(SavedBert, MatchesNumberedLabelsByNameWhereItCan) {
+  change_config(folder, {{"id2label", {{"0", "LABEL_0"}, {"1", "LABEL_1"}, {"2", "LABEL_2"}}}});
+  EXPECT_TRUE(
+      are_close(logits_of(load({.labels = {"LABEL_2", "LABEL_0", "LABEL_1"}})), logits_of(bert).roll(1, 1), 1e-6));
+  EXPECT_TRUE(are_close(logits_of(load({.labels = {"x", "y", "z"}})), logits_of(bert), 1e-6));
+}
+
 TEST_F(SavedBert, KeepsItsHeadOnlyForTheSameLabels) {
   EXPECT_TRUE(are_close(logits_of(load({.labels = {"c", "a", "b"}})), logits_of(bert).roll(1, 1), 1e-6));
   EXPECT_THAT(log.text(), IsEmpty());

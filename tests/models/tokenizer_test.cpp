@@ -182,9 +182,9 @@ TEST(Tokenizer, LoadsByNameFromASource) {
   };
   const auto source = std::make_shared<OneModel>();
   const std::string path = source->folder.write("tokenizer.json", bpe_file().dump());
-  EXPECT_EQ(Tokenizer::from_pretrained("org/tiny", source).special_ids().eos, 15);
-  EXPECT_TRUE(
-      fails<IoError>([&] { Tokenizer::from_pretrained("org/other", source); }, {"org/other", "no tokenizer.json"}));
+  EXPECT_EQ(Tokenizer::from_pretrained("org/tiny", {.source = source}).special_ids().eos, 15);
+  EXPECT_TRUE(fails<IoError>([&] { Tokenizer::from_pretrained("org/other", {.source = source}); },
+                             {"org/other", "no tokenizer.json"}));
   EXPECT_TRUE(fails<IoError>([] { Tokenizer::from_pretrained("org/tiny"); }, {"org/tiny", "no such folder"}));
   EXPECT_TRUE(fails<IoError>([&] { Tokenizer::from_pretrained(path); }, {"give the folder"}));
 }

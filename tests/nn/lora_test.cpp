@@ -96,7 +96,7 @@ TEST(Lora, TrainsUnderAutocast) {
 TEST(Lora, AndABottleneckFollowTheirFormulas) {
   Linear layer(5, 4);
   add_lora(*layer, {.rank = 2, .alpha = 6});
-  add_bottleneck(*layer, {.size = 3});
+  add_bottleneck(*layer, {.rank = 3});
   nudge_trainable(*layer);
   const TensorDict w = state_dict(*from_module(layer));
   const at::Tensor x = at::randn({5});
@@ -143,7 +143,7 @@ torch::nn::Sequential adapted_net() {
   auto net = role_net();
   add_lora(*net, {.targets = {"encoder"}, .rank = 2, .alpha = 3, .modules_to_save = {"head"}});
   add_lora(*net, {.targets = {"decoder"}, .rank = 3, .alpha = 4.5});
-  add_bottleneck(*net, {.size = 2});
+  add_bottleneck(*net, {.rank = 2});
   nudge_trainable(*net);
   return net;
 }

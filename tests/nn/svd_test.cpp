@@ -100,7 +100,7 @@ torch::nn::Sequential restructured_net() {
   compress_svd(*net, {.targets = {"feed_forward"}, .rank = 3});
   add_lora(*net,
            {.targets = {"query", "widen"}, .rank = 2, .alpha = 5.1, .dropout = 0.25, .modules_to_save = {"head"}});
-  add_bottleneck(*net, {.targets = {"decoder"}, .size = 3});
+  add_bottleneck(*net, {.targets = {"decoder"}, .rank = 3});
   nudge_trainable(*net);
   return net;
 }

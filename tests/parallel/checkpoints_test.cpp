@@ -14,6 +14,7 @@ TrainerConfig parallel_config(const std::string& folder, const JsonObject& chang
                                                 {"save_steps", 2},
                                                 {"load_best_model_at_end", true}});
   config.args.update(changes);
+  config.resume_settings = {{"shard", get_rank()}};
   config.train_dataset = tensor_dataset(small_data(52));
   config.eval_dataset = tensor_dataset(small_data(9));
   return config;

@@ -34,7 +34,7 @@ TEST(RankEvaluation, GathersEachRowOnceAndInOrder) {
       const DataSource data = tensor_dataset({{"inputs", at::arange(rows)}, {"labels", at::zeros({rows}, at::kLong)}});
       rows_run = 0;
       const PredictionOutput output = trainer.predict(data);
-      EXPECT_EQ(reduce_value(static_cast<double>(rows_run), Reduction::Sum), rows);
+      EXPECT_EQ(reduce_value(static_cast<double>(rows_run), ReduceOp::Sum), rows);
       EXPECT_TRUE(are_close(output.predictions, at::arange(rows)));
       EXPECT_EQ(output.metrics.at("test_accuracy"), rows == 5 ? 0.2 : 1);
       EXPECT_EQ(trainer.evaluate(data).at("eval_accuracy"), rows == 5 ? 0.2 : 1);

@@ -41,6 +41,7 @@ TEST(GradientReducer, SendsBucketsWhileTheLastBackwardPassRunsAndNoneBefore) {
       pass();
     }
     events.emplace_back("end");
+    reducer.catch_up(1);
     reducer.send_the_rest({reducer.notes()}, 1);
     reducer.receive(0.5);
     EXPECT_TRUE(are_close(parameters[1].grad(), at::full({2}, 2.0)));
@@ -50,7 +51,7 @@ TEST(GradientReducer, SendsBucketsWhileTheLastBackwardPassRunsAndNoneBefore) {
     }
   };
   window();
-  EXPECT_THAT(events, ElementsAre("first layer", "first layer", "end", "sum 2", "sum 1"));
+  EXPECT_THAT(events, ElementsAre("first layer", "first layer", "end", "sum 3", "sum 2", "sum 1"));
   window();  // By now it knows not to wait for the unused one.
   EXPECT_THAT(events, ElementsAre("first layer", "sum 2", "first layer", "sum 1", "end"));
 }

@@ -153,7 +153,7 @@ TEST(Ranks, AHeadGetsItsGradientEverywhereOrNowhere) {
   EXPECT_TRUE(are_close(never, at::ones({2, 2})));
 }
 
-/// Differentiates twice in a step on some ranks, and changes a gradient afterwards.
+/// By its batch: differentiates twice, puts another gradient in place, or clips where no version counter sees it.
 class TwiceTrainer : public Trainer {
  public:
   using Trainer::Trainer;
@@ -164,7 +164,9 @@ class TwiceTrainer : public Trainer {
     if (batch["x"].item<double>() == 2) {
       Trainer::training_step(batch);
     } else if (batch["x"].item<double>() == 3) {
-      model().named_parameters()["w"].mutable_grad().zero_();
+      model().named_parameters()["w"].mutable_grad() = at::zeros({}, at::kDouble);
+    } else if (batch["x"].item<double>() == 4) {
+      torch::nn::utils::clip_grad_value_(model().named_parameters()["w"], 2);
     }
     return output;
   }
@@ -174,11 +176,13 @@ TEST(Ranks, AGradientThatChangesAfterItsBucketLeftIsSentAgain) {
   if (!is_rank_of(2)) {
     return;
   }
-  TwiceTrainer trainer({.model = std::make_shared<LineModel>(),
-                        .args = sgd_args(),
-                        .train_dataset = line_dataset({1, 1, 2, 1, 1, 2, 3, 1, 1, 1})});
-  trainer.train();
-  EXPECT_THAT(logged(trainer, "grad_norm"), ElementsAre(1, 2.5, 2.5, 0.5, 1));
+  for (const auto& [x, norm] : {std::pair(2.0, 2.5), {3.0, 0.5}, {4.0, 1.5}}) {
+    TwiceTrainer trainer({.model = std::make_shared<LineModel>(),
+                          .args = sgd_args(),
+                          .train_dataset = line_dataset({1, 1, x, 1, 1, x, 1, 1})});
+    trainer.train();
+    EXPECT_THAT(logged(trainer, "grad_norm"), ElementsAre(1, norm, norm, 1)) << x;
+  }
 }
 
 /// Updates its two layers in turn within the training step, and then clips the first, as a WGAN does.
@@ -231,7 +235,7 @@ TEST(Ranks, ShareOutALoaderThatShufflesWithTheGlobalGenerator) {
                    .train_dataset = std::make_shared<Shuffling>()});
   trainer.train();
   trainer.evaluate(trainer.config().train_dataset);
-  EXPECT_TRUE(are_close(reduce_value(seen, Reduction::Sum), at::full({9}, 4.0)));
+  EXPECT_TRUE(are_close(reduce_value(seen, ReduceOp::Sum), at::full({9}, 4.0)));
 }
 
 TEST(Ranks, DrawDifferentDropoutMasks) {
@@ -299,10 +303,14 @@ TEST(Ranks, FailAtTheDeadlineWhereOneHangs) {
   EXPECT_TRUE(fails<RankError>([&] { trainer.train(); }, {"ddp_timeout"}));
 }
 
-TEST(Ranks, NameAModelOrACallThatDiffers) {
+TEST(Ranks, NameAModelDataOrACallThatDiffers) {
   if (!is_rank_of(2)) {
     return;
   }
+  EXPECT_TRUE(fails<DataError>([] { Trainer(ten_line_steps({{"seed", get_rank()}})).train(); },
+                               {"seed is 0 on rank 0, but 1"}));
+  const DataSource own_shard = line_dataset(std::vector<double>(static_cast<size_t>(3 + get_rank())));
+  EXPECT_TRUE(fails<DataError>([&] { Trainer(ten_line_steps()).evaluate(own_shard); }, {"samples is 3", "per_rank"}));
   TrainerConfig config = ten_line_steps();
   config.model = from_module(torch::nn::Linear(1, 1 + get_rank()));
   EXPECT_TRUE(
@@ -318,8 +326,9 @@ TEST(Ranks, ReduceValues) {
   EXPECT_EQ(get_world_size(), 3);
   EXPECT_EQ(is_main_process(), get_rank() == 0);
   EXPECT_EQ(reduce_value(static_cast<double>(get_rank())), 1);
-  EXPECT_EQ(reduce_value(2, Reduction::Sum), 6);
-  EXPECT_TRUE(are_close(reduce_value(at::arange(1000) * get_rank(), Reduction::Sum), at::arange(1000) * 3));
+  EXPECT_EQ(reduce_value(2, ReduceOp::Sum), 6);
+  EXPECT_THAT(to_vector(at::cat(gather_value(at::arange(get_rank())))), ElementsAre(0, 0, 1));
+  EXPECT_TRUE(are_close(reduce_value(at::arange(1000) * get_rank(), ReduceOp::Sum), at::arange(1000) * 3));
   EXPECT_EQ(reduce_value(at::full({}, 60000, at::kHalf)).item<double>(), 60000);
   EXPECT_TRUE(fails<ArgumentError>([] { reduce_value(at::zeros({get_rank()})); }, {"float32[0]"}));
 }

@@ -45,7 +45,8 @@ TEST(Launch, ReadsTorchrunOpenMpiAndSlurm) {
 }
 
 TEST(Launch, ABatchScriptWithoutSrunIsOneProcess) {
-  EXPECT_EQ(launch_from({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}), "0/1 0 :29500");
+  EXPECT_EQ(launch_from({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}, {"SLURM_JOB_ID", "7"}, {"MASTER_ADDR", "head"}}),
+            "0/1 0 :29500");
   EXPECT_EQ(launch_from({{"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "4"}, {"MASTER_ADDR", "head"}}), "1/4 1 head:29500");
 }
 
@@ -63,7 +64,7 @@ TEST(Launch, TheHelpersWorkWithOneProcess) {
   EXPECT_TRUE(is_main_process());
   barrier();
   EXPECT_EQ(reduce_value(2.5), 2.5);
-  EXPECT_TRUE(are_close(reduce_value(at::arange(3), Reduction::Sum), at::arange(3)));
+  EXPECT_TRUE(are_close(reduce_value(at::arange(3), ReduceOp::Sum), at::arange(3)));
 }
 
 TEST(SelectDevice, SaysWhatTheBuildAndTheMachineHave) {

@@ -42,6 +42,19 @@ TrainerConfig saving_config(const std::string& folder, const JsonObject& changes
 /// The numbers of the checkpoints in `folder`.
 std::vector<int64_t> checkpoints_in(const std::string& folder);
 
+/// Differentiates without `Trainer::backward`.
+class OwnBackwardTrainer : public Trainer {
+ public:
+  using Trainer::Trainer;
+
+ protected:
+  ModelOutput training_step(const Batch& batch) override {
+    ModelOutput output = compute_loss(batch);
+    output.loss.backward();
+    return output;
+  }
+};
+
 /// The values that the log's entries have under `key`.
 std::vector<double> logged(const Trainer& trainer, const std::string& key);
 /// The steps of those entries.

@@ -114,6 +114,32 @@ TEST_P(Accelerator, StopsAfterTooManyNonFiniteSteps) {
   EXPECT_TRUE(are_close(weights_on_host(trainer), before));
 }
 
+TEST_P(Accelerator, AnUpdateOfOnesOwnCanAskWhetherTheWindowIsFit) {
+  if (!is_ready()) {
+    return;
+  }
+  struct Asking : Trainer {
+    using Trainer::Trainer;
+    std::vector<int64_t> unfit_steps;
+
+   protected:
+    void optimizer_step(const Closure& /*closure*/) override {
+      if (!is_fit_for_update()) {
+        unfit_steps.push_back(state().global_step + 1);
+      }
+    }
+  };
+  TrainerConfig config = awkward_config({{"gradient_accumulation_steps", 1}, {"per_device_train_batch_size", 8}});
+  config.model = supervised(net_without_dropout(), [](const at::Tensor& scores, const at::Tensor& labels) {
+    const at::Tensor counted = labels.ne(kIgnoreIndex);
+    return LossValue(scores.sum(1).mul(counted).sum() / counted.sum(), counted.sum());  // 0 / 0 at step 6.
+  });
+  Asking trainer(config);
+  trainer.train();
+  EXPECT_THAT(trainer.unfit_steps, ElementsAre(3, 6));
+  EXPECT_EQ(trainer.state().skipped_updates, 1);
+}
+
 TEST_P(Accelerator, EvaluatesAndPredictsAsTheCpuDoes) {
   if (!is_ready()) {
     return;
@@ -311,9 +337,10 @@ TEST(MockDevice, TwoRanksMatchOneProcess) {
   }
 }
 
-TEST(Gpu, TwoRanksMatchOneProcessThroughNccl) {
-  if (torch::cuda::device_count() < 2) {
-    GTEST_SKIP() << "it needs two CUDA devices, and there are " << torch::cuda::device_count();
+/// Through NCCL where there are two GPUs, and through Gloo where the ranks share one.
+TEST(Gpu, TwoRanksMatchOneProcess) {
+  if (!torch::cuda::is_available()) {
+    GTEST_SKIP() << "there is no CUDA device here, or this LibTorch is built without CUDA";
   }
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   std::vector<std::string> variables = {std::string("CUDA_VISIBLE_DEVICES=") + (visible != nullptr ? visible : "0,1")};

@@ -85,7 +85,7 @@ TrainerConfig switching_config(const torch::nn::Sequential& net, const std::stri
   TrainerConfig config = role_config(net, folder, {{"weight_decay", 0.1}});
   config.pre_train_callback = [](Model& model, const DataSource& /*data*/) {
     add_lora(unwrap_model(model), {.rank = 2, .dropout = 0.2, .modules_to_save = {"head"}, .freeze_base = false});
-    add_bottleneck(unwrap_model(model), {.size = 2, .freeze_base = false});
+    add_bottleneck(unwrap_model(model), {.rank = 2, .freeze_base = false});
   };
   config.callbacks = {std::make_shared<StartAdaptersCallback>(start), std::make_shared<SaveAdaptersCallback>()};
   return config;

@@ -44,6 +44,18 @@ TEST(AutoFindBatchSize, HalvesTheMicroBatchAndKeepsTheResult) {
   EXPECT_TRUE(are_close(logged(cramped, "loss"), logged(roomy, "loss"), 1e-6));
 }
 
+TEST(AutoFindBatchSize, KeepsTheGradientOfASubclassThatDifferentiatesByItself) {
+  const auto gradient_norms = [](int64_t max_rows) {
+    std::vector<int64_t> rows;
+    TrainerConfig config = cramped_config(max_rows, rows, {});
+    config.train_dataset = tensor_dataset(small_data(40));
+    OwnBackwardTrainer trainer(config);
+    trainer.train();
+    return logged(trainer, "grad_norm");
+  };
+  EXPECT_TRUE(are_close(gradient_norms(5), gradient_norms(10), 1e-6));
+}
+
 TEST(AutoFindBatchSize, AResumedRunStartsAtTheSizeThatWasFound) {
   std::vector<int64_t> rows;
   Trainer whole(cramped_config(3, rows, {}));

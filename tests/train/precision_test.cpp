@@ -99,6 +99,11 @@ TEST(Fp16, RefusesHalfPrecisionWeightsAndBothPrecisionsAtOnce) {
       fails<ArgumentError>([] { TrainingArguments{.bf16 = true, .fp16 = true}.validate(); }, {"bf16 and fp16"}));
 }
 
+TEST(Fp16, RefusesABackwardPassThatItCannotScale) {
+  EXPECT_TRUE(
+      fails<ArgumentError>([] { OwnBackwardTrainer(fp16_config({1}, {}, {})).train(); }, {"Trainer::backward"}));
+}
+
 TEST(MixedPrecision, RunsTrainingAndEvaluationNarrowAndKeepsWeightsAndPredictionsWide) {
   for (const auto& [flag, dtype] : {std::pair("bf16", at::kBFloat16), {"fp16", at::kHalf}}) {
     std::set<at::ScalarType> seen;
@@ -141,11 +146,15 @@ TEST(MixedPrecision, NoCastWeightGoesStale) {
 
 TEST(MixedPrecision, AnExceptionRestoresTheEarlierState) {
   const AutocastScope outer(at::kCPU, at::kHalf);
-  const bool was_tf32 = at::globalContext().allowTF32CuBLAS();
+  const auto uses_tf32 = [] {
+    return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+           at::Float32Precision::TF32;
+  };
+  const bool was_tf32 = uses_tf32();
   TrainerConfig config = fp16_config({1}, {{"fp16", false}, {"bf16", true}, {"tf32", !was_tf32}}, {});
   config.model = from_module(torch::nn::Linear(1, 1), [&](const Batch& /*batch*/) -> at::Tensor {
     EXPECT_EQ(autocast_dtype(at::kCPU), at::kBFloat16);
-    EXPECT_EQ(at::globalContext().allowTF32CuBLAS(), !was_tf32);
+    EXPECT_EQ(uses_tf32(), !was_tf32);
     throw std::runtime_error("broken");
   });
   EXPECT_THROW(Trainer(config).train(), std::runtime_error);

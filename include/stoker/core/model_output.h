@@ -14,6 +14,8 @@ namespace stoker {
 inline constexpr int64_t kIgnoreIndex = -100;
 
 /// How many items a mean is over: a number, a one-element tensor, or unset for the batch's rows.
+/// A count on an accelerator is not read before the backward pass, so a mean over none must not divide 0 by 0 there:
+/// divide by `count.clamp_min(1)`.
 class ItemCount {
  public:
   ItemCount() = default;

@@ -47,6 +47,8 @@ struct TrainerState {
   bool in_training = false;
   /// False on every rank but 0. A callback that writes shared files does so only where this is true.
   bool is_world_process_zero = true;
+  /// The ranks that train together: 1 where `ddp_enabled` is off.
+  int64_t world_size = 1;
 
   /// The number that a checkpoint carries.
   int64_t total_steps() const { return past_steps + global_step; }

@@ -25,7 +25,7 @@ class Metric {
   virtual std::optional<bool> greater_is_better(std::string_view /*name*/) const { return std::nullopt; }
 
   /// What it has counted since the last reset. With these two, each rank scores its own batches and the ranks add up
-  /// their sums. Without them, every batch and its output are sent to every rank.
+  /// their sums. Without them, every batch and its output are sent to every rank's CPU.
   virtual std::optional<SavedState> sums() const { return std::nullopt; }
   virtual void add_sums(const SavedState& /*sums*/) {}
 };

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -27,8 +26,8 @@ struct ConnectionOptions {
   std::chrono::milliseconds retry_delay{1000};
   /// Where to show progress: a bar on a terminal, and a line every 10 seconds otherwise. Null shows none.
   std::FILE* progress = stderr;
-  /// Unset uses the spdlog logger named "stoker" if there is one, or else standard error.
-  std::shared_ptr<spdlog::logger> logger{};
+  /// Is warned of retries, and of cached files that stand in for the Hub's.
+  Logger logger{};
 };
 
 }  // namespace stoker::hub

@@ -53,6 +53,9 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   /// Writes config.json, model.safetensors and any tokenizer. It makes the folder if needed, and changes no weight.
   void save_pretrained(const std::filesystem::path& folder, const SavePretrainedOptions& options = {}) const;
 
+  /// Makes `Trainer::save_model`, and so a run's final folder and its uploads, `compact`.
+  void set_saves_compact(bool compact) { saves_compact_ = compact; }
+
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   /// Throws where there is none.
   const Tokenizer& tokenizer() const;
@@ -72,6 +75,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
 
   std::optional<Tokenizer> tokenizer_;
   PretrainedReport report_;
+  bool saves_compact_ = false;
   JsonObject other_config_;  // Entries that only Python reads, kept to be saved again.
 };
 

@@ -49,14 +49,18 @@ struct SpecialIds {
   std::optional<int64_t> mask{};
 };
 
+struct TokenizerOptions {
+  /// Finds a tokenizer that is named rather than in a folder.
+  std::shared_ptr<ModelSource> source{};
+};
+
 /// Turns text into the token ids that `transformers` gives for the same files. It never changes, so copies share one
 /// vocabulary, and any number of threads may use it at once.
 class Tokenizer {
  public:
-  /// Reads tokenizer.json, and the settings saved beside it, from a folder or else by name from `source`.
+  /// Reads tokenizer.json, and the settings saved beside it, from a folder or else by name.
   /// A part or option that is not supported is an `IoError` that names it.
-  static Tokenizer from_pretrained(const std::string& folder_or_name,
-                                   const std::shared_ptr<ModelSource>& source = nullptr);
+  static Tokenizer from_pretrained(const std::string& folder_or_name, const TokenizerOptions& options = {});
   /// Writes files that `from_pretrained` and Python's `AutoTokenizer` read. Makes the folder if needed.
   void save_pretrained(const std::filesystem::path& folder) const;
 

@@ -38,7 +38,7 @@ struct BottleneckOptions {
   std::vector<std::string> targets{};
   std::vector<std::string> exclude{};
   /// The width inside the adapter.
-  int64_t size = 16;
+  int64_t rank = 16;
   double dropout = 0.0;
   std::vector<std::string> modules_to_save{};
   bool freeze_base = true;
@@ -62,7 +62,7 @@ struct SaveAdaptersOptions {
   std::optional<AdapterKind> kind{};
   /// Unset takes those that the adapters were added or loaded with.
   std::optional<std::vector<std::string>> modules_to_save{};
-  /// For peft's `AutoPeftModel`, which finds the base model by them.
+  /// For peft's `AutoPeftModel`, which finds the base model by them. Give it a classifier's `num_labels` too.
   std::string base_model_name_or_path{};
   std::string task_type{};
 };

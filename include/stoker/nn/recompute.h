@@ -11,8 +11,9 @@ using Block = std::function<at::Tensor(const at::Tensor& input)>;
 using MultiBlock = std::function<std::vector<at::Tensor>(const std::vector<at::Tensor>& inputs)>;
 
 /// Runs `block`, and keeps its inputs but nothing that it computes. The backward pass runs it again, with the same
-/// random numbers and autocast, so the gradients are the same, also for the tensors that it captures.
-/// It is called after your function has returned, so it must capture local variables by value.
+/// autocast and the same state of the global generators of the CPU and of the inputs' device, so the gradients are the
+/// same, also for the tensors that it captures. It is called after your function has returned, so it must capture local
+/// variables by value.
 at::Tensor recompute(const Block& block, const at::Tensor& input);
 std::vector<at::Tensor> recompute(const MultiBlock& block, const std::vector<at::Tensor>& inputs);
 

@@ -44,6 +44,8 @@ class Table {
   bool has_column(std::string_view column) const;
   /// For messages: "'train.csv', line 14 (row 12)". `row` counts the table's rows from 0.
   std::string locate(int64_t row) const;
+  /// The row's number in a spreadsheet, or among the records of a JSON or Parquet file, from 1.
+  int64_t row_in_file(int64_t row) const;
 
   /// Each value as it was written, so "NA" and "007" stay as they are. A missing value is empty.
   std::vector<std::string> texts(std::string_view column) const;

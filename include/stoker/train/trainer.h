@@ -46,6 +46,7 @@ struct EpochLosses {
 };
 
 /// Owns a model, its optimizers, a schedule and callbacks, and trains them. Subclass it to change a step.
+/// With many ranks, every one must call `train`, `begin`, `evaluate`, `predict` and `save_checkpoint`.
 class Trainer {
  public:
   /// Validates the arguments, and moves the model to its device. It calls no virtual method.
@@ -78,7 +79,6 @@ class Trainer {
   void request_stop() noexcept;
   /// Saves a checkpoint now, between steps or after a run: as the new folder `path`, or else in `output_dir`.
   /// From a callback, set `control.should_save` instead, which waits until every callback has had the event.
-  /// Every rank must call it.
   std::filesystem::path save_checkpoint(const std::filesystem::path& path = {});
   /// Puts `state` into every checkpoint, and restores it on resuming. Call it before the run.
   void register_state(const std::string& name, std::shared_ptr<Stateful> state);
@@ -111,14 +111,16 @@ class Trainer {
   /// One micro-batch: `compute_loss`, then `backward`. Its result's losses are logged.
   virtual ModelOutput training_step(const Batch& batch);
   /// Updates every optimizer that has gradients. It is not called for a window that is empty or not finite, except
-  /// on an accelerator, where the host does not know that yet, and `apply_update` changes nothing instead.
+  /// on an accelerator, where the host does not know that yet. There `apply_update` changes nothing instead, and an
+  /// override that changes weights by itself must ask `is_fit_for_update` first.
   /// `closure` runs the window again, with the same random numbers, and returns its loss.
   virtual void optimizer_step(const Closure& closure);
   virtual void training_epoch_end(const EpochLosses& losses);
 
   /// One batch of `evaluation_loop`: `compute_loss`, or the model's `forward` to predict without labels.
   virtual ModelOutput prediction_step(const Batch& batch, const EvaluationPass& pass);
-  /// One pass in evaluation mode. The metrics that it returns carry the prefix.
+  /// One pass in evaluation mode. The metrics that it returns carry the prefix. `loader` is this rank's share, so an
+  /// override that does not call this one must combine the ranks' results itself.
   virtual PredictionOutput evaluation_loop(DataLoader& loader, const EvaluationPass& pass);
 
   /// Called at the first run, and at a later one if the trainable parameters have changed.
@@ -133,6 +135,8 @@ class Trainer {
   void backward(const ModelOutput& output, const BackwardOptions& options = {});
   /// For `training_step` or `optimizer_step`: averages, checks, clips, applies and clears one optimizer's gradients.
   void apply_update(std::string_view optimizer, const Closure& closure = {});
+  /// For `optimizer_step`: whether the window has items, and is finite. It waits for an accelerator.
+  bool is_fit_for_update() const;
 
  private:
   friend class TrainingRun;

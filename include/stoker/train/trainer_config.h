@@ -34,7 +34,8 @@ struct TrainerConfig {
   Collator eval_data_collator{};
   std::vector<std::shared_ptr<Metric>> metrics{};
   ComputeMetrics compute_metrics{};
-  /// In place of the one that `args` describe. It keeps its own rate and decay.
+  /// In place of the one that `args` describe. It keeps its own rate and decay. One that makes its state when it is
+  /// built, as LibTorch's Adagrad does, needs the model on its device by then; see `select_device`.
   std::shared_ptr<Optimizer> optimizer{};
   /// In place of the one that `args` describe.
   std::shared_ptr<Scheduler> lr_scheduler{};

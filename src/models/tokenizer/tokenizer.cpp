@@ -119,9 +119,10 @@ Sample Encoding::to_sample() const {
 
 Tokenizer::Tokenizer(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
-Tokenizer Tokenizer::from_pretrained(const std::string& folder_or_name, const std::shared_ptr<ModelSource>& source) {
+Tokenizer Tokenizer::from_pretrained(const std::string& folder_or_name, const TokenizerOptions& options) {
   try {
-    return Tokenizer(std::make_shared<const Impl>(tokenization::read_tokenizer_files(folder_or_name, source.get())));
+    return Tokenizer(
+        std::make_shared<const Impl>(tokenization::read_tokenizer_files(folder_or_name, options.source.get())));
   } catch (const std::exception&) {
     rethrow_as<IoError>(fmt::format("cannot load the tokenizer of '{}'", folder_or_name));
   }

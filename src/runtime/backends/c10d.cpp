@@ -1,13 +1,12 @@
 #include <atomic>
 #include <cmath>
+#include <exception>
 #include <tuple>
 #include <utility>
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/view_as_real.h>
 #include <fmt/format.h>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <stoker/core/error.h>
 
@@ -23,24 +22,17 @@ std::chrono::milliseconds to_milliseconds(double seconds) {
   return std::chrono::milliseconds(std::llround(std::ceil(seconds * 1000)));
 }
 
+std::atomic<bool> has_lost_a_rank = false;
+
 template <class Action>
 auto talking_to_ranks(const Action& action) {
   try {
     return action();
   } catch (const std::exception&) {
+    has_lost_a_rank = true;
     rethrow_as<RankError>(
         fmt::format("rank {} lost another rank, which has died or did not answer within ddp_timeout", launch().rank));
   }
-}
-
-c10::intrusive_ptr<c10d::Store> meeting_point(std::chrono::milliseconds timeout) {
-  static const auto store = c10::make_intrusive<c10d::TCPStore>(
-      launch().master_address, c10d::TCPStoreOptions{.port = launch().master_port,
-                                                     .isServer = launch().rank == 0 && !launch().launcher_serves_store,
-                                                     .waitWorkers = false,
-                                                     .timeout = timeout});
-  store->setTimeout(timeout);
-  return store;
 }
 
 class GroupChannel final : public Channel {
@@ -50,8 +42,10 @@ class GroupChannel final : public Channel {
   GroupChannel& operator=(const GroupChannel&) = delete;
 
   ~GroupChannel() override {
+    // A wait for NCCL only orders streams, so after a failure its kernels may still be waiting for the others.
+    const bool may_be_stuck = !group_device_.is_cpu() && (has_lost_a_rank || std::uncaught_exceptions() > 0);
     try {
-      if (sums_under_way_ == 0) {
+      if (sums_under_way_ == 0 && !may_be_stuck) {
         group_->shutdown();
         return;
       }
@@ -114,18 +108,17 @@ std::unique_ptr<Channel> open_channel(at::Device device, double timeout_seconds)
         "{} ranks were started, but the environment does not say where they meet; set MASTER_ADDR to rank 0's machine",
         own.world_size));
   }
-  static std::atomic<int> channels_opened = 0;
   const std::chrono::milliseconds timeout = to_milliseconds(timeout_seconds);
   try {
-    const c10::intrusive_ptr<c10d::Store> store = c10::make_intrusive<c10d::PrefixStore>(
-        fmt::format("stoker/{}/{}", own.attempt, channels_opened++), meeting_point(timeout));
-    if (ProcessGroup nccl = device.is_cuda() ? make_nccl_group(store, timeout) : ProcessGroup()) {
+    const c10::intrusive_ptr<c10d::Store> store = fresh_store(timeout);
+    if (ProcessGroup nccl = device.is_cuda() ? make_nccl_group(store, timeout, device) : ProcessGroup()) {
       return std::make_unique<GroupChannel>(std::move(nccl), device);
     }
     return std::make_unique<GroupChannel>(make_gloo_group(store, timeout), at::kCPU);
   } catch (const std::exception&) {
-    rethrow_as<RankError>(fmt::format("rank {} of {} could not meet the others at {}:{} (MASTER_ADDR and MASTER_PORT)",
-                                      own.rank, own.world_size, own.master_address, own.master_port));
+    rethrow_as<RankError>(fmt::format(
+        "rank {} of {} could not meet the others at {}:{} (check MASTER_ADDR, MASTER_PORT and GLOO_SOCKET_IFNAME)",
+        own.rank, own.world_size, own.master_address, own.master_port));
   }
 }
 

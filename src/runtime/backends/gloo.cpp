@@ -16,14 +16,12 @@
 namespace stoker {
 namespace {
 
-/// The address from which this machine reaches rank 0, or nothing. Gloo's own choice goes by the host's name, which on
-/// many systems means loopback.
-std::string address_facing_master() {
+/// The address from which this machine reaches `host`, or nothing.
+std::string address_facing(const std::string& host) {
   addrinfo wanted{};
   wanted.ai_socktype = SOCK_DGRAM;
   addrinfo* found = nullptr;
-  if (::getaddrinfo(launch().master_address.c_str(), std::to_string(launch().master_port).c_str(), &wanted, &found) !=
-      0) {
+  if (::getaddrinfo(host.c_str(), std::to_string(launch().master_port).c_str(), &wanted, &found) != 0) {
     return {};
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> candidates(found, ::freeaddrinfo);
@@ -42,6 +40,24 @@ std::string address_facing_master() {
   return text.data();
 }
 
+bool is_loopback(const std::string& address) {
+  return address.starts_with("127.") || address == "::1";
+}
+
+/// Gloo's own choice goes by the host's name, which on many systems means loopback. So does MASTER_ADDR on rank 0's
+/// machine, and there a rank on another machine shows the way out.
+std::string address_for_other_ranks(c10d::Store& store) {
+  std::string own = address_facing(launch().master_address);
+  store.set("address/" + std::to_string(launch().rank), own);
+  for (int64_t rank = 0; rank < launch().world_size && is_loopback(own); ++rank) {
+    if (const std::string other = store.get_to_str("address/" + std::to_string(rank));
+        !other.empty() && !is_loopback(other)) {
+      own = address_facing(other);
+    }
+  }
+  return own;
+}
+
 }  // namespace
 
 ProcessGroup make_gloo_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout) {
@@ -51,8 +67,7 @@ ProcessGroup make_gloo_group(const c10::intrusive_ptr<c10d::Store>& store, std::
   for (const std::string& name : split(interfaces != nullptr ? interfaces : "", ", ")) {
     options->devices.push_back(Gloo::createDeviceForInterface(name));
   }
-  if (options->devices.empty()) {
-    const std::string address = address_facing_master();
+  if (const std::string address = address_for_other_ranks(*store); options->devices.empty()) {
     options->devices.push_back(address.empty() ? Gloo::createDefaultDevice() : Gloo::createDeviceForHostname(address));
   }
   return c10::make_intrusive<Gloo>(store, static_cast<int>(launch().rank), static_cast<int>(launch().world_size),

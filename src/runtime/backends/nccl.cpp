@@ -1,17 +1,27 @@
 #include <utility>
 
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
-
 #include "runtime/backends/process_groups.h"
 #include "runtime/launch.h"
 
+// Newer releases have a second implementation, and in time only that one.
+#if __has_include(<torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>)
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+using NcclGroup = c10d::ProcessGroupNCCL;
+#else
+#include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>
+using NcclGroup = c10d::nccl2::ProcessGroupNCCL;
+#endif
+
 namespace stoker {
 
-ProcessGroup make_nccl_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout) {
-  auto options = c10d::ProcessGroupNCCL::Options::create();
+ProcessGroup make_nccl_group(const c10::intrusive_ptr<c10d::Store>& store, std::chrono::milliseconds timeout,
+                             at::Device device) {
+  auto options = NcclGroup::Options::create();
   options->timeout = timeout;
-  return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, static_cast<int>(launch().rank),
-                                                     static_cast<int>(launch().world_size), std::move(options));
+  ProcessGroup group = c10::make_intrusive<NcclGroup>(store, static_cast<int>(launch().rank),
+                                                      static_cast<int>(launch().world_size), std::move(options));
+  group->setBoundDeviceId(device);
+  return group;
 }
 
 }  // namespace stoker

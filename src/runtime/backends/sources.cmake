@@ -34,6 +34,7 @@ foreach(header algorithm.h common/error.h context.h rendezvous/store.h transport
   file(CONFIGURE OUTPUT "${stand_ins}/gloo/${header}" CONTENT "#include \"runtime/backends/gloo_declarations.h\"\n")
 endforeach()
 stoker_add_backend(c10d)
+stoker_add_backend(store)
 stoker_add_backend(gloo OPTIONS "-idirafter${stand_ins}")  # Searched last, so that real headers win.
 
 if(USE_C10D_NCCL IN_LIST features)

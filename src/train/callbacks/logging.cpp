@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <stoker/runtime/distributed.h>
 #include <stoker/train/callbacks/logging.h>
 #include <stoker/train/trainer.h>
 
@@ -24,7 +23,7 @@ int64_t count_trainable(const Model& model) {
 
 void LoggingCallback::on_train_begin(const CallbackContext& context) {
   const int64_t steps = context.state.max_steps;
-  const int64_t ranks = context.args.ddp_enabled ? get_world_size() : 1;
+  const int64_t ranks = context.state.world_size;
   context.logger.info(fmt::format("training {} parameters{} on {}{}", count_trainable(context.model),
                                   steps > 0 ? fmt::format(" for {} steps", steps) : "", context.trainer.device().str(),
                                   ranks > 1 ? fmt::format(", with {} ranks", ranks) : ""));

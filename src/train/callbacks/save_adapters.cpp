@@ -6,6 +6,7 @@
 #include <stoker/nn/module_model.h>
 #include <stoker/train/callbacks/adapters.h>
 
+#include "io/file.h"
 #include "nn/adapter_set.h"
 
 namespace stoker {
@@ -40,6 +41,15 @@ void SaveAdaptersCallback::on_train_begin(const CallbackContext& context) {
   }
   for (const auto& [name, options] : groups_) {
     detail::gather_adapters(unwrap_model(context.model), options);  // A bad pattern fails now, not an epoch later.
+  }
+  const TrainerState& state = context.state;
+  if (context.args.overwrite_output_dir && state.is_world_process_zero && !state.resumed && state.past_steps == 0) {
+    const std::filesystem::path folder = std::filesystem::path(context.args.output_dir) / "adapters";
+    for (const std::string& name : list_folder(folder)) {
+      if (name.starts_with("step-")) {
+        remove_tree(folder / name);
+      }
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <stoker/nn/module_model.h>
+#include <stoker/runtime/distributed.h>
 #include <stoker/train/callbacks/svd.h>
 
 namespace stoker {
@@ -14,7 +15,7 @@ ModelCallback svd_callback(SvdOptions options, std::function<void(const SvdRepor
                            std::ranges::any_of(report.layers, [](const auto& layer) { return layer.rank.has_value(); });
     if (on_report) {
       on_report(report);
-    } else if (!is_repeat) {
+    } else if (!is_repeat && is_main_process()) {
       Logger().info(report.to_text());
     }
   };

@@ -22,6 +22,7 @@ class GradientBucket {
   bool is_sent() const { return static_cast<bool>(wait_); }
   /// Whether a gradient has changed since it was sent.
   bool is_stale() const;
+  void mark_stale() { sent_.clear(); }
   /// Gives the sum times `factor` to each parameter that `has_gradient` names. Does nothing unless it was sent.
   void receive(const Number& factor, const std::function<bool(const at::Tensor&)>& has_gradient);
 

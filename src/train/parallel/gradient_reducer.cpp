@@ -74,12 +74,25 @@ ScopeExit GradientReducer::send_during_backward(std::function<Number()> unit) {
 
 void GradientReducer::note_arrival(Member& arrived) {
   const std::scoped_lock lock(mutex_);
-  if (!unit_ || ++arrived.arrivals > arrived.expected_arrivals) {
+  if (!unit_ || !sends_early_ || ++arrived.arrivals > arrived.expected_arrivals) {
     return;
   }
   --missing_[arrived.bucket];
   while (sent_early_ < early_order_.size() && missing_[early_order_[sent_early_]] == 0) {
     buckets_[early_order_[sent_early_++]].send(*channel_, unit_());
+  }
+}
+
+void GradientReducer::stop_sending_early() {
+  sends_early_ = false;
+  for (GradientBucket& bucket : buckets_) {
+    bucket.mark_stale();
+  }
+}
+
+void GradientReducer::catch_up(const Number& unit) {
+  while (sent_early_ < early_order_.size()) {
+    buckets_[early_order_[sent_early_++]].send(*channel_, unit);
   }
 }
 
@@ -92,15 +105,10 @@ nlohmann::json GradientReducer::notes() const {
       has_gradient += parameter.grad().defined() ? '1' : '0';
     }
   }
-  return {{"sent_early", sent_early_}, {"stale", stale}, {"has_gradient", has_gradient}};
+  return {{"stale", stale}, {"has_gradient", has_gradient}};
 }
 
 void GradientReducer::send_the_rest(const std::vector<nlohmann::json>& notes, const Number& unit) {
-  for (const nlohmann::json& of_rank : notes) {
-    while (sent_early_ < of_rank["sent_early"].get<size_t>()) {
-      buckets_[early_order_.at(sent_early_++)].send(*channel_, unit);
-    }
-  }
   const auto on_any_rank = [&](const char* flags, size_t position) {
     return std::ranges::any_of(notes, [&](const nlohmann::json& of_rank) {
       return of_rank[flags].get_ref<const std::string&>().at(position) == '1';

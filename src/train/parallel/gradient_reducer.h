@@ -31,6 +31,12 @@ class GradientReducer {
   /// For the window's last micro-batch. `unit` is what this rank's gradients are multiplied by.
   [[nodiscard]] ScopeExit send_during_backward(std::function<Number()> unit);
 
+  /// For a training step that may change gradients unseen: what has left is sent again, and nothing leaves early any
+  /// more.
+  void stop_sending_early();
+  /// Sends the buckets that another rank may have sent early, so that none of them waits for this one's.
+  void catch_up(const Number& unit);
+
   /// This rank's notes, for the others.
   nlohmann::json notes() const;
   /// Given every rank's notes.
@@ -58,6 +64,7 @@ class GradientReducer {
   /// The buckets that may leave early, in the one order that every rank keeps to, and how many of them have.
   std::vector<size_t> early_order_;
   size_t sent_early_ = 0;
+  bool sends_early_ = true;
   std::vector<int64_t> missing_;  // For each bucket, the arrivals that it still waits for.
   std::function<Number()> unit_;  // Set during the last micro-batch.
   std::mutex mutex_;              // Each device has a backward thread of its own.

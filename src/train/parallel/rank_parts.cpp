@@ -72,6 +72,9 @@ void keep_own_parts(const Ranks& ranks, CheckpointContents& contents) {
   if (!is_same_world && !ranks.is_main() && parts.contains(kGlobalRngPart)) {
     parts[kGlobalRngPart] = {};
   }
+  if (const auto own = parts.extract(kResumeSettingsPart)) {
+    contents.settings.update(JsonObject::from_json({{kResumeSettingsPart, own.mapped().values.json()}}));
+  }
   if (const auto buffers = parts.extract(kBuffersPart)) {
     for (const auto& [name, buffer] : buffers.mapped().tensors) {
       contents.weights.set(name, buffer);

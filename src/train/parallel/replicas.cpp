@@ -5,7 +5,9 @@
 #include <utility>
 
 #include <ATen/ops/stack.h>
+#include <c10/util/hash.h>
 
+#include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
 
 #include "core/json_values.h"
@@ -27,14 +29,23 @@ std::vector<at::Tensor> in_order_of(const Model& model, std::vector<at::Tensor> 
   return parameters;
 }
 
+size_t shapes_digest(const TensorDict& tensors) {
+  size_t digest = 0;
+  for (const auto& [name, tensor] : tensors) {
+    digest = c10::get_hash(digest, tensor.sizes());
+  }
+  return digest;
+}
+
 }  // namespace
 
-Replicas::Replicas(const Ranks& ranks, Model& model, const TrainingArguments& args, at::Device device)
+Replicas::Replicas(const Ranks& ranks, Model& model, const TrainingArguments& args, at::Device device,
+                   const Logger& logger)
     : ranks_(ranks),
       model_(&model),
       args_(&args),
       device_(device),
-      channel_(ranks.open_tensor_channel(device)),
+      channel_(ranks.open_tensor_channel(device, logger)),
       followed_(static_cast<size_t>(ranks.size())) {}
 
 void Replicas::share_weights() {
@@ -61,16 +72,27 @@ ScopeExit Replicas::send_during_backward(std::function<Number()> unit) {
 }
 
 std::optional<size_t> Replicas::average(std::optional<size_t> optimizer, const Number& unit, WindowSums& sums) {
-  nlohmann::json own = {{"turn", optimizer ? static_cast<int64_t>(*optimizer) : kWindowEnd},
-                        {"terms", sums.losses.emptied().to_json()},
-                        {"samples", sums.samples},
-                        {"batches", sums.batches}};
+  if (reducers_.size() == 1) {
+    reducers_.front().catch_up(unit);
+  }
+  nlohmann::json own = {
+      {"buffers", args_->ddp_broadcast_buffers && !optimizer ? shapes_digest(model_->named_buffers()) : 0},
+      {"turn", optimizer ? static_cast<int64_t>(*optimizer) : kWindowEnd},
+      {"terms", sums.losses.emptied().to_json()},
+      {"samples", sums.samples},
+      {"batches", sums.batches}};
   for (const GradientReducer& reducer : reducers_) {
     own["notes"].push_back(reducer.notes());
   }
   const std::vector<SavedState> messages =
       ranks_.gather("averaging a step's gradients", {.values = JsonObject::from_json(std::move(own))});
   const std::optional<size_t> turn = agree_on_turn(messages);
+  const auto differs = [&](const SavedState& each) {
+    return each.values.json()["buffers"] != messages.front().values.json()["buffers"];
+  };
+  if (!turn && std::ranges::any_of(messages, differs)) {
+    throw ModelError("the model's buffers have other shapes on other ranks; turn ddp_broadcast_buffers off");
+  }
   const size_t first = turn.value_or(0);
   const size_t end = turn ? *turn + 1 : reducers_.size();
   for (size_t i = first; i < end; ++i) {

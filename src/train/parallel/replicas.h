@@ -18,7 +18,7 @@ namespace stoker {
 /// Keeps the ranks' copies of the model equal through one run.
 class Replicas {
  public:
-  Replicas(const Ranks& ranks, Model& model, const TrainingArguments& args, at::Device device);
+  Replicas(const Ranks& ranks, Model& model, const TrainingArguments& args, at::Device device, const Logger& logger);
 
   /// Gives every rank the weights and buffers of rank 0.
   void share_weights();
@@ -27,6 +27,8 @@ class Replicas {
 
   /// For the window's last micro-batch. `unit` turns this rank's gradients into sums over its items.
   [[nodiscard]] ScopeExit send_during_backward(std::function<Number()> unit);
+  /// Call it where a training step may have changed gradients after its backward pass.
+  void stop_sending_early() { reducers_.front().stop_sending_early(); }
   /// Turns `sums` into those of all ranks, and gradients into their means: those of `optimizer`, which a training step
   /// is about to update, or else all, at the window's end. Where another rank is about to update an optimizer, that one
   /// comes first. Returns the one that was meant; the caller then updates it too, and asks again.
