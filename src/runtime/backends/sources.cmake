@@ -19,6 +19,12 @@ endforeach()
 
 if(TARGET torch_cuda)
   stoker_add_backend(cuda OPTIONS -DUSE_CUDA)
+  set_source_files_properties("${backends}/cuda.cpp" PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  # A PyPI torch loads the NVIDIA libraries beside it, but the linker would check it against the toolkit's older ones.
+  file(GLOB wheel_libraries "${TORCH_INSTALL_PREFIX}/../nvidia/*/lib")
+  foreach(folder IN LISTS wheel_libraries)
+    target_link_options(stoker PUBLIC "$<BUILD_INTERFACE:LINKER:-rpath-link,${folder}>")
+  endforeach()
 else()
   stoker_add_backend(no_cuda)
 endif()
