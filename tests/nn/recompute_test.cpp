@@ -49,7 +49,7 @@ TEST(Recompute, ReachesCapturedTensorsAndNestedBlocks) {
 
 TEST(Recompute, KeepsNothingThatTheBlockComputed) {
   const at::Tensor weight = at::ones({100}).requires_grad_();
-  std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> inside;
+  auto inside = weight.storage().getWeakStorageImpl();
   int calls = 0;
   const Block block = [&](const at::Tensor& x) {
     ++calls;
@@ -58,9 +58,9 @@ TEST(Recompute, KeepsNothingThatTheBlockComputed) {
     return hidden.sin().sum();
   };
   const at::Tensor plain = block(at::ones({100}));
-  EXPECT_FALSE(inside.value().expired());
+  EXPECT_FALSE(inside.expired());
   const at::Tensor output = recompute(block, at::ones({100}));
-  EXPECT_TRUE(inside.value().expired());
+  EXPECT_TRUE(inside.expired());
   output.backward({}, /*retain_graph=*/true);
   output.backward();
   EXPECT_EQ(calls, 4);

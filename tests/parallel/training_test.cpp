@@ -28,7 +28,8 @@ std::shared_ptr<Stream> stream_of_ones(int64_t count) {
 /// Starts from other weights on each rank.
 torch::nn::Sequential rank_net() {
   set_seed(static_cast<uint64_t>(get_rank()));
-  return torch::nn::Sequential(torch::nn::Linear(4, 16), torch::nn::Tanh(), torch::nn::Linear(16, 3));
+  torch::nn::Sequential net(torch::nn::Linear(4, 16), torch::nn::Tanh(), torch::nn::Linear(16, 3));
+  return net;
 }
 
 /// Trains as the ranks together at `batch_size`, and as one process at that many times the size.

@@ -155,7 +155,7 @@ const at::Tensor& mock_resize(const at::Tensor& tensor, at::IntArrayRef size, st
     impl.set_storage_keep_dtype(fresh.storage());
     impl.set_sizes_and_strides(fresh.sizes(), fresh.strides(), 0);
   }
-  return tensor;
+  return tensor;  // NOLINT(bugprone-return-const-ref-from-parameter): the operator's signature is LibTorch's.
 }
 
 /// As on CUDA, a copy to or from the host waits unless it is non-blocking and that memory is pinned.

@@ -69,7 +69,7 @@ bool is_rank_of(int count, const JobOptions& options) {
 ::testing::AssertionResult is_same_on_all_ranks(const TensorDict& tensors) {
   const std::vector<SavedState> all = Ranks::launched().gather("comparing in a test", {.tensors = tensors});
   for (const SavedState& other : all) {
-    if (::testing::AssertionResult same = are_close(other.tensors, all.front().tensors); !same) {
+    if (const ::testing::AssertionResult same = are_close(other.tensors, all.front().tensors); !same) {
       return same;
     }
   }

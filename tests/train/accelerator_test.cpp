@@ -28,8 +28,9 @@ class Accelerator : public ::testing::TestWithParam<std::string> {
 
 torch::nn::Sequential net_without_dropout() {
   set_seed(3);
-  return torch::nn::Sequential(torch::nn::Linear(torch::nn::LinearOptions(4, 8).bias(false)), torch::nn::BatchNorm1d(8),
-                               torch::nn::Tanh(), torch::nn::Linear(8, 3));
+  torch::nn::Sequential net(torch::nn::Linear(torch::nn::LinearOptions(4, 8).bias(false)), torch::nn::BatchNorm1d(8),
+                            torch::nn::Tanh(), torch::nn::Linear(8, 3));
+  return net;
 }
 
 /// 12 steps of two unequal micro-batches. Step 3 has a NaN input, and step 6 no valid label.
@@ -219,7 +220,7 @@ TEST(MockDevice, TheHostWaitsOnlyAtLoggingSteps) {
 }
 
 TEST(MockDevice, AStepsResultWaitsOnlyWhenItIsRead) {
-  MockDevice* mock = in_process_with_mock();
+  const MockDevice* mock = in_process_with_mock();
   if (mock == nullptr) {
     return;
   }
@@ -236,7 +237,7 @@ TEST(MockDevice, AStepsResultWaitsOnlyWhenItIsRead) {
 }
 
 TEST(MockDevice, FusedKernelsAreUsedWhereTheyExistAndSkipOnTheDevice) {
-  MockDevice* mock = in_process_with_mock();
+  const MockDevice* mock = in_process_with_mock();
   if (mock == nullptr) {
     return;
   }
@@ -277,7 +278,7 @@ TEST(MockDevice, NoFloat64ReachesADeviceThatHasNone) {
 }
 
 TEST(MockDevice, TheCacheIsEmptiedAfterEveryRunUnlessThatIsOff) {
-  MockDevice* mock = in_process_with_mock();
+  const MockDevice* mock = in_process_with_mock();
   if (mock == nullptr) {
     return;
   }

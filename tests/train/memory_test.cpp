@@ -88,10 +88,9 @@ TEST(AutoFindBatchSize, GivesUpAtOneRowOrOnABatchThatCannotBeCut) {
 /// Holds `megabytes` for a moment in each forward pass.
 TrainerConfig hungry_config(int64_t megabytes, const JsonObject& changes) {
   const auto forward = [megabytes](torch::nn::Sequential& net, const Batch& batch) {
-    std::vector<at::Tensor> pieces;  // Small ones, which malloc keeps after they are freed.
-    for (int64_t i = 0; i < megabytes * 16; ++i) {
-      pieces.push_back(at::ones({1 << 16}, at::kByte));
-    }
+    // Small pieces, which malloc keeps after they are freed.
+    std::vector<at::Tensor> pieces(static_cast<size_t>(megabytes * 16));
+    std::ranges::generate(pieces, [] { return at::ones({1 << 16}, at::kByte); });
     std::this_thread::sleep_for(std::chrono::milliseconds(megabytes));
     return cross_entropy(net->forward(batch["inputs"]), batch["labels"]);
   };
