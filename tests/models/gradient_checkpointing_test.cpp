@@ -5,7 +5,7 @@ namespace {
 
 /// Trains with dropout, and counts the times that attention is computed.
 template <class Holder>
-std::pair<TensorDict, int> train_counting_attention(Holder model, const at::Tensor& labels, JsonObject changes) {
+std::pair<TensorDict, int> train_counting_attention(const Holder& model, const at::Tensor& labels, JsonObject changes) {
   static int runs = 0;
   runs = 0;
   const at::CallbackHandle counter = at::addThreadLocalCallback(
