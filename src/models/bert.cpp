@@ -27,9 +27,7 @@ LossValue sequence_loss(ProblemType type, const at::Tensor& logits, const at::Te
   if (type == ProblemType::SingleLabelClassification) {
     return cross_entropy(logits, labels);
   }
-  // Half precision would round the targets.
-  const at::Tensor scores = logits.to(at::promote_types(logits.scalar_type(), at::kFloat));
-  return Loss(type == ProblemType::Regression ? "mse" : "binary_cross_entropy_with_logits")(scores, labels);
+  return Loss(type == ProblemType::Regression ? "mse" : "binary_cross_entropy_with_logits")(logits, labels);
 }
 
 void check_distinct_labels(const std::vector<std::string>& labels) {

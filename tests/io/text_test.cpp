@@ -1,19 +1,10 @@
 #include <sys/stat.h>
 
 #include "support/models.h"
+#include "support/utf16.h"
 
 namespace stoker::test {
 namespace {
-
-std::string utf16(std::u16string_view text, std::endian order) {
-  std::string bytes;
-  for (const char16_t unit : text) {
-    const auto high = static_cast<char>(unit / 256);
-    const auto low = static_cast<char>(unit % 256);
-    bytes += order == std::endian::little ? std::string{low, high} : std::string{high, low};
-  }
-  return bytes;
-}
 
 TEST(TextFile, IsNeverWrittenOverAPipeOrADevice) {
   const TempFolder folder;

@@ -1,21 +1,10 @@
-#include <bit>
-
+#include "support/utf16.h"
 #include "tabular/table_files.h"
 
 namespace stoker::test {
 namespace {
 
 using Csv = TableFiles;
-
-std::string wide_bytes(std::u16string_view text, std::endian order) {
-  std::string bytes;
-  for (const char16_t unit : text) {
-    const auto high = static_cast<char>(unit / 256);
-    const auto low = static_cast<char>(unit % 256);
-    bytes += order == std::endian::little ? std::string{low, high} : std::string{high, low};
-  }
-  return bytes;
-}
 
 TEST_F(Csv, ReadsTheSameRowsHoweverTheyWereSaved) {
   const std::string rows = "\"Hello, world\",greet\nCafé,food\n";
@@ -26,8 +15,8 @@ TEST_F(Csv, ReadsTheSameRowsHoweverTheyWereSaved) {
       "text,label\r\"Hello, world\",greet\rCafé,food\r",
       "text,label\r\r\n\"Hello, world\",greet\r\r\nCafé,food\r\r\n",
       "text,label\n\"Hello, world\",greet\nCaf\xE9,food\n",
-      wide_bytes(u"\uFEFFtext\tlabel\r\nHello, world\tgreet\r\nCafé\tfood\r\n", std::endian::little),
-      wide_bytes(u"text,label\n\"Hello, world\",greet\nCafé,food\n", std::endian::big),
+      utf16(u"\uFEFFtext\tlabel\r\nHello, world\tgreet\r\nCafé\tfood\r\n", std::endian::little),
+      utf16(u"text,label\n\"Hello, world\",greet\nCafé,food\n", std::endian::big),
       "text;label\nHello, world;greet\nCafé;food\n",
       "text|label\nHello, world|greet\nCafé|food\n",
       "sep=;\ntext;label\nHello, world;greet\nCafé;food\n",
@@ -72,7 +61,7 @@ TEST_F(Csv, LeavesTextAsItIs) {
 }
 
 TEST_F(Csv, ReadsUtf16InAnotherScriptWithNoMark) {
-  const auto table = read(wide_bytes(u"text\nЗдравствуйтеуважаемыегоспода\n", std::endian::little));
+  const auto table = read(utf16(u"text\nЗдравствуйтеуважаемыегоспода\n", std::endian::little));
   EXPECT_THAT(table.texts("text"), ElementsAre("Здравствуйтеуважаемыегоспода"));
 }
 
