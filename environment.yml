@@ -23,3 +23,4 @@ dependencies:
   - libcurl=8.23.0
   - libutf8proc=2.11.3
   - pcre2=10.47
+  - libsentencepiece=0.2.1

@@ -17,7 +17,15 @@ WITHOUT_LIBTORCH = {
     "optim/scheduler.h",
 }
 # These define modules, and so cannot do without torch/nn and the ATen.h behind it.
-DEFINE_MODULES = ("models/", "nn/attention.h", "nn/attention_capture.h", "nn/hooks.h", "nn/linear.h", "stoker.h")
+DEFINE_MODULES = (
+    "models/",
+    "nn/attention.h",
+    "nn/attention_capture.h",
+    "nn/hooks.h",
+    "nn/layer_norm.h",
+    "nn/linear.h",
+    "stoker.h",
+)
 
 COMMAND = without_precompiled_header(read_commands()[ROOT / "src/core/model.cpp"])
 

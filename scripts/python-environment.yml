@@ -10,6 +10,9 @@ dependencies:
   - accelerate=1.13.0
   - safetensors=0.7.0
   - peft=0.18.1
+  - lightning=2.6.6
+  - pyarrow=25.0.0
+  - sacrebleu=2.6.0
   - pip
   - pip:
       - tensorboard==2.22.0  # conda-forge's does not solve beside this PyTorch.

@@ -14,13 +14,17 @@
 #include <stoker/nn/adapters.h>
 #include <stoker/nn/attention.h>
 #include <stoker/nn/attention_capture.h>
+#include <stoker/nn/fused.h>
+#include <stoker/nn/fused_attention.h>
 #include <stoker/nn/hooks.h>
+#include <stoker/nn/layer_norm.h>
 #include <stoker/nn/linear.h>
 #include <stoker/nn/module_model.h>
 #include <stoker/nn/recompute.h>
 #include <stoker/nn/script_model.h>
 #include <stoker/nn/structure.h>
 #include <stoker/nn/svd.h>
+#include <stoker/nn/token_layout.h>
 #include <stoker/optim/fused.h>
 #include <stoker/optim/grad_scaler.h>
 #include <stoker/optim/loss.h>

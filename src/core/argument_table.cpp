@@ -142,6 +142,33 @@ const std::vector<ArgumentField>& argument_table() {
            "Makes a new repository private, and refuses a public one. Unset leaves it to the Hub."),
       make(FIELD(hub_revision), "The branch to upload to. Unset means main."),
       make(FIELD(hub_commit_message), "The message of each upload. Unset names the step."),
+
+      make(FIELD(prediction_loss_only), "Evaluates only the loss: no metrics, and no predictions are kept."),
+      make(FIELD(eval_accumulation_steps),
+           "Batches whose gathered outputs wait on the device before they move to the CPU. Unset moves each at once.",
+           size),
+      make(FIELD(compute_metrics_each_n_steps), "Updates the streaming metrics on every nth batch only, to save time.",
+           size),
+      make(FIELD(eval_steps_on_train_set),
+           "Batches of the training set that each evaluation also scores, as train_set_*.", steps),
+      make(FIELD(predict_top_k), "Keeps only this many of the best ids and scores of each gathered prediction.", size),
+      make(FIELD(log_predictions),
+           "Gives each evaluated batch's labels, top ids, scores and metrics to on_log_predictions."),
+
+      fixed(make(FIELD(data_loader_engine), "The loader for data that is given as files, such as parquet.")),
+      fixed(make(FIELD(max_sequence_length),
+                 "Keeps only this many of the last items of each list that is read from files.", size)),
+
+      fixed(make(FIELD(label_smoothing_factor),
+                 "Replaces the loss with a cross-entropy that spreads this share of each label over all classes.",
+                 Range::between(0, 1))),
+      make(FIELD(predict_with_generate), "Makes a Seq2SeqTrainer score and return generated tokens."),
+      make(FIELD(generation_max_length), "The most tokens in a generated sequence. Unset leaves it to the model.",
+           size),
+      make(FIELD(generation_num_beams), "The beams to search with. Unset leaves it to the model.",
+           Range::between(1, 1e4)),
+      make(FIELD(log_generated_texts), "Generated texts that each evaluation records beside their labels.",
+           Range::between(0, 1e4)),
   };
   return table;
 }

@@ -30,6 +30,7 @@ std::string describe(const ModelOutput& output) {
     add("loss_" + term.name, term.loss);
   }
   add("predictions", output.predictions);
+  add("prediction_ids", output.prediction_ids);
   add("labels", output.labels);
   for (const auto& [name, tensor] : output.extras) {
     add("extras." + name, tensor);

@@ -15,16 +15,16 @@ class BertOutput : public torch::nn::Module {
         dense_(
             register_module("dense", Linear(inputs, config.hidden_size,
                                             {.init_std = config.initializer_range, .role = role, .ends_block = true}))),
-        norm_(register_module("LayerNorm", make_layer_norm(config.hidden_size, config.layer_norm_eps))) {}
+        norm_(register_module("LayerNorm", LayerNorm(config.hidden_size, {.epsilon = config.layer_norm_eps}))) {}
 
   at::Tensor forward(const at::Tensor& hidden, const at::Tensor& residual) {
-    return norm_(at::dropout(dense_(hidden), dropout_, is_training()) + residual);
+    return norm_->add_and_normalize(dense_(hidden), residual, dropout_);
   }
 
  private:
   double dropout_;
   Linear dense_;
-  torch::nn::LayerNorm norm_;
+  LayerNorm norm_;
 };
 
 class BertSelfAttention : public torch::nn::Module {
@@ -35,11 +35,11 @@ class BertSelfAttention : public torch::nn::Module {
         value_(register_module("value", bert_input_layer(config, config.hidden_size, LayerRole::SelfAttention))),
         heads_(*this, config.num_attention_heads, config.attention_probs_dropout_prob) {}
 
-  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) {
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) {
     // In a fixed order, which arguments do not have, since an adapter's dropout draws random numbers.
     const at::Tensor query = query_(hidden);
     const at::Tensor key = key_(hidden);
-    return heads_.attend(query, key, value_(hidden), mask);
+    return heads_.attend(query, key, value_(hidden), {.layout = inputs.layout});
   }
 
  private:
@@ -63,9 +63,9 @@ class BertBlock final : public TransformerBlock {
                               std::make_shared<BertOutput>(config, config.intermediate_size, LayerRole::FeedForward));
   }
 
-  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) override {
-    const at::Tensor attended = attention_output_->forward(attention_->forward(hidden, mask), hidden);
-    return output_->forward(activation_(intermediate_(attended)), attended);
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) override {
+    const at::Tensor attended = attention_output_->forward(attention_->forward(hidden, inputs), hidden);
+    return output_->forward(intermediate_->activated(attended, activation_), attended);
   }
 
  private:
@@ -89,13 +89,14 @@ class BertModel::Embeddings : public torch::nn::Module {
         words_(register_module("word_embeddings", bert_embedding(config, config.vocab_size, config.pad_token_id))),
         positions_(register_module("position_embeddings", bert_embedding(config, config.max_position_embeddings))),
         types_(register_module("token_type_embeddings", bert_embedding(config, config.type_vocab_size))),
-        norm_(register_module("LayerNorm", make_layer_norm(config.hidden_size, config.layer_norm_eps))) {}
+        norm_(register_module("LayerNorm", LayerNorm(config.hidden_size, {.epsilon = config.layer_norm_eps}))) {}
 
-  at::Tensor forward(const TokenInputs& inputs) {
-    at::Tensor sum = words_(inputs.ids);
-    sum = sum + types_(inputs.type_ids.defined() ? inputs.type_ids : at::zeros_like(inputs.ids));
-    sum = sum + positions_(inputs.positions);
-    return at::dropout(norm_(sum), dropout_, is_training());
+  at::Tensor forward(const TokenInputs& inputs, const TokenLayout& layout) {
+    const at::Tensor ids = layout.pack(inputs.ids);
+    at::Tensor sum = words_(ids);
+    sum = sum + types_(inputs.type_ids.defined() ? layout.pack(inputs.type_ids) : at::zeros_like(ids));
+    sum = sum + positions_(layout.pack(inputs.positions));
+    return fused::dropout(norm_(sum), dropout_in(*this, dropout_));
   }
 
  private:
@@ -103,7 +104,7 @@ class BertModel::Embeddings : public torch::nn::Module {
   Embedding words_;
   Embedding positions_;
   Embedding types_;
-  torch::nn::LayerNorm norm_;
+  LayerNorm norm_;
 };
 
 BertModel::BertModel(const BertConfig& config)
@@ -119,9 +120,11 @@ BertModel::BertModel(const BertConfig& config)
 
 at::Tensor BertModel::forward(const Batch& batch) {
   const TokenInputs inputs = read_token_inputs(batch, "BERT", max_length_);
-  const at::Tensor hidden =
-      layers_->forward(embeddings_->forward(inputs), AttentionMask::bidirectional(inputs.attention_mask));
-  return pooler_(hidden.select(1, 0)).tanh();
+  // The pooler reads each row's first place, so padding there has to be computed too.
+  const at::Tensor& mask = inputs.attention_mask;
+  const TokenLayout layout = inputs.layout(mask.defined() && mask.is_cpu() && mask.select(1, 0).all().item<bool>());
+  const at::Tensor hidden = layers_->forward(embeddings_->forward(inputs, layout), {.layout = layout});
+  return pooler_(layout.unpack(hidden).select(1, 0)).tanh();
 }
 
 }  // namespace stoker::models

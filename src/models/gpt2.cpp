@@ -25,6 +25,16 @@ at::Tensor next_tokens(const Batch& batch) {
   return at::constant_pad_nd(labels.slice(-1, 1), {0, 1}, kIgnoreIndex);
 }
 
+/// Whether no label is predicted from padding, which may then be left out.
+bool counts_only_real_tokens(const TokenInputs& inputs, const at::Tensor& labels) {
+  const at::Tensor& mask = inputs.attention_mask;
+  if (!mask.defined() || !labels.defined()) {
+    return true;
+  }
+  return mask.is_cpu() && labels.sizes() == mask.sizes() &&
+         !labels.ne(kIgnoreIndex).logical_and(mask.eq(0)).any().item<bool>();
+}
+
 at::Tensor draw(const at::Tensor& logits, const SampleOptions& options) {
   if (options.temperature == 0) {
     return logits.argmax(-1, /*keepdim=*/true);
@@ -60,7 +70,7 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
         wpe_(register_module("wpe",
                              Embedding(config.n_positions, config.n_embd, {.init_std = config.initializer_range}))),
         h_(register_module("h", std::make_shared<BlockStack>())),
-        ln_f_(register_module("ln_f", make_layer_norm(config.n_embd, config.layer_norm_epsilon))) {
+        ln_f_(register_module("ln_f", LayerNorm(config.n_embd, {.epsilon = config.layer_norm_epsilon}))) {
     for (int64_t i = 0; i < config.n_layer; ++i) {
       h_->add(std::make_shared<Gpt2Block>(config));
     }
@@ -68,9 +78,11 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
 
   at::Tensor forward(const Batch& batch) {
     const TokenInputs inputs = read_token_inputs(batch, "GPT-2", wpe_->num_embeddings());
-    const at::Tensor tokens = wte_(inputs.ids);
-    const at::Tensor embedded = at::dropout(tokens + wpe_(inputs.positions), dropout_, is_training());
-    return ln_f_(h_->forward(embedded, AttentionMask::causal(inputs.attention_mask)));
+    const TokenLayout layout = inputs.layout(/*skips_padding=*/counts_only_real_tokens(inputs, next_tokens(batch)));
+    const at::Tensor tokens = wte_(layout.pack(inputs.ids));
+    const at::Tensor embedded =
+        fused::dropout(tokens + wpe_(layout.pack(inputs.positions)), dropout_in(*this, dropout_));
+    return layout.unpack(ln_f_(h_->forward(embedded, {.layout = layout})));
   }
 
   at::Tensor logits(const at::Tensor& hidden) { return wte_->project(hidden); }
@@ -80,7 +92,7 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
   Embedding wte_;
   Embedding wpe_;
   std::shared_ptr<BlockStack> h_;
-  torch::nn::LayerNorm ln_f_;
+  LayerNorm ln_f_;
 };
 
 Gpt2Impl::Gpt2Impl(const Gpt2Config& config)

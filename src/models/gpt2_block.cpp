@@ -22,18 +22,16 @@ Linear gpt2_output_layer(const Gpt2Config& config, int64_t inputs, LayerRole rol
 class Gpt2Block::SelfAttention : public torch::nn::Module {
  public:
   explicit SelfAttention(const Gpt2Config& config)
-      : dropout_(config.resid_pdrop),
-        c_attn_(register_module("c_attn", gpt2_input_layer(config, 3 * config.n_embd, LayerRole::SelfAttention))),
+      : c_attn_(register_module("c_attn", gpt2_input_layer(config, 3 * config.n_embd, LayerRole::SelfAttention))),
         heads_(*this, config.n_head, config.attn_pdrop),
         c_proj_(register_module("c_proj", gpt2_output_layer(config, config.n_embd, LayerRole::SelfAttention))) {}
 
-  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) {
-    const std::vector<at::Tensor> qkv = c_attn_(hidden).chunk(3, 2);
-    return at::dropout(c_proj_(heads_.attend(qkv[0], qkv[1], qkv[2], mask)), dropout_, is_training());
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) {
+    const std::vector<at::Tensor> qkv = c_attn_(hidden).chunk(3, 1);
+    return c_proj_(heads_.attend(qkv[0], qkv[1], qkv[2], {.layout = inputs.layout, .is_causal = true}));
   }
 
  private:
-  double dropout_;
   Linear c_attn_;
   AttentionHeads heads_;
   Linear c_proj_;
@@ -42,32 +40,30 @@ class Gpt2Block::SelfAttention : public torch::nn::Module {
 class Gpt2Block::FeedForward : public torch::nn::Module {
  public:
   explicit FeedForward(const Gpt2Config& config)
-      : dropout_(config.resid_pdrop),
-        activation_(find_activation(config.activation_function, "GPT-2's activation_function")),
+      : activation_(find_activation(config.activation_function, "GPT-2's activation_function")),
         c_fc_(register_module(
             "c_fc", gpt2_input_layer(config, config.n_inner.value_or(4 * config.n_embd), LayerRole::FeedForward))),
         c_proj_(register_module("c_proj", gpt2_output_layer(config, c_fc_->out_features(), LayerRole::FeedForward))) {}
 
-  at::Tensor forward(const at::Tensor& hidden) {
-    return at::dropout(c_proj_(activation_(c_fc_(hidden))), dropout_, is_training());
-  }
+  at::Tensor forward(const at::Tensor& hidden) { return c_proj_(c_fc_->activated(hidden, activation_)); }
 
  private:
-  double dropout_;
   Activation activation_;
   Linear c_fc_;
   Linear c_proj_;
 };
 
 Gpt2Block::Gpt2Block(const Gpt2Config& config)
-    : ln_1_(register_module("ln_1", make_layer_norm(config.n_embd, config.layer_norm_epsilon))),
+    : dropout_(config.resid_pdrop),
+      ln_1_(register_module("ln_1", LayerNorm(config.n_embd, {.epsilon = config.layer_norm_epsilon}))),
       attn_(register_module("attn", std::make_shared<SelfAttention>(config))),
-      ln_2_(register_module("ln_2", make_layer_norm(config.n_embd, config.layer_norm_epsilon))),
+      ln_2_(register_module("ln_2", LayerNorm(config.n_embd, {.epsilon = config.layer_norm_epsilon}))),
       mlp_(register_module("mlp", std::make_shared<FeedForward>(config))) {}
 
-at::Tensor Gpt2Block::forward(const at::Tensor& hidden, const AttentionMask& mask) {
-  const at::Tensor attended = hidden + attn_->forward(ln_1_(hidden), mask);
-  return attended + mlp_->forward(ln_2_(attended));
+at::Tensor Gpt2Block::forward(const at::Tensor& hidden, const BlockInputs& inputs) {
+  const double dropout = dropout_in(*this, dropout_);
+  const at::Tensor attended = fused::dropout_add(attn_->forward(ln_1_(hidden), inputs), hidden, dropout);
+  return fused::dropout_add(mlp_->forward(ln_2_(attended)), attended, dropout);
 }
 
 }  // namespace stoker::models

@@ -13,15 +13,16 @@ class Gpt2Block final : public TransformerBlock {
  public:
   explicit Gpt2Block(const Gpt2Config& config);
 
-  at::Tensor forward(const at::Tensor& hidden, const AttentionMask& mask) override;
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) override;
 
  private:
   class SelfAttention;
   class FeedForward;
 
-  torch::nn::LayerNorm ln_1_;
+  double dropout_;
+  LayerNorm ln_1_;
   std::shared_ptr<SelfAttention> attn_;
-  torch::nn::LayerNorm ln_2_;
+  LayerNorm ln_2_;
   std::shared_ptr<FeedForward> mlp_;
 };
 

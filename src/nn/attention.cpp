@@ -12,6 +12,7 @@
 #include <stoker/nn/attention.h>
 
 #include "nn/attention_scopes.h"
+#include "nn/fused/plain.h"
 #include "nn/hook_list.h"
 
 namespace stoker {
@@ -68,6 +69,13 @@ void AttentionPointImpl::forward(const Attention& attention) {
     check_attention(attention);
     const ObserverScope scope;
     for_each_hook(hooks_, [&](const AttentionHook& hook) { hook(attention); });
+  }
+}
+
+void AttentionPointImpl::offer(const at::Tensor& query, const at::Tensor& key, const fused::AttentionOptions& options) {
+  if (in_use() && !in_backward_pass()) {
+    const c10::NoGradGuard no_grad;
+    forward(fused::plain::padded_attention(query, key, options));
   }
 }
 

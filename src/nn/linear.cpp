@@ -78,13 +78,15 @@ std::optional<int64_t> LinearImpl::svd_rank() const {
   return svd_down_.defined() ? std::optional(svd_down_.size(0)) : std::nullopt;
 }
 
-at::Tensor LinearImpl::forward(const at::Tensor& input) {
-  at::Tensor output = svd_rank() ? at::linear(at::linear(input, svd_down_), svd_up_, bias)
-                                 : at::linear(input, options_.transposed ? weight.t() : weight, bias);
+at::Tensor LinearImpl::activated(const at::Tensor& input, Activation activation) {
+  const bool is_adapted = is_in_use(adapters_.lora) || is_in_use(adapters_.bottleneck);
+  const Activation at_once = is_adapted ? Activation::None : activation;
+  at::Tensor output = svd_rank() ? fused::linear(fused::linear(input, svd_down_), svd_up_, bias, at_once)
+                                 : fused::linear(input, options_.transposed ? weight.t() : weight, bias, at_once);
   if (is_in_use(adapters_.lora)) {
     output = output + adapters_.lora->forward(input);
   }
-  return through_bottleneck(adapters_, output);
+  return is_adapted ? fused::activate(through_bottleneck(adapters_, output), activation) : output;
 }
 
 void LinearImpl::pretty_print(std::ostream& stream) const {
@@ -129,7 +131,7 @@ at::Tensor EmbeddingImpl::project(const at::Tensor& hidden) {
     throw ModelError(
         "an embedding is used as an output layer; give that layer a name in EmbeddingOptions::tied_output");
   }
-  const at::Tensor scores = at::linear(hidden, weight);
+  const at::Tensor scores = fused::linear(hidden, weight);
   const bool is_adapted = is_in_use(adapters_.lora) && adapters_.lora->part_name() == detail::kLora;
   return is_adapted ? scores + adapters_.lora->project(hidden) : scores;
 }

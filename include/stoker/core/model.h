@@ -41,6 +41,8 @@ class Model {
   virtual std::set<std::string> no_decay_parameters() const;
   /// For a model that is more than its weights: writes all its files for `Trainer::save_model`, and returns true.
   virtual bool save_folder(const std::filesystem::path& /*folder*/, const Logger& /*logger*/) const { return false; }
+  /// For a recurrent model: what it carries from one batch to the next.
+  virtual TensorDict* carried_state() { return nullptr; }
 
  private:
   bool training_ = true;

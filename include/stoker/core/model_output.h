@@ -55,6 +55,8 @@ struct ModelOutput {
   TensorDict extras{};
   /// Where `loss` is given too, these are only logged.
   std::vector<LossTerm> loss_terms{};
+  /// For a model that ranks and returns only its best items: the id that each of `predictions` scores, best first.
+  at::Tensor prediction_ids{};
 
   bool has_loss() const { return loss.defined() || !loss_terms.empty(); }
 };

@@ -122,6 +122,25 @@ struct TrainingArguments {
   std::optional<std::string> hub_revision{};
   std::optional<std::string> hub_commit_message{};
 
+  // Predictions and ranking
+  bool prediction_loss_only = false;
+  std::optional<int64_t> eval_accumulation_steps{};
+  int64_t compute_metrics_each_n_steps = 1;
+  int64_t eval_steps_on_train_set = 0;
+  std::optional<int64_t> predict_top_k{};
+  bool log_predictions = false;
+
+  // Data that is read from files
+  Spec data_loader_engine = "parquet";
+  std::optional<int64_t> max_sequence_length{};
+
+  // Sequence to sequence
+  double label_smoothing_factor = 0.0;
+  bool predict_with_generate = false;
+  std::optional<int64_t> generation_max_length{};
+  std::optional<int64_t> generation_num_beams{};
+  int64_t log_generated_texts = 0;
+
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;
   /// Sets the named fields. An unknown name or unreadable value throws and changes nothing.

@@ -8,7 +8,10 @@
 
 namespace stoker {
 
-/// Data in any of its three forms. The Trainer batches a data set or a stream, and uses a loader as it is.
+struct DataFiles;
+
+/// Data in any of its forms. The Trainer batches a data set or a stream, uses a loader as it is, and gives files to
+/// the loader that `data_loader_engine` names.
 class DataSource {
  public:
   DataSource() = default;
@@ -18,12 +21,14 @@ class DataSource {
   DataSource(std::shared_ptr<T> stream) : stream_(std::move(stream)) {}
   template <std::derived_from<DataLoader> T>
   DataSource(std::shared_ptr<T> loader) : loader_(std::move(loader)) {}
+  DataSource(std::shared_ptr<const DataFiles> files) : files_(std::move(files)) {}
 
-  explicit operator bool() const { return dataset_ || stream_ || loader_; }
+  explicit operator bool() const { return dataset_ || stream_ || loader_ || files_; }
   // At most one of these is not null.
   const std::shared_ptr<const Dataset>& dataset() const { return dataset_; }
   const std::shared_ptr<const Stream>& stream() const { return stream_; }
   const std::shared_ptr<DataLoader>& loader() const { return loader_; }
+  const std::shared_ptr<const DataFiles>& files() const { return files_; }
   bool is_per_rank() const { return is_per_rank_; }
 
  private:
@@ -32,6 +37,7 @@ class DataSource {
   std::shared_ptr<const Dataset> dataset_;
   std::shared_ptr<const Stream> stream_;
   std::shared_ptr<DataLoader> loader_;
+  std::shared_ptr<const DataFiles> files_;
   bool is_per_rank_ = false;
 };
 

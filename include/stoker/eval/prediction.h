@@ -16,6 +16,8 @@ struct EvalPrediction {
   TensorDict extras{};
   /// The fields in `label_names` after the first.
   TensorDict other_labels{};
+  /// Under `predict_top_k`, or from a model that returns its own best items: the id that each prediction scores.
+  at::Tensor prediction_ids{};
 };
 
 /// For figures that need all predictions at once. It returns them without a prefix.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <stoker/nn/fused_attention.h>
 #include <stoker/nn/hooks.h>
 
 namespace stoker {
@@ -49,6 +50,8 @@ class AttentionPointImpl : public torch::nn::Module {
   AttentionKind kind() const { return kind_; }
 
   void forward(const Attention& attention);
+  /// For a module that is about to call `fused::attention`.
+  void offer(const at::Tensor& query, const at::Tensor& key, const fused::AttentionOptions& options);
   bool is_serializable() const override { return false; }
 
  private:

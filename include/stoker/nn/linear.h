@@ -9,6 +9,8 @@
 #include <torch/nn/cloneable.h>
 #include <torch/nn/pimpl.h>
 
+#include <stoker/nn/fused.h>
+
 // Layers that can be compressed and can take adapters. Call their `forward`: code that reads `weight` bypasses both.
 namespace stoker {
 
@@ -42,7 +44,9 @@ class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
  public:
   LinearImpl(int64_t in_features, int64_t out_features, LinearOptions options = {});
 
-  at::Tensor forward(const at::Tensor& input);
+  at::Tensor forward(const at::Tensor& input) { return activated(input, Activation::None); }
+  /// The activation of `forward`, in one pass.
+  at::Tensor activated(const at::Tensor& input, Activation activation);
 
   int64_t in_features() const { return in_features_; }
   int64_t out_features() const { return out_features_; }

@@ -45,6 +45,8 @@ struct PredictionStep {
   std::optional<int64_t> num_batches{};
 };
 
+struct LoggedPredictions;
+
 /// Hugging Face's events, in their order. What `save_state` writes goes into checkpoints. A resumed run loads it before
 /// `on_train_begin`, and again after that and `on_epoch_begin`, so that repeating those two changes nothing.
 class Callback : public Stateful {
@@ -64,6 +66,7 @@ class Callback : public Stateful {
   virtual void on_log(const CallbackContext& /*context*/, const Metrics& /*logs*/) {}
   virtual void on_log_text(const CallbackContext& /*context*/, std::string_view /*name*/, std::string_view /*text*/) {}
   virtual void on_prediction_step(const CallbackContext& /*context*/, const PredictionStep& /*step*/) {}
+  virtual void on_log_predictions(const CallbackContext& /*context*/, const LoggedPredictions& /*logged*/) {}
   /// Once for each `evaluate`, with the metrics of all its sets.
   virtual void on_evaluate(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}
   virtual void on_predict(const CallbackContext& /*context*/, const Metrics& /*metrics*/) {}

@@ -25,6 +25,10 @@ struct EvaluationPass {
   std::vector<std::string> ignore_keys{};
   /// True under `predict`, which gathers the outputs and accepts data with no labels.
   bool is_prediction = false;
+  /// Pads gathered predictions of different widths.
+  int64_t prediction_padding = kIgnoreIndex;
+  /// Ends the pass after this many batches on each rank.
+  std::optional<int64_t> max_batches{};
 };
 
 struct NamedOptimizer {
@@ -62,7 +66,7 @@ class Trainer {
   /// Scores and logs `dataset`, or else every evaluation set of the config.
   virtual Metrics evaluate(const DataSource& dataset = {}, const EvaluateOptions& options = {});
   /// Gathers the outputs, and scores them where the data has labels.
-  virtual PredictionOutput predict(const DataSource& dataset, const EvaluateOptions& options = {});
+  virtual PredictionOutput predict(const DataSource& dataset = {}, const EvaluateOptions& options = {});
 
   /// Adds `step` and `epoch`, appends the entry to the history, and calls `on_log`.
   virtual void log(Metrics logs);

@@ -50,6 +50,8 @@ struct TrainerConfig {
   JsonObject resume_settings{};
   /// In place of the one that `fp16` brings.
   std::shared_ptr<GradScaler> grad_scaler{};
+  /// What `predict` reads where it is given no data.
+  DataSource test_dataset{};
 };
 
 }  // namespace stoker
