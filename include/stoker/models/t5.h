@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <torch/nn/pimpl.h>
+
+#include <stoker/eval/generation.h>
+#include <stoker/models/pretrained.h>
+
+namespace stoker::models {
+
+/// The names and defaults of T5's config.json, which are those of t5-small.
+struct T5Config {
+  int64_t vocab_size = 32128;
+  int64_t d_model = 512;
+  /// The width of one head.
+  int64_t d_kv = 64;
+  int64_t d_ff = 2048;
+  int64_t num_layers = 6;
+  /// Unset is `num_layers`.
+  std::optional<int64_t> num_decoder_layers{};
+  int64_t num_heads = 8;
+  int64_t relative_attention_num_buckets = 32;
+  int64_t relative_attention_max_distance = 128;
+  double dropout_rate = 0.1;
+  double layer_norm_epsilon = 1e-6;
+  double initializer_factor = 1.0;
+  /// An activation, or "gated-" and one. Version 1.1 and Flan-T5 have "gated-gelu".
+  std::string feed_forward_proj = "relu";
+  /// Whether the head is the token embedding. Version 1.1 and Flan-T5 have a head of their own.
+  bool tie_word_embeddings = true;
+  /// Whether the head's input is divided by the root of `d_model`. Unset is `tie_word_embeddings`.
+  std::optional<bool> scale_decoder_outputs{};
+  int64_t pad_token_id = 0;
+  int64_t eos_token_id = 1;
+  int64_t decoder_start_token_id = 0;
+
+  /// A config.json that `transformers` reads.
+  JsonObject to_json() const;
+};
+
+/// T5 with its language-model head, under the parameter names of `T5ForConditionalGeneration`.
+class T5Impl : public PretrainedModel, public Generative {
+ public:
+  explicit T5Impl(const T5Config& config);
+
+  /// Takes "input_ids" and optionally "attention_mask", both batch by length, and predicts logits. The decoder reads
+  /// "decoder_input_ids", with an optional "decoder_attention_mask", or else "labels" shifted right. "labels" also give
+  /// a loss. The logits are 0 where the decoder is skipped: after a row's last label that is not -100.
+  ModelOutput forward(const Batch& batch) override;
+
+  /// Runs the encoder on "input_ids" and "attention_mask".
+  std::unique_ptr<Decoder> start_decoding(const Batch& batch) override;
+  /// The special tokens of the configuration, and what was loaded from generation_config.json or set below.
+  GenerationOptions generation_defaults() const override;
+  /// `save_pretrained` writes them to generation_config.json.
+  void set_generation_defaults(const GenerationOptions& options);
+
+  const T5Config& config() const { return config_; }
+
+ protected:
+  JsonObject config_json() const override { return config_.to_json(); }
+
+ private:
+  class Parts;
+
+  T5Config config_;
+  GenerationOptions generation_defaults_;
+  std::shared_ptr<Parts> parts_;
+};
+
+class T5 : public torch::nn::ModuleHolder<T5Impl> {
+ public:
+  using ModuleHolder::ModuleHolder;
+
+  /// From a folder, or else by name from `options.source`: in float32, on the CPU and in evaluation mode.
+  static T5 from_pretrained(const std::string& folder_or_name, const PretrainedOptions& options = {});
+};
+
+}  // namespace stoker::models
