@@ -75,9 +75,14 @@ std::optional<std::filesystem::path> ModelFiles::find(const std::string& file) c
   return path_exists(path) ? std::optional(path) : std::nullopt;
 }
 
+std::optional<nlohmann::json> ModelFiles::read_object(const std::string& file) const {
+  const auto path = find(file);
+  return path ? std::optional(read_json_object(*path)) : std::nullopt;
+}
+
 nlohmann::json ModelFiles::read_config() const {
-  if (const auto path = find("config.json")) {
-    return read_json_object(*path);
+  if (auto config = read_object("config.json")) {
+    return *std::move(config);
   }
   if (has("adapter_config.json")) {
     throw IoError(fmt::format("'{}' holds only an adapter; load its base model, then the adapter into that", name_));

@@ -21,6 +21,8 @@ class ModelFiles {
   const std::string& name() const { return name_; }
   bool has(const std::string& file) const { return find(file).has_value(); }
   nlohmann::json read_config() const;
+  /// Unset where there is no such file.
+  std::optional<nlohmann::json> read_object(const std::string& file) const;
   /// From model.safetensors, or from the shards that its index lists.
   TensorDict read_weights() const;
 

@@ -18,25 +18,37 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
   }
   const bool is_dense = !options.compact && has_dense_form(*this);
   const TensorDict weights = is_dense ? dense_state_dict(*this) : state_dict(*detail::model_view(*this));
-  nlohmann::json config = config_json().json();
-  config.update(other_config_.json());
-  config["dtype"] = c10::getDtypeNames(weights.begin()->second.scalar_type()).first;
-  if (const JsonObject structure = describe_structure(*this); !is_dense && !structure.empty()) {
-    config[kStructureEntry] = structure.json();
-    // Under its own type, `transformers` would load it, and fill the layers that it does not find with random weights.
-    config["model_type"] = kCompactTypePrefix + config["model_type"].get<std::string>();
-  }
-
   save_safetensors(folder / "model.safetensors", weights, {{"format", "pt"}});
   if (tokenizer_) {
     tokenizer_->save_pretrained(folder);
   }
-  write_text_file(folder / "config.json", dump_json(config, 2) + "\n");
+  for (const auto& [name, contents] : other_files()) {
+    write_text_file(folder / name, contents);
+  }
+  write_text_file(folder / "config.json", config_text(weights, is_dense ? JsonObject() : describe_structure(*this)));
   if (!is_dense && !options.compact) {
     options.logger.warn(fmt::format(
         "'{}' has adapters that cannot be merged, such as bottlenecks; Stoker loads them, but transformers does not",
         folder.string()));
   }
+}
+
+std::map<std::string, std::string> PretrainedModel::files_beside_weights() const {
+  std::map<std::string, std::string> files = other_files();
+  files["config.json"] = config_text(state_dict(*detail::model_view(*this)), describe_structure(*this));
+  return files;
+}
+
+std::string PretrainedModel::config_text(const TensorDict& weights, const JsonObject& structure) const {
+  nlohmann::json config = config_json().json();
+  config.update(other_config_.json());
+  config["dtype"] = c10::getDtypeNames(weights.begin()->second.scalar_type()).first;
+  if (!structure.empty()) {
+    config[kStructureEntry] = structure.json();
+    // Under its own type, `transformers` would load it, and fill the layers that it does not find with random weights.
+    config["model_type"] = kCompactTypePrefix + config["model_type"].get<std::string>();
+  }
+  return dump_json(config, 2) + "\n";
 }
 
 const Tokenizer& PretrainedModel::tokenizer() const {

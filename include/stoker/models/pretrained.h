@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -67,11 +68,16 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
  protected:
   /// The entries of config.json that define the model.
   virtual JsonObject config_json() const = 0;
+  /// The contents, by name, of any files that define the model beside config.json.
+  virtual std::map<std::string, std::string> other_files() const { return {}; }
+  /// Those and config.json, for the weights as they are, with any low-rank layers and adapters.
+  std::map<std::string, std::string> files_beside_weights() const;
 
  private:
   friend class PretrainedLoader;
 
   void save_folder(const std::filesystem::path& folder, const Logger& logger) const override;
+  std::string config_text(const TensorDict& weights, const JsonObject& structure) const;
 
   std::optional<Tokenizer> tokenizer_;
   PretrainedReport report_;

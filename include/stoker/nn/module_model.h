@@ -3,6 +3,7 @@
 #include <concepts>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -31,6 +32,17 @@ class SelfSaving {
   virtual ~SelfSaving() = default;
 
   virtual void save_folder(const std::filesystem::path& folder, const Logger& logger) const = 0;
+};
+
+/// A second base for a module or a `Model` that can be rebuilt from a checkpoint alone.
+class SelfDescribing {
+ public:
+  virtual ~SelfDescribing() = default;
+
+  /// The contents of small files, by name, that every checkpoint holds beside the weights.
+  virtual std::map<std::string, std::string> description_files() const = 0;
+  /// Is called before a checkpoint's weights are loaded. Throws a `ModelError` where they would mean something else.
+  virtual void check_description(const std::filesystem::path& checkpoint) const = 0;
 };
 
 struct SupervisedOptions {
