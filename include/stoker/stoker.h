@@ -41,4 +41,5 @@
 #include <stoker/train/callbacks/progress.h>
 #include <stoker/train/callbacks/svd.h>
 #include <stoker/train/create_trainer.h>
+#include <stoker/train/seq2seq_trainer.h>
 #include <stoker/train/trainer.h>

@@ -15,19 +15,28 @@ namespace stoker {
 struct GenerationOptions {
   /// Counts the prompt, or a decoder's start token.
   std::optional<int64_t> max_length{};
-  /// Wins over `max_length`.
+  /// Wins over a `max_length` that is given beside it. With neither anywhere, it is 20.
   std::optional<int64_t> max_new_tokens{};
   std::optional<int64_t> num_beams{};
   std::optional<double> length_penalty{};
   std::optional<bool> early_stopping{};
   std::optional<bool> do_sample{};
   std::optional<double> temperature{};
+  /// 0 keeps every token.
   std::optional<int64_t> top_k{};
   std::optional<double> top_p{};
+  /// -1 lets no token end a row.
   std::optional<int64_t> eos_token_id{};
+  /// Unset is the end token, or else 0.
   std::optional<int64_t> pad_token_id{};
   /// On the CPU. Unset samples with LibTorch's global generator.
   std::optional<at::Generator> generator{};
+  /// The end token is barred until a row has this many new tokens.
+  std::optional<int64_t> min_new_tokens{};
+  /// No run of this many tokens occurs twice in a row's sequence.
+  std::optional<int64_t> no_repeat_ngram_size{};
+  /// Above 1, makes the tokens that a row holds less likely.
+  std::optional<double> repetition_penalty{};
 };
 
 /// The generation of one batch, while it is under way. It holds the key-value cache.
@@ -54,6 +63,8 @@ class Generative {
     return std::vector<int64_t>(static_cast<size_t>(num_rows(batch)), 1);
   }
   virtual GenerationOptions generation_defaults() const { return {}; }
+  /// Those tokens themselves, for `repetition_penalty` and `no_repeat_ngram_size`. Empty leaves them out of both.
+  virtual std::vector<std::vector<int64_t>> start_tokens(const Batch& /*batch*/) const { return {}; }
 };
 
 struct Generated {
@@ -66,6 +77,7 @@ struct Generated {
 };
 
 /// Greedy search, beam search or sampling. A row's result does not depend on the rows beside it.
+/// A model that is also a module or a `Model` is in evaluation mode meanwhile.
 Generated generate(Generative& model, const Batch& batch, const GenerationOptions& options = {});
 
 }  // namespace stoker
