@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <stoker/eval/generation.h>
+
+namespace stoker {
+
+/// `first`, with what it leaves unset taken from `second`. The two limits on length count as one setting.
+GenerationOptions with_fallback(GenerationOptions first, const GenerationOptions& second);
+
+/// Options that are checked, with nothing left unset.
+struct GenerationSettings {
+  GenerationSettings(const GenerationOptions& given, const GenerationOptions& model_defaults);
+
+  /// The most new tokens of a row that starts with `start_length`.
+  int64_t budget(int64_t start_length) const;
+
+  /// Where set, it is in place of `max_new_tokens`.
+  std::optional<int64_t> max_length;
+  int64_t max_new_tokens = 20;
+  int64_t min_new_tokens = 0;
+  int64_t num_beams = 1;
+  double length_penalty = 1;
+  bool early_stopping = false;
+  bool do_sample = false;
+  double temperature = 1;
+  int64_t top_k = 50;
+  double top_p = 1;
+  int64_t no_repeat_ngram_size = 0;
+  double repetition_penalty = 1;
+  int64_t eos_token_id = -1;
+  int64_t pad_token_id = 0;
+  std::optional<at::Generator> generator;
+};
+
+}  // namespace stoker
