@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include <stoker/eval/text_metrics.h>
+
+namespace stoker {
+
+/// The extra in which a `Seq2SeqTrainer` says where its padding begins.
+inline constexpr const char* kGeneratedLengths = "generated_lengths";
+
+struct TokenPair {
+  std::vector<int64_t> prediction{};
+  std::vector<int64_t> label{};
+};
+
+/// Each row's ids, without those that `options` leave out. The labels may be undefined. Errors name `user`.
+std::vector<TokenPair> token_pairs(const ModelOutput& output, const TextMetricOptions& options, std::string_view user);
+
+}  // namespace stoker
