@@ -24,7 +24,8 @@ find_conda_client() {
   2. To build with a LibTorch of your own, install a C++20 compiler, CMake 3.25, fmt, spdlog, nlohmann_json,
      CLI11 and GoogleTest. On Debian or Ubuntu:
        apt install g++ cmake ninja-build ccache libfmt-dev libspdlog-dev nlohmann-json3-dev libcli11-dev libgmock-dev
-     For pretrained models and most examples, add: libutf8proc-dev libpcre2-dev libcurl4-openssl-dev libssl-dev zlib1g-dev
+     For pretrained models and most examples, add:
+       libutf8proc-dev libpcre2-dev libsentencepiece-dev libcurl4-openssl-dev libssl-dev zlib1g-dev
      Then run this script with LIBTORCH=/path/to/libtorch."
 }
 

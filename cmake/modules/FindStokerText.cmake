@@ -1,4 +1,5 @@
-# Finds the libraries under Stoker's tokenizers, as StokerText::utf8proc and StokerText::pcre2.
+# Finds the libraries under Stoker's tokenizers, as StokerText::utf8proc and StokerText::pcre2, and with the
+# component sentencepiece also StokerText::sentencepiece.
 #
 # It looks for the files themselves, since Debian's packages have no CMake configuration. The names are Stoker's own
 # so as not to clash with the Find modules that Arrow, or the host project, has for the same libraries.
@@ -7,13 +8,23 @@ find_path(StokerText_utf8proc_INCLUDE_DIR utf8proc.h)
 find_library(StokerText_utf8proc_LIBRARY utf8proc)
 find_path(StokerText_pcre2_INCLUDE_DIR pcre2.h)
 find_library(StokerText_pcre2_LIBRARY pcre2-8)
+set(stoker_text_libraries utf8proc pcre2)
+if("sentencepiece" IN_LIST StokerText_FIND_COMPONENTS)
+  find_path(StokerText_sentencepiece_INCLUDE_DIR sentencepiece_processor.h)
+  find_library(StokerText_sentencepiece_LIBRARY sentencepiece)
+  list(APPEND stoker_text_libraries sentencepiece)
+endif()
+
+set(stoker_text_paths "")
+foreach(stoker_text_library IN LISTS stoker_text_libraries)
+  list(APPEND stoker_text_paths StokerText_${stoker_text_library}_LIBRARY StokerText_${stoker_text_library}_INCLUDE_DIR)
+endforeach()
+mark_as_advanced(${stoker_text_paths})
 
 include(FindPackageHandleStandardArgs)
-find_package_handle_standard_args(StokerText REQUIRED_VARS
-  StokerText_utf8proc_LIBRARY StokerText_utf8proc_INCLUDE_DIR StokerText_pcre2_LIBRARY StokerText_pcre2_INCLUDE_DIR)
+find_package_handle_standard_args(StokerText REQUIRED_VARS ${stoker_text_paths})
 
-foreach(stoker_text_library utf8proc pcre2)
-  mark_as_advanced(StokerText_${stoker_text_library}_LIBRARY StokerText_${stoker_text_library}_INCLUDE_DIR)
+foreach(stoker_text_library IN LISTS stoker_text_libraries)
   if(StokerText_FOUND AND NOT TARGET StokerText::${stoker_text_library})
     add_library(StokerText::${stoker_text_library} UNKNOWN IMPORTED)
     set_target_properties(StokerText::${stoker_text_library} PROPERTIES

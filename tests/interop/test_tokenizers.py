@@ -22,6 +22,7 @@ MINILM, BERT, CASED, GPT2 = MODELS = [
     "google-bert/bert-base-cased",
     "distilbert/distilgpt2",
 ]
+T5, FLAN = "google-t5/t5-small", "google/flan-t5-small"
 ROLES = ["pad", "unk", "bos", "eos", "cls", "sep", "mask"]
 TEXTS = [
     *("", " ", "\n", "a", "Hello, World!", "I don't think it's John's; they'LL've gone, do not ask. I'm ' sure ' ?"),
@@ -37,6 +38,10 @@ TEXTS = [
     ),
     *("[CLS] a[MASK]b [mask] [SEP][PAD] [UNK", "a<|endoftext|> b <|endoftext|><|endoftext", "##ing ## #"),
     *("a" * 100, "a" * 101, "é" * 100, "supercalifragilistic" * 50, " " * 300 + "x", "!" * 77, "1234567890" * 9),
+]
+T5_TEXTS = [
+    *("<extra_id_0>", "The <extra_id_0> in<extra_id_99>a <extra_id_100>", "a</s>b </s> <pad><unk> ", "＜/s＞ ＜unk＞"),
+    *("▁", "a▁▁b ▁c", "wait.... no!!!! hahahahah AAAAA -------- 1000000 ____"),
 ]
 CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
 
@@ -160,6 +165,45 @@ class PretrainedModels(Comparison):
         self.check_there_and_back(self.folder)
 
 
+class T5Models(Comparison):
+    def check_texts(self, folder, tokenizer, texts):
+        rows = tokenizer(texts)["input_ids"]
+        self.check(folder, [{"text": text} for text in texts], [[ids, [0] * len(ids)] for ids in rows])
+        rng = random.Random(0)
+        rows += [rng.choices(ids, k=9) for ids in (range(12), range(31990, 32128), range(32128)) for _ in range(100)]
+        requests = [{"ids": ids, "skip": skip} for ids in rows for skip in (True, False)]
+        self.check(folder, requests, [tokenizer.decode(r["ids"], skip_special_tokens=r["skip"]) for r in requests])
+
+    def test_ids_and_text_equal_those_of_transformers_before_and_after_saving(self):
+        parts = " ".join(TEXTS[:-7] + T5_TEXTS)
+        texts = TEXTS + T5_TEXTS + mixtures([*parts, *parts.split(" ")], 2000)
+        for model in (T5, FLAN):
+            with self.subTest(model):
+                self.check_texts(download(model), AutoTokenizer.from_pretrained(download(model)), texts)
+                self.check_there_and_back(download(model))
+
+    def test_either_file_alone_is_enough(self):
+        original = AutoTokenizer.from_pretrained(download(FLAN))
+        original.save_pretrained(self.folder / "python")
+        for name in ("spiece.model", "tokenizer.json"):
+            (self.folder / name).mkdir()
+            (self.folder / name / name).write_bytes(Path(hf_hub_download(FLAN, name)).read_bytes())
+        for name in ("python", "spiece.model", "tokenizer.json"):
+            with self.subTest(name):
+                saved = self.folder / name / "saved"
+                self.check_texts(self.folder / name, original, TEXTS + T5_TEXTS)
+                ask(self.folder / name, [{"save": str(saved)}])
+                self.check_texts(self.folder / name, AutoTokenizer.from_pretrained(saved), TEXTS + T5_TEXTS)
+                self.assertEqual(bare_tokenizer(saved).encode(TEXTS[4]).ids, original.encode(TEXTS[4]))
+
+    def test_a_vocabulary_made_from_texts_loads_in_transformers(self):
+        texts = [" ".join(pair) for pair in itertools.combinations(TEXTS[:16], 2)]
+        ask(download(T5), [{"learn": texts, "save": str(self.folder)}])
+        tokenizer = AutoTokenizer.from_pretrained(self.folder)
+        self.assertEqual(tokenizer.tokenize("Hello, Worlds"), ["▁Hello,", "▁", *"Worlds"])
+        self.check_texts(self.folder, tokenizer, TEXTS + T5_TEXTS)
+
+
 class OtherOptions(Comparison):
     def check_saved(self, tokenizer, texts):
         tokenizer.save(str(self.folder / "tokenizer.json"))
@@ -190,6 +234,15 @@ class OtherOptions(Comparison):
         for options in [{}, {"unk_token": "?"}, {"unk_token": "?", "fuse_unk": True, "ignore_merges": True}]:
             self.check_saved(Tokenizer(models.BPE(vocabulary, merges, **options)), ["bab", *mixtures("aaabbxé", 500)])
 
+    def test_metaspace_options(self):
+        pieces = [("?", 0.0), ("_", -1.0), ("a", -2.0), ("_a", -2.5), ("a_", -1.25), ("__", -1.5), ("aa", -3.0)]
+        pieces += [(f"unused{i}", -9.0) for i in range(len(pieces), 256)]
+        for scheme, split in itertools.product(("always", "never"), (True, False)):
+            tokenizer = Tokenizer(models.Unigram(pieces, 0))
+            tokenizer.pre_tokenizer = pre_tokenizers.Metaspace("_", scheme, split)
+            tokenizer.decoder = decoders.Metaspace("_", scheme, split)
+            self.check_saved(tokenizer, mixtures("aaa  _é", 300))
+
 
 class EveryCodePoint(Comparison):
     def differences(self, tokenizer, pattern):
@@ -212,6 +265,13 @@ class EveryCodePoint(Comparison):
         differences = self.differences(tokenizer, "\U0001d16d@\U0001d165a")
         capitals_of_unicode_17 = {0xA7CE, 0xA7D2, 0xA7D4, *range(0x16EA0, 0x16EB9)}
         self.assertEqual(differences - capitals_of_unicode_17, set())
+
+    def test_t5_normalizer(self):
+        tokenizer = byte_tokenizer()
+        tokenizer.normalizer = bare_tokenizer(download(T5)).normalizer
+        # After a character that has a rule, it shows too whether the two are one grapheme.
+        marks_of_unicode_17 = {*range(0x1ACF, 0x1ADE), *range(0x1AE0, 0x1AEC)}
+        self.assertEqual(self.differences(tokenizer, "@\u0301 ª@ ") - marks_of_unicode_17, set())
 
     def test_bert_pre_tokenizer(self):
         tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "a": 1}))

@@ -36,7 +36,10 @@ json answer(const Tokenizer& tokenizer, const json& request) {
     return tokenizer.decode(request["ids"].get<std::vector<int64_t>>(),
                             {.skip_special_tokens = request.value("skip", false)});
   }
-  if (request.contains("save")) {
+  if (request.contains("learn")) {
+    Tokenizer::from_texts(request["learn"].get<std::vector<std::string>>())
+        .save_pretrained(request.at("save").get<std::string>());
+  } else if (request.contains("save")) {
     tokenizer.save_pretrained(request["save"].get<std::string>());
   }
   const stoker::models::SpecialIds& ids = tokenizer.special_ids();

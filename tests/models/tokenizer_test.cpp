@@ -193,9 +193,9 @@ TEST(Tokenizer, RefusesByNameWhatItDoesNotSupport) {
   const auto refuses = [](const std::string& pointer, const json& value, std::string_view name) {
     return fails<IoError>([&] { load_tokenizer(with_value(bpe_file(), pointer, value)); }, {name, "not supported"});
   };
-  EXPECT_TRUE(refuses("/model", {{"unk_id", 0}, {"vocab", json::array()}}, "model 'Unigram'"));
+  EXPECT_TRUE(refuses("/model", {{"vocab", json::object()}}, "model 'WordLevel'"));
   EXPECT_TRUE(refuses("/normalizer/type", "NFKC", "normalizer 'NFKC'"));
-  EXPECT_TRUE(refuses("/pre_tokenizer/type", "Metaspace", "pre-tokenizer 'Metaspace'"));
+  EXPECT_TRUE(refuses("/pre_tokenizer/type", "Digits", "pre-tokenizer 'Digits'"));
   EXPECT_TRUE(refuses("/post_processor/type", "Sequence", "post-processor 'Sequence'"));
   EXPECT_TRUE(refuses("/decoder/type", "CTC", "decoder 'CTC'"));
   EXPECT_TRUE(refuses("/model/dropout", 0.1, "'dropout' of the model BPE"));

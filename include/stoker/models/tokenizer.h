@@ -54,20 +54,29 @@ struct TokenizerOptions {
   std::shared_ptr<ModelSource> source{};
 };
 
+struct VocabularyOptions {
+  /// Words are added until there are this many tokens. The characters are all kept, even where they are more.
+  int64_t vocab_size = 8000;
+};
+
 /// Turns text into the token ids that `transformers` gives for the same files. It never changes, so copies share one
 /// vocabulary, and any number of threads may use it at once.
 class Tokenizer {
  public:
-  /// Reads tokenizer.json, and the settings saved beside it, from a folder or else by name.
+  /// Reads tokenizer.json or else T5's spiece.model, and the settings beside it, from a folder or else by name.
   /// A part or option that is not supported is an `IoError` that names it.
   static Tokenizer from_pretrained(const std::string& folder_or_name, const TokenizerOptions& options = {});
+  /// A new tokenizer of T5's kind, for a model that is trained from scratch. Its tokens are the characters of `texts`,
+  /// and the commonest of the words that are in at least three different ones.
+  static Tokenizer from_texts(std::span<const std::string> texts, const VocabularyOptions& options = {});
   /// Writes files that `from_pretrained` and Python's `AutoTokenizer` read. Makes the folder if needed.
   void save_pretrained(const std::filesystem::path& folder) const;
 
   /// Text that is not UTF-8 is a `DataError`.
   Encoding encode(std::string_view text, const EncodeOptions& options = {}) const;
   Encoding encode_pair(std::string_view first, std::string_view second, const EncodeOptions& options = {}) const;
-  /// Always UTF-8: a character that the ids hold only part of becomes U+FFFD.
+  /// Always UTF-8: a character that the ids hold only part of becomes U+FFFD. Ids from `vocab_size` up, which a
+  /// model with spare logits can generate, are left out.
   std::string decode(std::span<const int64_t> ids, const DecodeOptions& options = {}) const;
   /// `ids` has one dimension, and may be on any device.
   std::string decode(const at::Tensor& ids, const DecodeOptions& options = {}) const;

@@ -4,7 +4,9 @@
 #include <stoker/io/text_file.h>
 
 #include "core/rethrow.h"
+#include "io/file.h"
 #include "models/tokenizer/part.h"
+#include "models/tokenizer/t5_files.h"
 
 namespace stoker::models::tokenization {
 namespace {
@@ -25,6 +27,20 @@ std::optional<json> read_json_file(const std::optional<std::filesystem::path>& p
     return object;
   } catch (const ArgumentError&) {
     rethrow_as<IoError>(fmt::format("reading '{}'", path->string()));
+  }
+}
+
+/// What tokenizer.json would hold. It names the class in `config`.
+json convert_spiece_file(const std::filesystem::path& path, json& config) {
+  const std::string name = Part(config, kConfigName).find<std::string>("tokenizer_class").value_or(kT5Class);
+  if (!name.starts_with(kT5Class)) {
+    refuse_type("tokenizer_class for a spiece.model", name, {kT5Class});
+  }
+  config["tokenizer_class"] = name;
+  try {
+    return t5_document(read_spiece_model(InputFile(path).read_rest()), config);
+  } catch (const ArgumentError&) {
+    rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
   }
 }
 
@@ -66,22 +82,29 @@ TokenizerFiles read_tokenizer_files(const std::string& folder_or_name, ModelSour
   if (!is_folder && source == nullptr) {
     throw IoError("there is no such folder; to load a model by its name, give a ModelSource");
   }
-  const auto read = [&](const std::string& name) {
+  const auto find = [&](const std::string& name) {
     if (!is_folder) {
-      return read_json_file(source->find(folder_or_name, name));
+      return source->find(folder_or_name, name);
     }
     const std::filesystem::path path = std::filesystem::path(folder_or_name) / name;
     // A broken link, as in a copy of a cache's folder, is an error and not an absent file.
     const bool is_there = std::filesystem::exists(std::filesystem::symlink_status(path, unknown));
-    return read_json_file(is_there ? std::optional(path) : std::nullopt);
+    return is_there ? std::optional(path) : std::nullopt;
   };
+  const auto read = [&](const std::string& name) { return read_json_file(find(name)); };
 
   std::optional<json> document = read(kDocumentFile);
+  json config = read(kConfigFile).value_or(json::object());
   if (!document) {
-    throw IoError(
-        "it has no tokenizer.json; Python's AutoTokenizer.from_pretrained(...).save_pretrained(...) writes one");
+    const std::optional<std::filesystem::path> spiece = find(kSpieceFile);
+    if (!spiece) {
+      throw IoError(
+          "it has no tokenizer.json or spiece.model; Python's AutoTokenizer.from_pretrained(...).save_pretrained(...) "
+          "writes the first");
+    }
+    document = convert_spiece_file(*spiece, config);
   }
-  TokenizerFiles files{.document = std::move(*document), .config = read(kConfigFile).value_or(json::object())};
+  TokenizerFiles files{.document = std::move(*document), .config = std::move(config)};
   name_model_type(files.document["model"]);
   if (!files.config.contains("added_tokens_decoder")) {
     files.config.update(read("special_tokens_map.json").value_or(json::object()));

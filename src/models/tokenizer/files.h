@@ -11,7 +11,8 @@ namespace stoker::models::tokenization {
 
 inline constexpr const char* kDocumentFile = "tokenizer.json";
 inline constexpr const char* kConfigFile = "tokenizer_config.json";
-// Their names as `Part`s.
+inline constexpr const char* kSpieceFile = "spiece.model";
+// The first two's names as `Part`s.
 inline constexpr const char* kDocumentName = "file tokenizer.json";
 inline constexpr const char* kConfigName = "file tokenizer_config.json";
 

@@ -6,23 +6,46 @@ namespace stoker::models::tokenization {
 namespace {
 
 std::unique_ptr<TokenModel> make_token_model(const nlohmann::json& object) {
-  return make_part<std::unique_ptr<TokenModel>>(object, "model", {{"BPE", make_bpe}, {"WordPiece", make_word_piece}});
+  return make_part<std::unique_ptr<TokenModel>>(
+      object, "model", {{"BPE", make_bpe}, {"Unigram", make_unigram}, {"WordPiece", make_word_piece}});
 }
 
 Normalizer make_normalizer(const nlohmann::json& object) {
   if (object.is_null()) {
     return [](std::string_view text) { return std::string(text); };
   }
-  return make_part<Normalizer>(object, "normalizer", {{"BertNormalizer", make_bert_normalizer}});
+  return make_part<Normalizer>(
+      object, "normalizer", {{"BertNormalizer", make_bert_normalizer}, {"Precompiled", make_precompiled_normalizer}});
+}
+
+PreTokenizer make_pre_tokenizer(const nlohmann::json& object);
+
+/// Each step cuts up the words of the one before.
+PreTokenizer make_pre_tokenizer_sequence(const Part& part) {
+  part.allow_only({"pretokenizers"});
+  PreTokenizer joined = make_pre_tokenizer(nullptr);
+  for (const nlohmann::json& step : part.list("pretokenizers")) {
+    joined = [first = std::move(joined), next = make_pre_tokenizer(step)](std::string_view text, const WordSink& sink) {
+      first(text, [&](std::string_view word) {
+        if (!word.empty()) {
+          next(word, sink);
+        }
+      });
+    };
+  }
+  return joined;
 }
 
 PreTokenizer make_pre_tokenizer(const nlohmann::json& object) {
   if (object.is_null()) {
     return [](std::string_view text, const WordSink& sink) { sink(text); };
   }
-  return make_part<PreTokenizer>(
-      object, "pre-tokenizer",
-      {{"BertPreTokenizer", make_bert_pre_tokenizer}, {"ByteLevel", make_byte_level_pre_tokenizer}});
+  return make_part<PreTokenizer>(object, "pre-tokenizer",
+                                 {{"BertPreTokenizer", make_bert_pre_tokenizer},
+                                  {"ByteLevel", make_byte_level_pre_tokenizer},
+                                  {"Metaspace", make_metaspace_pre_tokenizer},
+                                  {"Sequence", make_pre_tokenizer_sequence},
+                                  {"WhitespaceSplit", make_whitespace_split}});
 }
 
 Decoder make_decoder(const nlohmann::json& object) {
@@ -30,7 +53,9 @@ Decoder make_decoder(const nlohmann::json& object) {
     return [](const std::vector<std::string_view>& tokens) { return fmt::format("{}", fmt::join(tokens, " ")); };
   }
   return make_part<Decoder>(object, "decoder",
-                            {{"ByteLevel", make_byte_level_decoder}, {"WordPiece", make_word_piece_decoder}});
+                            {{"ByteLevel", make_byte_level_decoder},
+                             {"Metaspace", make_metaspace_decoder},
+                             {"WordPiece", make_word_piece_decoder}});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "core/range.h"
 #include "models/tokenizer/special_tokens.h"
+#include "models/tokenizer/t5_files.h"
 
 namespace stoker::models::tokenization {
 namespace {
@@ -82,7 +83,12 @@ Settings settle(TokenizerFiles& files) {
   config.require("split_special_tokens", false);
   config.require("clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output", false);
 
-  if (!has_generic_class(config)) {
+  if (class_name(config).empty() && has_t5_sentinels(files)) {
+    files.config["tokenizer_class"] = kT5Class;
+  }
+  if (class_name(config) == kT5Class) {
+    impose_t5_stages(files);
+  } else if (!has_generic_class(config)) {
     name_usual_special_tokens(files);
     json& normalizer = files.document["normalizer"];
     share_option(files.config, "do_lower_case", normalizer, "BertNormalizer", "lowercase");
@@ -102,7 +108,7 @@ void check_class(const TokenizerFiles& files) {
   const Part config(files.config, kConfigName);
   const std::string name = class_name(config);
   const std::vector<std::string> known = {"BartTokenizer", "BertTokenizer",  "DistilBertTokenizer", "ElectraTokenizer",
-                                          "GPT2Tokenizer", "MPNetTokenizer", "RobertaTokenizer"};
+                                          "GPT2Tokenizer", "MPNetTokenizer", "RobertaTokenizer",    kT5Class};
   if (!name.empty() && !has_generic_class(config) && std::ranges::find(known, name) == known.end()) {
     refuse_type("tokenizer_class", name, known);
   }

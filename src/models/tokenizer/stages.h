@@ -46,4 +46,12 @@ std::unique_ptr<TokenModel> make_bpe(const Part& part);
 PreTokenizer make_byte_level_pre_tokenizer(const Part& part);
 Decoder make_byte_level_decoder(const Part& part);
 
+std::unique_ptr<TokenModel> make_unigram(const Part& part);
+Normalizer make_precompiled_normalizer(const Part& part);
+PreTokenizer make_whitespace_split(const Part& part);
+PreTokenizer make_metaspace_pre_tokenizer(const Part& part);
+Decoder make_metaspace_decoder(const Part& part);
+/// Some of the words may be empty.
+void split_at_whitespace(std::string_view text, const WordSink& sink);
+
 }  // namespace stoker::models::tokenization

@@ -7,11 +7,13 @@
 #include <stoker/io/text_file.h>
 #include <stoker/models/tokenizer.h>
 
+#include "core/range.h"
 #include "core/rethrow.h"
 #include "core/text.h"
 #include "io/encoding.h"
 #include "models/tokenizer/settings.h"
 #include "models/tokenizer/special_tokens.h"
+#include "models/tokenizer/t5_files.h"
 
 namespace stoker::models {
 namespace {
@@ -128,6 +130,12 @@ Tokenizer Tokenizer::from_pretrained(const std::string& folder_or_name, const To
   }
 }
 
+Tokenizer Tokenizer::from_texts(std::span<const std::string> texts, const VocabularyOptions& options) {
+  Range::at_least(0).check("vocab_size", options.vocab_size);
+  std::ranges::for_each(texts, check_is_utf8);
+  return Tokenizer(std::make_shared<const Impl>(tokenization::learn_t5_files(texts, options.vocab_size)));
+}
+
 void Tokenizer::save_pretrained(const std::filesystem::path& folder) const {
   write_text_file(folder / tokenization::kDocumentFile, impl_->document);
   write_text_file(folder / tokenization::kConfigFile, impl_->config);
@@ -146,7 +154,8 @@ std::string Tokenizer::decode(std::span<const int64_t> ids, const DecodeOptions&
   std::vector<std::string_view> tokens;
   for (const int64_t id : ids) {
     const auto found = added.find(id);
-    if (!options.skip_special_tokens || found == added.end() || !found->second.special) {
+    const bool is_skipped = options.skip_special_tokens && found != added.end() && found->second.special;
+    if (!is_skipped && id < vocab_size()) {
       tokens.emplace_back(impl_->token(id));
     }
   }

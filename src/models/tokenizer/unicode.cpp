@@ -104,10 +104,40 @@ char32_t take_last(std::string_view& text) {
   return take_first(last);
 }
 
+std::string_view take_character(std::string_view& text) {
+  const std::string_view whole = text;
+  take_first(text);
+  return whole.substr(0, whole.size() - text.size());
+}
+
+std::string_view take_grapheme(std::string_view& text) {
+  const std::string_view whole = text;
+  utf8proc_int32_t state = 0;
+  char32_t previous = take_first(text);
+  for (std::string_view rest = text; !rest.empty(); text = rest) {
+    const char32_t next = take_first(rest);
+    if (utf8proc_grapheme_break_stateful(code_of(previous), code_of(next), &state)) {
+      break;
+    }
+    previous = next;
+  }
+  return whole.substr(0, whole.size() - text.size());
+}
+
 void append_character(std::string& text, char32_t character) {
   std::array<char, 4> bytes{};
   const auto length = utf8proc_encode_char(code_of(character), reinterpret_cast<utf8proc_uint8_t*>(bytes.data()));
   text.append(bytes.data(), static_cast<size_t>(length));
+}
+
+void replace_each(std::string& text, std::string_view from, std::string_view to) {
+  std::string result;
+  size_t done = 0;
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
+    result.append(text, done, at - done).append(to);
+    done = at + from.size();
+  }
+  text.replace(0, done, result);
 }
 
 bool is_whitespace(char32_t character) {

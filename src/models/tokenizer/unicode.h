@@ -12,7 +12,11 @@ namespace stoker::models::tokenization {
 /// Removes the first character of `text`, which has one, and returns it.
 char32_t take_first(std::string_view& text);
 char32_t take_last(std::string_view& text);
+/// Like `take_first`, but these return the bytes: of a character, or of one with its marks.
+std::string_view take_character(std::string_view& text);
+std::string_view take_grapheme(std::string_view& text);
 void append_character(std::string& text, char32_t character);
+void replace_each(std::string& text, std::string_view from, std::string_view to);
 
 bool is_whitespace(char32_t character);
 /// What `\w` matches.

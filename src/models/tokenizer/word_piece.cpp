@@ -2,6 +2,7 @@
 
 #include "core/range.h"
 #include "models/tokenizer/stages.h"
+#include "models/tokenizer/unicode.h"
 
 namespace stoker::models::tokenization {
 namespace {
@@ -48,16 +49,6 @@ class WordPiece final : public TokenModel {
   int64_t unknown_;
   int64_t max_characters_;
 };
-
-void replace_each(std::string& text, std::string_view from, std::string_view to) {
-  std::string result;
-  size_t done = 0;
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
-    result.append(text, done, at - done).append(to);
-    done = at + from.size();
-  }
-  text.replace(0, done, result);
-}
 
 }  // namespace
 
