@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-add_library(stoker_example_support STATIC common/command_line.cpp common/program.cpp)
+add_library(stoker_example_support STATIC
+  common/checks.cpp common/command_line.cpp common/fine_tuning.cpp common/program.cpp)
 stoker_configure_target(stoker_example_support)
 target_include_directories(stoker_example_support PUBLIC .)
 target_link_libraries(stoker_example_support PUBLIC stoker::stoker PRIVATE CLI11::CLI11)

@@ -1,18 +1,12 @@
 #include "classify/flags.h"
 
-#include <filesystem>
-
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <stoker/core/error.h>
 
+#include "common/checks.h"
 #include "common/command_line.h"
 
 namespace example {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool uses_a_trained_model(const ClassifyFlags& flags) {
   return flags.train.empty() && !(flags.eval.empty() && flags.predict.empty() && flags.predict_file.empty());
@@ -26,7 +20,7 @@ stoker::TrainingArguments defaults_for(const ClassifyFlags& flags) {
   return {.output_dir = "runs/classify",
           .per_device_train_batch_size = 32,
           .per_device_eval_batch_size = 32,
-          .learning_rate = flags.adapter == "none" ? 3e-4 : 2e-3,
+          .learning_rate = flags.adapter.is_on() ? 2e-3 : 3e-4,
           .warmup_ratio = 0.1,
           .weight_decay = 0.01,
           .logging_steps = 50,
@@ -37,56 +31,23 @@ stoker::TrainingArguments defaults_for(const ClassifyFlags& flags) {
           .stop_on_signal = true};
 }
 
-void check_at_least(std::string_view flag, int64_t value, int64_t least) {
-  if (value < least) {
-    throw stoker::ArgumentError(fmt::format("{} must be at least {}, but is {}", flag, least, value));
-  }
-}
-
-/// Now, and not after the training.
-void check_predictions_path(const ClassifyFlags& flags) {
-  std::error_code absent;
-  for (const std::string& input : {flags.train, flags.eval, flags.predict_file}) {
-    if (fs::equivalent(input, flags.predictions, absent)) {
-      throw stoker::ArgumentError(fmt::format("the labels would overwrite '{}'; give another --predictions", input));
-    }
-  }
-  const fs::file_status status = fs::symlink_status(flags.predictions, absent);
-  fs::path folder = fs::absolute(flags.predictions, absent).parent_path();
-  while (folder.has_relative_path() && !fs::exists(folder, absent)) {
-    folder = folder.parent_path();
-  }
-  if ((fs::exists(status) && !fs::is_regular_file(status)) || !fs::is_directory(folder, absent) ||
-      ::access(folder.c_str(), W_OK) != 0) {
-    throw stoker::ArgumentError(fmt::format(
-        "--predictions must be a plain file in a folder that can be written, but is '{}'", flags.predictions));
-  }
-}
-
 void check(const ClassifyFlags& flags) {
   if (flags.train.empty() && !uses_a_trained_model(flags)) {
     throw stoker::ArgumentError(
         "give --train FILE to fine-tune, or a fine-tuned --model with --eval FILE, --predict TEXT or --predict_file "
         "FILE");
   }
-  if (flags.adapter != "none" && flags.adapter != "lora" && flags.adapter != "bottleneck") {
-    throw stoker::ArgumentError(fmt::format("--adapter must be none, lora or bottleneck, but is '{}'", flags.adapter));
-  }
-  if (flags.train.empty() && (flags.adapter != "none" || flags.args.push_to_hub)) {
+  flags.adapter.check(flags.model, flags.args);
+  if (flags.train.empty() && (flags.adapter.is_on() || flags.args.push_to_hub)) {
     throw stoker::ArgumentError("--adapter and --push_to_hub are for training, so they need --train FILE");
   }
   check_at_least("--max_length", flags.max_length, 3);
   check_at_least("--svd_rank", flags.svd_rank, 0);
-  check_at_least("--adapter_rank", flags.adapter_rank, 1);
-  if (std::error_code absent; flags.adapter != "none" && fs::equivalent(flags.model, flags.args.output_dir, absent)) {
-    throw stoker::ArgumentError(
-        "the run would overwrite the --model that its adapters need; give another --output_dir");
-  }
   if (flags.args.log_attention_maps && flags.args.output_dir.empty()) {
     throw stoker::ArgumentError("--log_attention_maps needs an --output_dir to draw in");
   }
   if (!flags.predict_file.empty()) {
-    check_predictions_path(flags);
+    check_output_file("--predictions", flags.predictions, {flags.train, flags.eval, flags.predict_file});
   }
 }
 
@@ -102,9 +63,9 @@ std::optional<ClassifyFlags> read_classify_flags(int argc, char** argv) {
   command_line.add("--model", flags.model, "A name on the Hugging Face Hub, or a folder such as a run's output_dir.");
   command_line.add("--max_length", flags.max_length, "Longer texts are cut to this many tokens, or the model's most.");
   command_line.add("--svd_rank", flags.svd_rank, "First compresses the blocks' linear layers to this rank, unless 0.");
-  command_line.add("--adapter", flags.adapter,
+  command_line.add("--adapter", flags.adapter.kind,
                    "lora or bottleneck: trains only adapters and the head, by default at a rate of 2e-3.");
-  command_line.add("--adapter_rank", flags.adapter_rank, "LoRA's rank, or the bottleneck's width.");
+  command_line.add("--adapter_rank", flags.adapter.rank, "LoRA's rank, or the bottleneck's width.");
   command_line.add("--predict", flags.predict, "A text whose label and its probability are printed.");
   command_line.add("--predict_file", flags.predict_file, "A table of texts to label.");
   command_line.add("--predictions", flags.predictions, "The CSV file for the labels of --predict_file.");

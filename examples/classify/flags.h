@@ -6,6 +6,8 @@
 
 #include <stoker/core/training_arguments.h>
 
+#include "common/fine_tuning.h"
+
 namespace example {
 
 struct ClassifyFlags {
@@ -16,8 +18,7 @@ struct ClassifyFlags {
   std::string model = "sentence-transformers/all-MiniLM-L6-v2";
   int64_t max_length = 128;
   int64_t svd_rank = 0;
-  std::string adapter = "none";
-  int64_t adapter_rank = 16;
+  AdapterFlags adapter{};
   std::string predict{};
   std::string predict_file{};
   std::string predictions = "predictions.csv";

@@ -7,7 +7,6 @@
 
 #include <stoker/hub/push_callback.h>
 #include <stoker/models/bert.h>
-#include <stoker/nn/adapters.h>
 #include <stoker/nn/svd.h>
 #include <stoker/stoker.h>
 #include <stoker/tabular/table.h>
@@ -23,16 +22,10 @@
 namespace {
 
 using example::ClassifyFlags;
+using example::say;
 using example::Texts;
 using stoker::tabular::Table;
 using Bert = stoker::models::BertForSequenceClassification;
-
-/// Once, however many ranks there are.
-void say(const stoker::Trainer& trainer, const std::string& line) {
-  if (trainer.state().is_world_process_zero) {
-    fmt::print("{}\n", line);
-  }
-}
 
 std::optional<Table> read_if_given(const std::string& path, std::vector<std::string> columns,
                                    const stoker::Logger& logger) {
@@ -72,15 +65,7 @@ void compress_and_adapt(const Bert& bert, const ClassifyFlags& flags, const stok
   if (std::ranges::count(bert->load_report().newly_initialized, "bert.pooler.dense.weight") > 0) {
     trained_whole.emplace_back("pooler");
   }
-  const auto seed = static_cast<uint64_t>(flags.args.seed);
-  if (flags.adapter == "lora") {
-    stoker::add_lora(*bert.ptr(), {.rank = flags.adapter_rank,
-                                   .alpha = static_cast<double>(flags.adapter_rank),
-                                   .modules_to_save = trained_whole,
-                                   .seed = seed});
-  } else if (flags.adapter == "bottleneck") {
-    stoker::add_bottleneck(*bert.ptr(), {.rank = flags.adapter_rank, .modules_to_save = trained_whole, .seed = seed});
-  }
+  flags.adapter.add_to(*bert.ptr(), flags.args.seed, trained_whole);
 }
 
 bool is_compressed(const Bert& bert) {
@@ -89,7 +74,7 @@ bool is_compressed(const Bert& bert) {
 
 /// Adapters of a compressed base would not fit --model, and are in the compact folder instead.
 bool saves_adapters(const Bert& bert, const ClassifyFlags& flags) {
-  return flags.adapter != "none" && !flags.args.output_dir.empty() && !is_compressed(bert);
+  return flags.adapter.is_on() && !flags.args.output_dir.empty() && !is_compressed(bert);
 }
 
 std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Bert& bert, const ClassifyFlags& flags) {
@@ -107,18 +92,9 @@ std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Bert& bert, c
   return callbacks;
 }
 
-stoker::Metrics count_parameters(const Bert& bert) {
-  stoker::Metrics counts;
-  for (const at::Tensor& parameter : bert->parameters()) {
-    counts["parameters"] += static_cast<double>(parameter.numel());
-    counts["trainable_parameters"] += static_cast<double>(parameter.requires_grad() ? parameter.numel() : 0);
-  }
-  return counts;
-}
-
 /// False where the run was interrupted.
 bool fine_tune(stoker::Trainer& trainer, const Bert& bert, const ClassifyFlags& flags) {
-  const stoker::Metrics counts = count_parameters(bert);
+  const stoker::Metrics counts = example::count_parameters(*bert.ptr());
   trainer.logger().info(fmt::format("training {:.0f} of {:.0f} parameters, for {} labels",
                                     counts.at("trainable_parameters"), counts.at("parameters"),
                                     bert->config().labels.size()));
@@ -198,8 +174,8 @@ void run(const ClassifyFlags& flags) {
     config.resume_settings = {
         {"max_length", max_length},
         {"svd_rank", flags.svd_rank},
-        {"adapter", flags.adapter},
-        {"adapter_rank", flags.adapter_rank},
+        {"adapter", flags.adapter.kind},
+        {"adapter_rank", flags.adapter.rank},
         {"train_checksum", example::checksum(texts)},
         {"model_checksum", example::weights_checksum(*config.model, bert->load_report().newly_initialized)}};
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "common/checks.h"
+
 namespace example {
 
 std::shared_ptr<stoker::Dataset> tokenize(const Texts& texts, const stoker::models::Tokenizer& tokenizer,
@@ -30,9 +32,7 @@ std::shared_ptr<stoker::Dataset> tokenize(const Texts& texts, const stoker::mode
 int64_t checksum(const Texts& texts) {
   int64_t sum = 0;
   for (int64_t row = 0; const std::string& text : texts.texts) {
-    for (const char byte : fmt::format("{}\n{}\n", texts.label_ids[row++].item<int64_t>(), text)) {
-      sum = ((sum * 257) + static_cast<unsigned char>(byte)) % 1'000'000'000'039;
-    }
+    sum = add_to_checksum(sum, fmt::format("{}\n{}\n", texts.label_ids[row++].item<int64_t>(), text));
   }
   return sum;
 }

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <span>
 
+#include <fmt/format.h>
+
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
 #include <stoker/runtime/distributed.h>
@@ -41,6 +43,12 @@ int guarded(const std::function<void()>& program) noexcept {
 stoker::Logger logger_for(const stoker::TrainingArguments& args) {
   return stoker::Logger(nullptr,
                         stoker::is_main_process() || !args.ddp_enabled ? args.log_level : stoker::LogLevel::Error);
+}
+
+void say(const stoker::Trainer& trainer, const std::string& line) {
+  if (trainer.state().is_world_process_zero) {
+    fmt::print("{}\n", line);
+  }
 }
 
 int64_t weights_checksum(const stoker::Model& model, const std::vector<std::string>& left_out) {

@@ -15,6 +15,9 @@ int guarded(const std::function<void()>& program) noexcept;
 /// For what happens before there is a Trainer. Like a Trainer's, it is quiet on ranks other than 0.
 stoker::Logger logger_for(const stoker::TrainingArguments& args);
 
+/// Prints a line once, however many ranks there are.
+void say(const stoker::Trainer& trainer, const std::string& line);
+
 /// Differs where the pretrained weights do, so that a resume notices another --model of the same shape.
 int64_t weights_checksum(const stoker::Model& model, const std::vector<std::string>& left_out);
 
