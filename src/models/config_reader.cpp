@@ -14,6 +14,14 @@ const nlohmann::json* ConfigReader::find(const std::string& name) {
   return entry == config_.end() ? nullptr : &*entry;
 }
 
+std::optional<int64_t> ConfigReader::token_id(const std::string& name) {
+  const nlohmann::json* entry = find(name);
+  if (entry == nullptr || entry->is_null()) {
+    return std::nullopt;
+  }
+  return read_json_as<int64_t>(entry->is_array() && entry->size() == 1 ? entry->front() : *entry, name);
+}
+
 void ConfigReader::require(const std::string& name, const nlohmann::json& supported) {
   const nlohmann::json* entry = find(name);
   if (entry != nullptr && !entry->is_null() && *entry != supported) {

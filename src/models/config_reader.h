@@ -30,6 +30,8 @@ class ConfigReader {
     }
   }
 
+  /// A number, or a list of one. Unset where the entry is absent or null.
+  std::optional<int64_t> token_id(const std::string& name);
   /// Null where the entry is absent.
   const nlohmann::json* find(const std::string& name);
   /// For an option that changes the result, and has one value that is supported. It may also be absent or null.

@@ -29,7 +29,8 @@ void check_model_type(const nlohmann::json& config, std::string_view expected, c
     return;
   }
   throw ModelError(fmt::format(
-      "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification and 'gpt2' for language modelling",
+      "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification, 'gpt2' for language modelling "
+      "and 't5' for text to text",
       model, is_untyped ? "no model_type" : fmt::format("the architecture '{}'", shorten(type)),
       saved_class.empty() ? "" : fmt::format(" ({})", shorten(saved_class)), expected));
 }
@@ -47,6 +48,15 @@ std::string with_modern_norm_name(const std::string& name) {
     return layer + ".weight";
   }
   return name.ends_with("LayerNorm.beta") ? layer + ".bias" : name;
+}
+
+std::optional<double> deviation_of(const std::vector<detail::Layer>& layers, const std::string& weight) {
+  for (const detail::Layer& layer : layers) {
+    if (weight == layer.name() + ".weight") {
+      return layer.linear() != nullptr ? layer.linear()->options().init_std : layer.embedding()->options().init_std;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -85,6 +95,22 @@ void PretrainedLoader::build(const std::function<void(ConfigReader&)>& make) {
       throw ArgumentError(unknown_name_message("entry of config.json", item.key(), reader.known_names()));
     }
   }
+}
+
+GenerationConfig PretrainedLoader::read_generation_config() const {
+  const std::optional<nlohmann::json> file = files_.read_object(kGenerationConfigFile);
+  GenerationConfig generation;
+  try {
+    generation = GenerationConfig::from_json(file.value_or(unread_config_.json()));
+  } catch (const ArgumentError&) {
+    rethrow_as<ModelError>(
+        fmt::format("reading the {} of '{}'", file ? kGenerationConfigFile : "config.json", files_.name()));
+  }
+  if (const std::vector<std::string> names = generation.unapplied(); !names.empty()) {
+    options_.logger.warn(fmt::format("'{}' has settings for generation that Stoker does not apply: {}", files_.name(),
+                                     join_first(names)));
+  }
+  return file ? generation : GenerationConfig{.options = generation.options};
 }
 
 TensorDict PretrainedLoader::read_weights(const PretrainedModel& model, const std::string& base_prefix) const {
@@ -152,12 +178,13 @@ void PretrainedLoader::fill(PretrainedModel& model, const TensorDict& weights, d
                     "it has: {}",
                     files_.name(), loaded.missing.front(), join_first(loaded.unexpected)));
   }
+  const std::vector<detail::Layer> layers = detail::Layer::all_of(model);
   for (const std::string& name : loaded.missing) {
     if (own[name].dim() == 2) {  // Biases and norms have their first values already.
-      own[name].normal_(0, initializer_range);
+      own[name].normal_(0, deviation_of(layers, name).value_or(initializer_range));
     }
   }
-  if (options_.load_tokenizer && files_.has("tokenizer.json")) {
+  if (options_.load_tokenizer && (files_.has("tokenizer.json") || files_.has("spiece.model"))) {
     try {
       model.set_tokenizer(Tokenizer::from_pretrained(files_.name(), {.source = options_.source}));
     } catch (const IoError&) {

@@ -9,6 +9,7 @@
 #include <stoker/models/pretrained.h>
 
 #include "models/config_reader.h"
+#include "models/generation_config.h"
 #include "models/model_files.h"
 #include "runtime/scopes.h"
 
@@ -27,13 +28,16 @@ class PretrainedLoader {
 
   /// Runs `make`, which reads the configuration and constructs the model. Its matrices are left unfilled.
   void build(const std::function<void(ConfigReader&)>& make);
+  /// From generation_config.json, or else from config.json as older releases kept it. Warns of what will not apply.
+  GenerationConfig read_generation_config() const;
   /// Under the model's own names, where it has them. A file of the model without its head lacks `base_prefix`.
   TensorDict read_weights(const PretrainedModel& model, const std::string& base_prefix) const;
   /// The class that the model was saved from, unless that is unknown or its name ends in `suffix`.
   std::optional<std::string> architecture_unless(std::string_view suffix) const;
   /// Takes the layer `head` out of `weights`, and says so. `reason` follows "the saved head".
   void replace_head(TensorDict& weights, const std::string& head, std::string_view reason);
-  /// Loads the weights and the tokenizer, draws the missing matrices, and reports.
+  /// Loads the weights and the tokenizer, draws the missing matrices, and reports. `initializer_range` is for those of
+  /// a layer that names no deviation of its own.
   void fill(PretrainedModel& model, const TensorDict& weights, double initializer_range);
 
  private:

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <torch/nn/pimpl.h>
 
@@ -30,6 +33,8 @@ struct T5Config {
   double initializer_factor = 1.0;
   /// An activation, or "gated-" and one. Version 1.1 and Flan-T5 have "gated-gelu".
   std::string feed_forward_proj = "relu";
+  /// Unset is the activation in `feed_forward_proj`, where "gated-gelu" means "gelu_new".
+  std::optional<std::string> dense_act_fn{};
   /// Whether the head is the token embedding. Version 1.1 and Flan-T5 have a head of their own.
   bool tie_word_embeddings = true;
   /// Whether the head's input is divided by the root of `d_model`. Unset is `tie_word_embeddings`.
@@ -42,6 +47,8 @@ struct T5Config {
   JsonObject to_json() const;
 };
 
+class T5Network;
+
 /// T5 with its language-model head, under the parameter names of `T5ForConditionalGeneration`.
 class T5Impl : public PretrainedModel, public Generative {
  public:
@@ -49,27 +56,30 @@ class T5Impl : public PretrainedModel, public Generative {
 
   /// Takes "input_ids" and optionally "attention_mask", both batch by length, and predicts logits. The decoder reads
   /// "decoder_input_ids", with an optional "decoder_attention_mask", or else "labels" shifted right. "labels" also give
-  /// a loss. The logits are 0 where the decoder is skipped: after a row's last label that is not -100.
+  /// a loss. On the CPU, the positions after a row's last label that is not -100 are skipped, and their logits are 0.
   ModelOutput forward(const Batch& batch) override;
 
   /// Runs the encoder on "input_ids" and "attention_mask".
   std::unique_ptr<Decoder> start_decoding(const Batch& batch) override;
+  std::vector<std::vector<int64_t>> start_tokens(const Batch& batch) const override;
   /// The special tokens of the configuration, and what was loaded from generation_config.json or set below.
   GenerationOptions generation_defaults() const override;
   /// `save_pretrained` writes them to generation_config.json.
-  void set_generation_defaults(const GenerationOptions& options);
+  void set_generation_defaults(GenerationOptions options) { generation_defaults_ = std::move(options); }
 
   const T5Config& config() const { return config_; }
 
  protected:
   JsonObject config_json() const override { return config_.to_json(); }
+  std::map<std::string, std::string> other_files() const override;
 
  private:
-  class Parts;
+  friend class T5;
 
   T5Config config_;
   GenerationOptions generation_defaults_;
-  std::shared_ptr<Parts> parts_;
+  JsonObject other_generation_config_;  // Entries that only Python reads, kept to be saved again.
+  std::shared_ptr<T5Network> network_;
 };
 
 class T5 : public torch::nn::ModuleHolder<T5Impl> {

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "models/t5_positions.h"
+#include "models/transformer.h"
+
+namespace stoker::models {
+
+/// What a decoder's block keeps while tokens are generated.
+struct T5BlockCache {
+  fused::KeyValueCache own;
+  fused::KeyValueCache memory;
+};
+
+/// Self-attention, in a decoder cross-attention, and a feed-forward layer: each after a norm and around a residual.
+class T5Block final : public TransformerBlock {
+ public:
+  T5Block(const T5Config& config, T5Side side);
+
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) override;
+
+  /// These two are for a decoder. `step` takes one token a row, and `bias` is heads by the tokens so far.
+  T5BlockCache start_cache(const at::Tensor& memory, const TokenLayout& memory_layout);
+  at::Tensor step(const at::Tensor& hidden, const at::Tensor& bias, T5BlockCache& cache);
+
+  /// A stack's position bias is saved under that of its first block.
+  torch::nn::Module& self_attention();
+
+ private:
+  class Attention;
+  class FeedForward;
+
+  /// One of the block's "layer.N".
+  template <class Inner>
+  struct Sublayer {
+    std::shared_ptr<Inner> inner{};
+    LayerNorm norm = nullptr;
+  };
+
+  double dropout_;
+  Sublayer<Attention> self_;
+  Sublayer<Attention> cross_;  // Empty in an encoder.
+  Sublayer<FeedForward> feed_forward_;
+};
+
+/// Gives `owner` a norm of that name.
+LayerNorm add_t5_norm(torch::nn::Module& owner, const std::string& name, const T5Config& config);
+
+}  // namespace stoker::models

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <stoker/models/t5.h>
+#include <stoker/nn/fused.h>
+
+#include "models/config_reader.h"
+
+namespace stoker::models {
+
+/// With every optional field set. Throws an `ArgumentError` that names the bad field.
+T5Config validated(T5Config config);
+T5Config read_t5_config(ConfigReader& reader);
+
+bool has_gated_feed_forward(const T5Config& config);
+Activation feed_forward_activation(const T5Config& config);
+
+}  // namespace stoker::models

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "models/t5_network.h"
+
+// Both throw a `DataError` where the batch does not fit.
+namespace stoker::models {
+
+struct T5Target {
+  T5Tokens tokens{};
+  /// In the shape of the ids, as int64. Undefined where the batch has none.
+  at::Tensor labels{};
+};
+
+T5Tokens read_t5_source(const Batch& batch, const T5Config& config);
+/// The decoder's tokens, for as many rows as `source` has.
+T5Target read_t5_target(const Batch& batch, const T5Tokens& source, const T5Config& config);
+
+}  // namespace stoker::models

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "models/t5_block.h"
+
+namespace stoker::models {
+
+/// Token ids as rows by length, and which of them are computed.
+struct T5Tokens {
+  at::Tensor ids{};
+  TokenLayout layout{};
+};
+
+/// The encoder's output, as tokens by features.
+struct T5Memory {
+  at::Tensor tokens{};
+  TokenLayout layout{};
+};
+
+/// The layers of a T5, and the ways through them.
+class T5Network {
+ public:
+  /// Gives `owner` the modules "shared", "encoder", "decoder" and any "lm_head". `config` has been validated.
+  T5Network(torch::nn::Module& owner, const T5Config& config);
+
+  T5Memory encode(const T5Tokens& source);
+  /// The logits of each token that the layout lists.
+  at::Tensor decode(const T5Tokens& target, const T5Memory& memory);
+
+  /// One for each block of the decoder.
+  std::vector<T5BlockCache> start_caches(const T5Memory& memory);
+  /// The logits that follow `ids`, of which there is one a row. They join the caches.
+  at::Tensor step(const at::Tensor& ids, std::vector<T5BlockCache>& caches);
+
+ private:
+  class Stack;
+
+  at::Tensor logits(const at::Tensor& hidden);
+
+  Embedding shared_;
+  std::shared_ptr<Stack> encoder_;
+  std::shared_ptr<Stack> decoder_;
+  Linear lm_head_ = nullptr;  // Empty where it is tied.
+  std::optional<double> output_scale_;
+};
+
+}  // namespace stoker::models
