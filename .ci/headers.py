@@ -12,8 +12,10 @@ NEVER = r"/torch/(torch|all|script)\.h|/spdlog/|/nlohmann/json\.hpp"
 WITHOUT_LIBTORCH = {
     "core/training_arguments.h",
     "core/trainer_state.h",
+    "core/schema.h",
     "core/stateful.h",
     "io/arguments.h",
+    "io/schema.h",
     "optim/scheduler.h",
 }
 # These define modules, and so cannot do without torch/nn and the ATen.h behind it.

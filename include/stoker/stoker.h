@@ -4,11 +4,14 @@
 #include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
 #include <stoker/core/saved_state.h>
+#include <stoker/core/schema.h>
 #include <stoker/core/state_dict.h>
+#include <stoker/data/data_files.h>
 #include <stoker/data/nested.h>
 #include <stoker/data/torch_data.h>
 #include <stoker/io/arguments.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/io/schema.h>
 #include <stoker/io/tensorboard.h>
 #include <stoker/io/text_file.h>
 #include <stoker/nn/adapters.h>

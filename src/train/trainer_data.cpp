@@ -1,4 +1,5 @@
 #include <stoker/core/error.h>
+#include <stoker/data/data_files.h>
 #include <stoker/train/trainer.h>
 
 #include "data/rank_share.h"
@@ -13,20 +14,28 @@ LoaderOptions common_options(const TrainingArguments& args) {
           .prefetch_factor = args.dataloader_prefetch_factor};
 }
 
-std::shared_ptr<DataLoader> batched(const DataSource& source, const LoaderOptions& options) {
+std::shared_ptr<DataLoader> batched(const DataSource& source, const LoaderOptions& options, const TrainerCore& core) {
   if (source.loader()) {
     return source.loader();
+  }
+  if (source.files()) {
+    const TrainingArguments& args = core.config.args;
+    return make_loader(source.files(), {.loader = options,
+                                        .max_sequence_length = args.max_sequence_length,
+                                        .shuffle_buffer_size = options.shuffle ? args.shuffle_buffer_size : 0,
+                                        .engine = args.data_loader_engine,
+                                        .logger = core.logger});
   }
   return source.dataset() ? make_loader(source.dataset(), options) : make_loader(source.stream(), options);
 }
 
-std::shared_ptr<DataLoader> loader_for(const DataSource& source, LoaderOptions options, const Ranks& ranks) {
+std::shared_ptr<DataLoader> loader_for(const DataSource& source, LoaderOptions options, const TrainerCore& core) {
   if (source.is_per_rank()) {
-    return take_turns(batched(source, options), 0, 1);
+    return take_turns(batched(source, options, core), 0, 1);
   }
-  options.rank = ranks.rank();
-  options.world_size = ranks.size();
-  return batched(source, options);
+  options.rank = core.ranks.rank();
+  options.world_size = core.ranks.size();
+  return batched(source, options, core);
 }
 
 std::shared_ptr<DataLoader> in_order_loader(const DataSource& source, const TrainerCore& core) {
@@ -34,7 +43,7 @@ std::shared_ptr<DataLoader> in_order_loader(const DataSource& source, const Trai
   LoaderOptions options = common_options(config.args);
   options.batch_size = config.args.per_device_eval_batch_size;
   options.collator = config.eval_data_collator ? config.eval_data_collator : config.data_collator;
-  return loader_for(source, options, core.ranks);
+  return loader_for(source, options, core);
 }
 
 }  // namespace
@@ -49,12 +58,12 @@ std::shared_ptr<DataLoader> Trainer::get_train_dataloader() {
   }
   LoaderOptions options = common_options(args());
   options.batch_size = args().per_device_train_batch_size;
-  options.shuffle = source.dataset() && args().train_sampling_strategy == SamplingStrategy::Random;
+  options.shuffle = !source.stream() && args().train_sampling_strategy == SamplingStrategy::Random;
   options.drop_last = args().dataloader_drop_last;
   options.group_by_length = args().group_by_length;
   options.length_name = args().length_column_name;
   options.collator = config().data_collator;
-  return loader_for(config().train_dataset.is_per_rank() ? per_rank(source) : source, options, impl_->ranks);
+  return loader_for(config().train_dataset.is_per_rank() ? per_rank(source) : source, options, *impl_);
 }
 
 std::shared_ptr<DataLoader> Trainer::get_eval_dataloader(const DataSource& dataset) {

@@ -32,6 +32,20 @@ struct NumberOptions {
   std::optional<double> fill_missing{};
 };
 
+struct TimeOptions {
+  /// Whether 3/4/2021 is the 3rd of April. It is worked out from the whole column unless it is given.
+  std::optional<bool> day_first{};
+};
+
+/// A column of times. Both tensors are of shape [rows].
+struct Times {
+  /// Int64: how many distinct times of the column are earlier. Sort by this, which is exact.
+  at::Tensor order{};
+  /// Float64, so rounded to 16 digits: the numbers as they were written, or a date's seconds since 1970 in UTC.
+  at::Tensor values{};
+  bool are_dates = false;
+};
+
 struct TableData;
 
 /// The rows of a file, in memory. A copy shares them, and threads may read them at the same time.
@@ -54,6 +68,9 @@ class Table {
   at::Tensor numbers(std::string_view column, const NumberOptions& options = {}) const;
   /// Of shape [rows, columns].
   at::Tensor matrix(const std::vector<std::string>& columns, const NumberOptions& options = {}) const;
+
+  /// A column of numbers, or of dates with or without a time of day and a zone.
+  Times times(std::string_view column, const TimeOptions& options = {}) const;
 
   /// The distinct labels of a column, sorted: as numbers where they all are.
   std::vector<std::string> label_names(std::string_view column) const;

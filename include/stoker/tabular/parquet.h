@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <stoker/core/logger.h>
+#include <stoker/core/schema.h>
+#include <stoker/data/data_files.h>
+
+namespace stoker::tabular {
+
+// Each of `paths` is a Parquet file, or a folder with such files at any depth.
+
+struct InferOptions {
+  /// The columns to describe, each of which must be usable. Where this is empty, all that are, with a warning for
+  /// the rest.
+  std::vector<std::string> columns{};
+  /// The column to tag as the item id. Otherwise it is one with a name like "item_id" or "items", if there is one.
+  std::string item_column{};
+  /// Whole numbers that reach this, such as times and hashes, are `FeatureKind::Other`, unless they are the item id.
+  int64_t max_cardinality = 1'000'000;
+  /// Is warned of the columns that were left out.
+  Logger logger{};
+};
+
+/// Reads through the files once, a piece at a time. Give it the evaluation files too, so that it sees every id.
+Schema infer_schema(const std::vector<std::filesystem::path>& paths, const InferOptions& options = {});
+
+/// Data for a Trainer or for `make_loader`, read by the engine "parquet", which this registers. An empty `schema` is
+/// inferred.
+std::shared_ptr<const DataFiles> parquet_files(std::vector<std::filesystem::path> paths, Schema schema = {});
+
+}  // namespace stoker::tabular
