@@ -28,7 +28,8 @@ class Gpt2Block::SelfAttention : public torch::nn::Module {
 
   at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) {
     const std::vector<at::Tensor> qkv = c_attn_(hidden).chunk(3, 1);
-    return c_proj_(heads_.attend(qkv[0], qkv[1], qkv[2], {.layout = inputs.layout, .is_causal = true}));
+    return c_proj_(
+        heads_.attend(qkv[0], qkv[1], qkv[2], {.layout = inputs.layout, .is_causal = true, .bias = inputs.bias}));
   }
 
  private:

@@ -29,8 +29,8 @@ void check_model_type(const nlohmann::json& config, std::string_view expected, c
     return;
   }
   throw ModelError(fmt::format(
-      "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification, 'gpt2' for language modelling "
-      "and 't5' for text to text",
+      "'{}' has {}{}, but '{}' is needed here; Stoker has 'bert' for classification, 'gpt2' for language modelling, "
+      "'t5' for text to text and 'next_item' for recommendation",
       model, is_untyped ? "no model_type" : fmt::format("the architecture '{}'", shorten(type)),
       saved_class.empty() ? "" : fmt::format(" ({})", shorten(saved_class)), expected));
 }
