@@ -9,6 +9,8 @@
 #include <stoker/data/data_files.h>
 #include <stoker/data/nested.h>
 #include <stoker/data/torch_data.h>
+#include <stoker/eval/ranking.h>
+#include <stoker/eval/tasks.h>
 #include <stoker/io/arguments.h>
 #include <stoker/io/safetensors.h>
 #include <stoker/io/schema.h>

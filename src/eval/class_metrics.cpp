@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/label_shapes.h"
+#include "eval/best_items.h"
 #include "eval/single_metric.h"
 
 namespace stoker {
@@ -15,7 +16,8 @@ struct Choices {
 };
 
 Choices choices_of(const ModelOutput& output, const ClassOptions& options, std::string_view metric) {
-  const at::Tensor& scores = output.predictions;
+  const at::Tensor scores =
+      output.prediction_ids.defined() ? own_best_items(output, 1, metric).ids.select(-1, 0) : output.predictions;
   if (scores.is_floating_point() && scores.numel() != output.labels.numel()) {
     const at::Tensor labels = class_labels(output.labels, scores, options.class_dim, metric);
     return {.predicted = scores.argmax(options.class_dim), .labels = labels};

@@ -15,7 +15,7 @@ class MeanSquaredError final : public SingleMetric {
   void reset() override { squares_ = elements_ = 0; }
 
   void update(const ModelOutput& output, const Batch& batch) override {
-    require_predictions_and_labels(output, batch, name());
+    require_predictions_and_labels({.predictions = output.predictions, .labels = output.labels}, batch, name());
     const at::Tensor labels = labels_in_shape(output.labels, output.predictions.sizes(), output.predictions, name());
     at::Tensor errors = output.predictions.cpu().to(at::kDouble).sub(labels.cpu().to(at::kDouble));
     if (options_.ignore_index) {

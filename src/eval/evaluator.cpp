@@ -1,7 +1,6 @@
 #include "eval/evaluator.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include <c10/core/GradMode.h>
@@ -10,68 +9,123 @@
 #include <stoker/core/error.h>
 
 #include "core/json_values.h"
-#include "eval/scored_batch.h"
 
 namespace stoker {
-namespace {
 
-void add_figures(Metrics& all, const Metrics& more) {
-  for (const auto& [name, value] : more) {
-    if (!all.emplace(name, value).second) {
-      throw ArgumentError(fmt::format("two metrics are both named '{}'; rename or remove one", name));
-    }
-  }
+Evaluator::Evaluator(Setup setup)
+    : setup_(std::move(setup)),
+      metrics_(setup_.args->prediction_loss_only ? decltype(setup_.metrics)() : setup_.metrics),
+      gathers_(!setup_.args->prediction_loss_only && (setup_.is_prediction || setup_.compute_metrics)),
+      gathered_(setup_.args->eval_accumulation_steps.value_or(1)) {
+  metrics_.reset();
+  shares_batches_ = !setup_.ranks.is_alone() && !metrics_.sums();
 }
 
-}  // namespace
-
-Evaluator::Evaluator(Setup setup) : setup_(std::move(setup)) {
-  for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
-    (*metric).reset();
-  }
-  shares_batches_ = !setup_.ranks.is_alone() &&
-                    (setup_.is_prediction || setup_.compute_metrics ||
-                     std::ranges::any_of(setup_.metrics, [](const auto& metric) { return !metric->sums(); }));
-}
-
-void Evaluator::add(ModelOutput& output, const Batch& batch) {
+Metrics Evaluator::add(ModelOutput& output, const Batch& batch) {
   const c10::NoGradGuard no_grad;
-  if (!output.labels.defined() && !setup_.label_names.empty()) {
-    output.labels = batch.find(setup_.label_names.front());
+  prepare(output, batch);
+  const ScoredBatch scored{.output = output, .batch = batch};
+  if (shares_batches_) {
+    return take_turn(scored.to_message()).value_or(Metrics());
+  }
+  Metrics figures = score(scored, setup_.ranks.rank());
+  if (gathers_ && !setup_.ranks.is_alone()) {
+    take_turn(to_keep(scored).to_message());
+    return figures;
+  }
+  if (gathers_) {
+    gathered_.add(to_keep(scored));
+  }
+  ++turns_;
+  return figures;
+}
+
+void Evaluator::prepare(ModelOutput& output, const Batch& batch) const {
+  const TrainingArguments& args = *setup_.args;
+  if (!output.labels.defined() && !args.label_names.empty()) {
+    output.labels = batch.find(args.label_names.front());
   }
   for (const std::string& key : setup_.ignore_keys) {
     output.extras.erase(key);
     if (key == "predictions") {
       output.predictions.reset();
+      output.prediction_ids.reset();
     }
   }
-  if (!setup_.is_prediction && setup_.metrics.empty() && !setup_.compute_metrics) {
-    require_loss(output, batch);
+  if (args.prediction_loss_only && setup_.is_prediction && !output.has_loss()) {
+    throw ArgumentError(
+        "predict has nothing to return, since prediction_loss_only is set and there is no loss; unset it");
   }
-  if (shares_batches_) {
-    score_turn(ScoredBatch{.output = output, .batch = batch}.to_message());
-  } else {
-    score(output, batch);
+  if (metrics_.empty() && !gathers_) {
+    require_loss(output, batch);
   }
 }
 
-bool Evaluator::score_turn(const SavedState& own) {
-  const int64_t before = num_batches_;
-  for (const SavedState& message : setup_.ranks.gather("sharing a batch of an evaluation", own)) {
-    if (!message.values.empty()) {
-      const ScoredBatch scored = ScoredBatch::from_message(message);
-      score(scored.output, scored.batch);
+Metrics Evaluator::score(const ScoredBatch& scored, int64_t rank) {
+  const auto& [output, batch] = scored;
+  const bool reports = setup_.args->log_predictions && rank == setup_.ranks.rank();
+  const bool can_score = !setup_.is_prediction || output.labels.defined();
+  // By its place in the data, so that the same batches count under any number of ranks.
+  const bool is_due = ((turns_ * setup_.ranks.size()) + rank) % setup_.args->compute_metrics_each_n_steps == 0;
+  ++num_batches_;
+  num_samples_ += num_rows(batch);
+  scored_any_ |= can_score;
+  LossMeter losses;
+  losses.add(output, num_rows(batch));
+  losses_.add(losses);
+
+  Metrics figures;
+  if (can_score && is_due && reports) {
+    figures = metrics_.update_and_report(output, batch);
+  } else if (can_score && is_due) {
+    metrics_.update(output, batch);
+  }
+  if (reports) {
+    losses.report(figures);
+  }
+  return figures;
+}
+
+ScoredBatch Evaluator::to_keep(const ScoredBatch& scored) const {
+  const std::vector<std::string>& names = setup_.args->label_names;
+  ScoredBatch kept{.output = part_to_keep(scored.output, setup_.args->predict_top_k), .batch = {}};
+  for (size_t i = 1; i < names.size(); ++i) {
+    if (const at::Tensor labels = scored.batch.find(names[i]); labels.defined()) {
+      kept.batch.set(names[i], labels);
     }
   }
-  return num_batches_ > before;
+  return kept;
+}
+
+std::optional<Metrics> Evaluator::take_turn(const SavedState& own) {
+  const std::vector<SavedState> messages = setup_.ranks.gather("sharing a batch of an evaluation", own);
+  Metrics figures;
+  bool any_had_one = false;
+  for (size_t rank = 0; rank < messages.size(); ++rank) {
+    if (messages[rank].values.empty()) {
+      continue;
+    }
+    any_had_one = true;
+    const ScoredBatch given = ScoredBatch::from_message(messages[rank]);
+    if (shares_batches_) {
+      figures.merge(score(given, static_cast<int64_t>(rank)));
+    }
+    if (gathers_) {
+      gathered_.add(shares_batches_ ? to_keep(given) : given);
+    }
+  }
+  ++turns_;
+  return any_had_one ? std::optional(figures) : std::nullopt;
 }
 
 void Evaluator::join_other_ranks() {
+  if (setup_.ranks.is_alone()) {
+    return;
+  }
   const c10::NoGradGuard no_grad;
-  if (shares_batches_) {
-    while (score_turn({})) {
-    }
-  } else if (!setup_.ranks.is_alone()) {
+  while ((shares_batches_ || gathers_) && take_turn({})) {
+  }
+  if (!shares_batches_) {
     add_up_ranks();
   }
 }
@@ -81,65 +135,28 @@ void Evaluator::add_up_ranks() {
   constexpr std::string_view kPurpose = "adding up an evaluation";
   const JsonObject own = JsonObject::from_json({{"losses", std::exchange(losses_, {}).to_json()},
                                                 {"batches", std::exchange(num_batches_, 0)},
-                                                {"samples", std::exchange(num_samples_, 0)}});
+                                                {"samples", std::exchange(num_samples_, 0)},
+                                                {"scored_any", scored_any_}});
   for (const SavedState& message : setup_.ranks.gather(kPurpose, {.values = own})) {
     losses_.add(LossMeter::from_json(member(message.values.json(), "losses")));
     num_batches_ += message.values.get<int64_t>("batches");
     num_samples_ += message.values.get<int64_t>("samples");
+    scored_any_ |= message.values.get<bool>("scored_any");
   }
-  scored_any_ = num_batches_ > 0;
-  for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
-    const std::vector<SavedState> all = setup_.ranks.gather(kPurpose, metric->sums().value_or(SavedState()));
-    (*metric).reset();
-    for (const SavedState& sums : all) {
-      metric->add_sums(sums);
-    }
+  const std::vector<SavedState> all = setup_.ranks.gather(kPurpose, metrics_.sums().value_or(SavedState()));
+  metrics_.reset();
+  for (const SavedState& sums : all) {
+    metrics_.add_sums(sums);
   }
-}
-
-void Evaluator::score(const ModelOutput& output, const Batch& batch) {
-  const int64_t rows = num_rows(batch);
-  ++num_batches_;
-  num_samples_ += rows;
-  losses_.add(output, rows);
-  if (!setup_.is_prediction || output.labels.defined()) {
-    scored_any_ = true;
-    for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
-      metric->update(output, batch);
-    }
-  }
-  if (setup_.is_prediction || setup_.compute_metrics) {
-    gather(output, batch);
-  }
-}
-
-void Evaluator::gather(const ModelOutput& output, const Batch& batch) {
-  outputs_.add({{"predictions", output.predictions}, {"labels", output.labels}});
-  extras_.add(output.extras);
-  TensorDict others;
-  for (size_t i = 1; i < setup_.label_names.size(); ++i) {
-    others.set(setup_.label_names[i], batch.find(setup_.label_names[i]));
-  }
-  other_labels_.add(others);
 }
 
 PredictionOutput Evaluator::finish(std::string_view prefix) const {
-  PredictionOutput result;
-  const TensorDict outputs = outputs_.join();
-  result.predictions = outputs.find("predictions");
-  result.labels = outputs.find("labels");
-  result.extras = extras_.join();
-  result.other_labels = other_labels_.join();
-  result.num_samples = num_samples_;
-  result.num_batches = num_batches_;
-
+  PredictionOutput result{gathered_.join(setup_.prediction_padding), {}, num_samples_, num_batches_};
   Metrics figures;
   losses_.report(figures);
   if (scored_any_) {
-    for (const std::shared_ptr<Metric>& metric : setup_.metrics) {
-      add_figures(figures, metric->compute());
-    }
-    if (setup_.compute_metrics) {
+    add_figures(figures, metrics_.compute());
+    if (gathers_ && setup_.compute_metrics) {
       add_figures(figures, setup_.compute_metrics(result));
     }
   }

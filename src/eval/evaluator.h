@@ -2,15 +2,18 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <stoker/core/training_arguments.h>
 #include <stoker/eval/metric.h>
 #include <stoker/eval/prediction.h>
 
+#include "eval/gathered_outputs.h"
 #include "eval/loss_meter.h"
-#include "eval/prediction_store.h"
+#include "eval/metric_set.h"
 #include "runtime/ranks.h"
 
 namespace stoker {
@@ -19,19 +22,21 @@ namespace stoker {
 class Evaluator {
  public:
   struct Setup {
+    const TrainingArguments* args;
     std::vector<std::shared_ptr<Metric>> metrics;
     ComputeMetrics compute_metrics;
-    std::vector<std::string> label_names;
     std::vector<std::string> ignore_keys;
     /// Gathers the outputs, and scores only what has labels.
     bool is_prediction;
+    int64_t prediction_padding;
     Ranks ranks;
   };
 
   explicit Evaluator(Setup setup);
 
-  /// Leaves in `output` what the metrics saw: with the batch's labels, and without the ignored keys.
-  void add(ModelOutput& output, const Batch& batch);
+  /// Leaves in `output` what the metrics saw: with the batch's labels, and without the ignored keys. Under
+  /// `log_predictions`, it returns the batch's own figures.
+  Metrics add(ModelOutput& output, const Batch& batch);
   /// Once this rank has no more batches: takes in those of the other ranks.
   void join_other_ranks();
   /// Of all ranks, once they are joined.
@@ -39,19 +44,23 @@ class Evaluator {
   PredictionOutput finish(std::string_view prefix) const;
 
  private:
-  /// Sends `own`, which may be empty, and scores every rank's batch in turn. Returns whether any rank had one.
-  bool score_turn(const SavedState& own);
+  void prepare(ModelOutput& output, const Batch& batch) const;
+  /// `rank` is the one whose batch it is.
+  Metrics score(const ScoredBatch& scored, int64_t rank);
+  ScoredBatch to_keep(const ScoredBatch& scored) const;
+  /// Sends `own`, which may be empty, and takes in every rank's batch in turn. Returns the figures of its own, or
+  /// nothing where no rank had a batch.
+  std::optional<Metrics> take_turn(const SavedState& own);
   void add_up_ranks();
-  void score(const ModelOutput& output, const Batch& batch);
-  void gather(const ModelOutput& output, const Batch& batch);
 
   Setup setup_;
-  /// Whether every rank sees every batch, since adding up sums at the end would not do.
+  MetricSet metrics_;
+  bool gathers_;
+  /// Whether every rank scores every batch, since a metric has no sums to add up at the end.
   bool shares_batches_ = false;
   LossMeter losses_;
-  PredictionStore outputs_;
-  PredictionStore extras_;
-  PredictionStore other_labels_;
+  GatheredOutputs gathered_;
+  int64_t turns_ = 0;
   int64_t num_batches_ = 0;
   int64_t num_samples_ = 0;
   bool scored_any_ = false;

@@ -1,6 +1,7 @@
 #include "eval/prediction_store.h"
 
 #include <algorithm>
+#include <span>
 
 #include <ATen/ops/full.h>
 #include <fmt/format.h>
@@ -11,7 +12,7 @@
 namespace stoker {
 namespace {
 
-at::Tensor join_pieces(const std::string& name, const std::vector<at::Tensor>& pieces) {
+at::Tensor join_pieces(const std::string& name, const std::vector<at::Tensor>& pieces, int64_t padding) {
   const at::Tensor& first = pieces.front();
   std::vector<int64_t> shape(first.sizes().size(), 0);
   for (const at::Tensor& piece : pieces) {
@@ -24,7 +25,8 @@ at::Tensor join_pieces(const std::string& name, const std::vector<at::Tensor>& p
       shape[dim] = std::max(shape[dim], piece.sizes()[dim]);
     }
   }
-  const at::Tensor joined = at::full(shape, first.is_signed() ? kIgnoreIndex : 0, first.options());
+  const at::Tensor joined =
+      at::full(shape, first.is_signed() ? padding : std::max<int64_t>(padding, 0), first.options().device(at::kCPU));
   int64_t row = 0;
   for (const at::Tensor& piece : pieces) {
     joined.as_strided(piece.sizes(), joined.strides(), row * joined.stride(0)).copy_(piece);
@@ -39,20 +41,33 @@ void PredictionStore::add(const TensorDict& tensors) {
   ++batches_;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.defined()) {
-      const at::Tensor copy = tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
+      const at::Tensor copy = tensor.detach().to(batches_on_device_ > 1 ? tensor.device() : at::kCPU,
+                                                 tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
       pieces_[name].push_back(copy.dim() == 0 ? copy.unsqueeze(0) : copy);
+    }
+  }
+  if (batches_ % batches_on_device_ == 0) {
+    move_latest_to_host();
+  }
+}
+
+void PredictionStore::move_latest_to_host() {
+  for (auto& [name, pieces] : pieces_) {
+    for (at::Tensor& piece : std::span(pieces).last(std::min(pieces.size(), batches_on_device_))) {
+      piece = piece.cpu();
     }
   }
 }
 
-TensorDict PredictionStore::join() const {
+TensorDict PredictionStore::join(const std::map<std::string, int64_t>& paddings) const {
   TensorDict joined;
   for (const auto& [name, pieces] : pieces_) {
     if (pieces.size() != batches_) {
       throw ModelError(fmt::format("cannot gather '{}', which only {} of {} batches have; add it to ignore_keys", name,
                                    pieces.size(), batches_));
     }
-    joined.set(name, join_pieces(name, pieces));
+    const auto own = paddings.find(name);
+    joined.set(name, join_pieces(name, pieces, own != paddings.end() ? own->second : kIgnoreIndex));
   }
   return joined;
 }

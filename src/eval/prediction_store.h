@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,12 +12,20 @@ namespace stoker {
 /// Keeps each batch's tensors on the CPU, and joins them once at the end.
 class PredictionStore {
  public:
+  /// The tensors leave their device whenever that many batches have come.
+  explicit PredictionStore(int64_t batches_on_device = 1)
+      : batches_on_device_(static_cast<size_t>(batches_on_device)) {}
+
   /// Copies, since a loader or a model may use its buffers again. Undefined tensors are passed over.
   void add(const TensorDict& tensors);
-  /// Joins along the first dimension, padding the others. Throws where only some batches had a name.
-  TensorDict join() const;
+  /// Joins along the first dimension, padding the others with -100 or as `paddings` say. Throws where only some
+  /// batches had a name.
+  TensorDict join(const std::map<std::string, int64_t>& paddings = {}) const;
 
  private:
+  void move_latest_to_host();
+
+  size_t batches_on_device_;
   std::map<std::string, std::vector<at::Tensor>> pieces_;
   size_t batches_ = 0;
 };

@@ -7,7 +7,10 @@ namespace stoker {
 
 SavedState ScoredBatch::to_message() const {
   const int64_t rows = num_rows(batch);
-  TensorDict tensors = {{"loss", output.loss}, {"predictions", output.predictions}, {"labels", output.labels}};
+  TensorDict tensors = {{"loss", output.loss},
+                        {"predictions", output.predictions},
+                        {"labels", output.labels},
+                        {"prediction_ids", output.prediction_ids}};
   add_under("batch/", batch, tensors);
   add_under("extra/", output.extras, tensors);
   nlohmann::json terms = nlohmann::json::array();
@@ -25,7 +28,8 @@ ScoredBatch ScoredBatch::from_message(const SavedState& message) {
                                 .num_items = message.values.get<double>("num_items"),
                                 .predictions = tensors.find("predictions"),
                                 .labels = tensors.find("labels"),
-                                .extras = those_under("extra/", tensors)},
+                                .extras = those_under("extra/", tensors),
+                                .prediction_ids = tensors.find("prediction_ids")},
                      .batch = those_under("batch/", tensors)};
   for (const nlohmann::json& term : member(message.values.json(), "terms")) {
     const auto name = read_member<std::string>(term, "name");

@@ -11,7 +11,7 @@
 namespace stoker {
 
 inline void require_predictions_and_labels(const ModelOutput& output, const Batch& batch, std::string_view metric) {
-  if (!output.predictions.defined() || !output.labels.defined()) {
+  if ((!output.predictions.defined() && !output.prediction_ids.defined()) || !output.labels.defined()) {
     throw ModelError(fmt::format(
         "{} needs predictions and labels, but the model returned {} for the batch {}{}", metric, describe(output),
         describe(batch), output.labels.defined() ? "" : "; set label_names to the field that holds the labels"));

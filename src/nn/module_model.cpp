@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <torch/nn/module.h>
 #include <torch/nn/modules/embedding.h>
 #include <torch/nn/modules/linear.h>
@@ -29,10 +30,27 @@ at::Tensor weight_in_use(Module& module, const at::Tensor& registered) {
   return member.defined() && member.is_leaf() ? member : registered;
 }
 
+/// Null where no part of `module` is.
+std::shared_ptr<Recurrent> recurrent_part(const std::shared_ptr<Module>& module) {
+  std::shared_ptr<Recurrent> found = std::dynamic_pointer_cast<Recurrent>(module);
+  for (const std::shared_ptr<Module>& child : module->children()) {
+    std::shared_ptr<Recurrent> within = child ? recurrent_part(child) : nullptr;
+    if (found && within && within != found) {
+      throw ModelError(fmt::format(
+          "{} has two Recurrent modules, but a model carries one state; keep every layer's tensors in one of them",
+          module->name()));
+    }
+    if (within) {
+      found = std::move(within);
+    }
+  }
+  return found;
+}
+
 class ModuleModel final : public Model {
  public:
   ModuleModel(std::shared_ptr<Module> module, detail::Forward forward)
-      : module_(std::move(module)), forward_(std::move(forward)) {}
+      : module_(std::move(module)), forward_(std::move(forward)), recurrent_(recurrent_part(module_)) {}
 
   Module& module() const { return *module_; }
   ModelOutput forward(const Batch& batch) override { return forward_(batch); }
@@ -104,9 +122,12 @@ class ModuleModel final : public Model {
     return self_saving != nullptr;
   }
 
+  TensorDict* carried_state() override { return recurrent_ ? &recurrent_->carried_state() : nullptr; }
+
  private:
   std::shared_ptr<Module> module_;
   detail::Forward forward_;
+  std::shared_ptr<Recurrent> recurrent_;
 };
 
 }  // namespace

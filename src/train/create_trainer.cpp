@@ -49,7 +49,8 @@ TrainerConfig fine_tuning_config(FineTuningConfig config) {
           .post_train_callback = std::move(config.post_train_callback),
           .logger = std::move(config.logger),
           .resume_settings = std::move(config.resume_settings),
-          .grad_scaler = std::move(config.grad_scaler)};
+          .grad_scaler = std::move(config.grad_scaler),
+          .test_dataset = std::move(config.test_dataset)};
 }
 
 Trainer create_trainer(FineTuningConfig config) {

@@ -16,6 +16,7 @@
 #include "runtime/stop_signals.h"
 #include "train/best_model.h"
 #include "train/callbacks/attention_recorder.h"
+#include "train/carried_state.h"
 #include "train/run_impl.h"
 
 namespace stoker {
@@ -205,6 +206,7 @@ std::optional<Resumption> TrainingRun::Impl::begin_or_restore_state(
     if (checkpoint) {
       core_.ranks.together("reading the checkpoint", [&] { resumption.emplace(core_, *checkpoint).check(); });
       optimizers_are_touched = true;
+      CarriedState(trainer_.model()).clear();  // The checkpoint has none where it was empty.
       core_.ranks.together("restoring the checkpoint", [&] { resumption->restore(); });
     }
   } catch (...) {

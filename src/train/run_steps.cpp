@@ -8,6 +8,7 @@
 #include <stoker/core/error.h>
 
 #include "core/rethrow.h"
+#include "train/carried_state.h"
 #include "train/placement.h"
 #include "train/run_impl.h"
 
@@ -32,6 +33,7 @@ void TrainingRun::Impl::begin_epoch() {
   if (!std::exchange(progress().in_epoch, true)) {
     core_.control.should_epoch_stop = false;
     progress().epoch_end_reported = false;
+    CarriedState(trainer_.model()).clear();
     core_.notify(&Callback::on_epoch_begin);
     agree_on_requests();
   }

@@ -9,6 +9,7 @@
 #include <stoker/core/saved_state.h>
 
 #include "core/rethrow.h"
+#include "train/carried_state.h"
 #include "train/placement.h"
 #include "train/trainer_core.h"
 
@@ -65,6 +66,7 @@ std::vector<SavedPart> saved_parts(TrainerCore& core) {
   parts.push_back({kSchedulerPart, Kind::Loop, borrowed(core.optimization.scheduler())});
   parts.push_back({kProgressPart, Kind::Loop, borrowed(*core.progress)});
   parts.push_back({"micro_batch", Kind::Optional, borrowed(core.splitter)});
+  parts.push_back({"carried_state", Kind::Optional, std::make_shared<CarriedState>(*core.config.model)});
   if (core.config.grad_scaler) {
     parts.push_back({kScalerPart, Kind::Loop, core.config.grad_scaler});
   }

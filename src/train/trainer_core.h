@@ -81,6 +81,9 @@ struct TrainerCore {
   bool keeps_global_rng = false;
   std::atomic<bool> stop_requested = false;
 
+  /// While `train` runs under `eval_steps_on_train_set`: the batches that each evaluation scores.
+  std::shared_ptr<DataLoader> train_sample;
+
   bool has_live_run = false;
   // The live run's.
   UpdateWindow* window = nullptr;

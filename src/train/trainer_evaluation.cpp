@@ -6,13 +6,17 @@
 
 #include <stoker/core/error.h>
 
+#include "core/range.h"
 #include "eval/evaluator.h"
 #include "optim/gradients.h"
 #include "runtime/stopwatch.h"
 #include "train/callbacks/attention_recorder.h"
+#include "train/carried_state.h"
+#include "train/logged_predictions.h"
 #include "train/model_call.h"
 #include "train/parallel/same_data.h"
 #include "train/placement.h"
+#include "train/train_sample.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
@@ -42,6 +46,13 @@ void require_same_evaluation_data(const TrainerCore& core, const DataSource& set
   require_same_data(core.ranks, set, {{"per_device_eval_batch_size", core.config.args.per_device_eval_batch_size}});
 }
 
+/// Where that is known.
+std::optional<int64_t> batches_in_pass(const DataLoader& loader, const EvaluationPass& pass) {
+  const int64_t limit = pass.max_batches ? Range::at_least(0).check("max_batches", *pass.max_batches) : INT64_MAX;
+  const std::optional<int64_t> all = loader.num_batches();
+  return all ? std::optional(std::min(*all, limit)) : std::nullopt;
+}
+
 void widen(ModelOutput& output) {
   output.predictions = widened(output.predictions);
   for (const auto& [name, extra] : TensorDict(output.extras)) {
@@ -56,11 +67,13 @@ Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& opti
   const ScopeExit rng = impl_->shield_global_rng();
   const std::string prefix = options.metric_key_prefix.value_or("eval");
   Metrics metrics;
+  const auto run = [&](const std::shared_ptr<DataLoader>& loader, std::string set_prefix) {
+    const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix), .ignore_keys = options.ignore_keys};
+    metrics.merge(run_timed(*impl_, loader, pass, std::bind_front(&Trainer::evaluation_loop, this)).metrics);
+  };
   const auto score = [&](const DataSource& set, std::string set_prefix) {
     require_same_evaluation_data(*impl_, set);
-    const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix), .ignore_keys = options.ignore_keys};
-    metrics.merge(
-        run_timed(*impl_, get_eval_dataloader(set), pass, std::bind_front(&Trainer::evaluation_loop, this)).metrics);
+    run(get_eval_dataloader(set), std::move(set_prefix));
   };
   if (dataset) {
     score(dataset, prefix);
@@ -71,6 +84,11 @@ Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& opti
     for (const auto& [name, set] : config().eval_datasets) {
       score(set, prefix.empty() ? name : fmt::format("{}_{}", prefix, name));
     }
+  }
+  if (args().eval_steps_on_train_set > 0 && (impl_->train_sample || config().train_dataset)) {
+    run(impl_->train_sample ? impl_->train_sample : read_train_sample(*impl_, get_train_dataloader()), "train_set");
+  } else if (args().eval_steps_on_train_set > 0) {
+    logger().warn("eval_steps_on_train_set is set, but there is no train_dataset to score");
   }
   log(metrics);
   impl_->notify(&Callback::on_evaluate, metrics);
@@ -83,9 +101,10 @@ PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptio
   const EvaluationPass pass{.metric_key_prefix = options.metric_key_prefix.value_or("test"),
                             .ignore_keys = options.ignore_keys,
                             .is_prediction = true};
-  require_same_evaluation_data(*impl_, dataset);
+  const DataSource& set = dataset ? dataset : config().test_dataset;
+  require_same_evaluation_data(*impl_, set);
   PredictionOutput output =
-      run_timed(*impl_, get_test_dataloader(dataset), pass, std::bind_front(&Trainer::evaluation_loop, this));
+      run_timed(*impl_, get_test_dataloader(set), pass, std::bind_front(&Trainer::evaluation_loop, this));
   impl_->notify(&Callback::on_predict, output.metrics);
   return output;
 }
@@ -99,16 +118,19 @@ ModelOutput Trainer::prediction_step(const Batch& batch, const EvaluationPass& p
 PredictionOutput Trainer::evaluation_loop(DataLoader& loader, const EvaluationPass& pass) {
   const ScopeExit mode = evaluation_mode_scope(model());
   const at::Device device = device_of(model());
-  Evaluator evaluator({.metrics = config().metrics,
+  const CarriedState carried(model());
+  const ScopeExit training_state = carried.set_aside();
+  Evaluator evaluator({.args = &args(),
+                       .metrics = config().metrics,
                        .compute_metrics = config().compute_metrics,
-                       .label_names = args().label_names,
                        .ignore_keys = pass.ignore_keys,
                        .is_prediction = pass.is_prediction,
+                       .prediction_padding = pass.prediction_padding,
                        .ranks = impl_->ranks});
-  const std::optional<int64_t> num_batches = loader.num_batches();
+  const std::optional<int64_t> num_batches = batches_in_pass(loader, pass);
   const BatchReader next = loader.open(0);
   const std::optional<at::ScalarType> precision = mixed_precision(args());
-  for (int64_t batches_done = 0; batches_done != num_batches;) {
+  for (int64_t batches_done = 0; batches_done != num_batches && batches_done != pass.max_batches;) {
     const std::optional<Batch> read = next();
     if (!read) {
       break;
@@ -125,12 +147,17 @@ PredictionOutput Trainer::evaluation_loop(DataLoader& loader, const EvaluationPa
     if (precision) {
       widen(output);
     }
-    evaluator.add(output, batch);
-    impl_->notify(&Callback::on_prediction_step, PredictionStep{.batch = batch,
-                                                                .output = output,
-                                                                .metric_key_prefix = pass.metric_key_prefix,
-                                                                .batches_done = ++batches_done,
-                                                                .num_batches = num_batches});
+    carried.detach();
+    Metrics figures = evaluator.add(output, batch);
+    const PredictionStep step{.batch = batch,
+                              .output = output,
+                              .metric_key_prefix = pass.metric_key_prefix,
+                              .batches_done = ++batches_done,
+                              .num_batches = num_batches};
+    impl_->notify(&Callback::on_prediction_step, step);
+    if (args().log_predictions && !args().prediction_loss_only) {
+      impl_->notify(&Callback::on_log_predictions, predictions_to_log(step, std::move(figures), args().predict_top_k));
+    }
   }
   evaluator.join_other_ranks();
   if (evaluator.num_batches() == 0 && !pass.is_prediction) {

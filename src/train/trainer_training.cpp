@@ -8,6 +8,7 @@
 
 #include "train/parallel/same_data.h"
 #include "train/run_impl.h"
+#include "train/train_sample.h"
 
 namespace stoker {
 namespace {
@@ -57,6 +58,10 @@ TrainOutput Trainer::train(const TrainOptions& options) {
   const std::shared_ptr<DataLoader> given = get_train_dataloader();
   if (impl_->ranks.maximum("opening the training data", given ? given->num_batches().value_or(1) : 0) == 0 || !given) {
     throw DataError(kNoBatches);
+  }
+  const ScopeExit forget_sample([this] { impl_->train_sample = nullptr; });
+  if (args().eval_steps_on_train_set > 0) {
+    impl_->train_sample = read_train_sample(*impl_, given);
   }
   const std::shared_ptr<DataLoader> loader = impl_->own_share(given);
   run.live().start(options, {.batches = loader->num_batches(), .samples = loader->num_samples()});

@@ -10,6 +10,7 @@
 #include <stoker/train/trainer.h>
 
 #include "train/buffer_guard.h"
+#include "train/carried_state.h"
 #include "train/parallel/in_place_watch.h"
 #include "train/pending_update.h"
 #include "train/step_record.h"
@@ -39,7 +40,7 @@ class UpdateWindow {
   void add(const Batch& batch);
   void backward(const ModelOutput& output, const BackwardOptions& options);
   at::Tensor replay();
-  /// Frees the gradients and batches. After a non-finite value, it also puts the buffers back.
+  /// Frees the gradients and batches. After a non-finite value, it also puts the buffers and the carried state back.
   void close();
   /// Closes a window that will not be finished, as if it had never been opened.
   void discard();
@@ -99,6 +100,7 @@ class UpdateWindow {
   std::vector<at::Tensor> model_parameters_;
   at::Device device_;
   BufferGuard buffers_;
+  CarriedState carried_;
   std::vector<PendingUpdate> pending_;
   bool is_decided_on_device_;
   bool has_looked_for_recomputing_ = false;

@@ -41,6 +41,7 @@ UpdateWindow::UpdateWindow(TrainerCore& core, Replicas* replicas, TrainingStep t
       model_parameters_(core.config.model->named_parameters().tensors()),
       device_(device_of(*core.config.model)),
       buffers_(*core.config.model),
+      carried_(*core.config.model),
       is_decided_on_device_(!core.config.grad_scaler) {
   for (const NamedOptimizer& named : core.optimization.optimizers()) {
     is_decided_on_device_ &= pending_.emplace_back(*named.optimizer).on_device(device_) != nullptr;
@@ -53,6 +54,7 @@ UpdateWindow::UpdateWindow(TrainerCore& core, Replicas* replicas, TrainingStep t
 void UpdateWindow::open(int64_t size) {
   clear_gradients();
   buffers_.remember();
+  carried_.remember();
   if (args_->manage_global_rng) {
     rng_at_open_ = capture_global_rng(device_);
   }
@@ -69,6 +71,7 @@ void UpdateWindow::open(int64_t size) {
 void UpdateWindow::rewind() {
   clear_gradients();
   buffers_.restore();
+  carried_.restore();
   restore_global_rng(rng_at_open_, device_);
   micro_batches_run_ = 0;
   reference_items_ = 0;
@@ -106,11 +109,11 @@ void UpdateWindow::add(const Batch& batch) {
 void UpdateWindow::run_batch(size_t position) {
   const Batch& batch = batches_[position];
   const std::vector<Batch> pieces = core_->splitter.split(batch);
-  for (const Batch& piece : pieces) {
+  carried_.run_pieces(pieces, [&](const Batch& piece) {
     const double share =
         pieces.size() > 1 ? static_cast<double>(num_rows(piece)) / static_cast<double>(num_rows(batch)) : 1;
     run_micro_batch(piece, share, std::cmp_equal(position + 1, size_) && &piece == &pieces.back());
-  }
+  });
   own_.samples += num_rows(batch);
   ++own_.batches;
 }
@@ -244,7 +247,9 @@ at::Tensor UpdateWindow::replay() {
 }
 
 void UpdateWindow::close() {
-  buffers_.restore(may_overflow() ? totals_.spoiled : non_finite());
+  const Number spoiled = may_overflow() ? totals_.spoiled : non_finite();
+  buffers_.restore(spoiled);
+  carried_.restore(spoiled);
   clear_gradients();
   batches_.clear();
   size_ = 0;
@@ -252,7 +257,9 @@ void UpdateWindow::close() {
 
 void UpdateWindow::discard() {
   if (is_open()) {
-    buffers_.restore(choose(updated_, 0, 1));
+    const Number is_unused = choose(updated_, 0, 1);
+    buffers_.restore(is_unused);
+    carried_.restore(is_unused);
     close();
   }
 }

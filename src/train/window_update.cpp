@@ -31,7 +31,7 @@ WindowSums UpdateWindow::own_sums() const {
 }
 
 void UpdateWindow::average_gradients() {
-  own_.spoiled += buffers_.spoiled();
+  own_.spoiled += buffers_.spoiled() + carried_.spoiled();
   average(std::nullopt);
   is_averaged_ = true;
   if (!first_pass_losses_) {

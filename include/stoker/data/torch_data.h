@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -101,6 +102,9 @@ class TorchDatasetAdapter final : public Dataset {
   mutable std::mutex mutex_;
 };
 
+/// What `action` draws from LibTorch's global CPU generator does not count.
+void run_keeping_global_rng(const std::function<void()>& action);
+
 template <class TorchLoader>
 class TorchLoaderAdapter final : public DataLoader {
  public:
@@ -112,9 +116,12 @@ class TorchLoaderAdapter final : public DataLoader {
   BatchReader open(int64_t /*epoch*/) override {
     // torch::data refuses to start again while an earlier pass has batches in flight, so that pass is finished first.
     // One that outlasts `num_batches` may be endless, and simply goes on.
-    while (position_ && *position_ != loader_->end() && batches_read_ <= num_batches_.value_or(INT64_MAX)) {
-      ++*position_;
-      ++batches_read_;
+    if (position_ && *position_ != loader_->end()) {
+      run_keeping_global_rng([this, &position = *position_] {
+        for (; position != loader_->end() && batches_read_ <= num_batches_.value_or(INT64_MAX); ++batches_read_) {
+          ++position;
+        }
+      });
     }
     if (!position_ || *position_ == loader_->end()) {
       position_.emplace(loader_->begin());

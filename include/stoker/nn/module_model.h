@@ -45,6 +45,20 @@ class SelfDescribing {
   virtual void check_description(const std::filesystem::path& checkpoint) const = 0;
 };
 
+/// A second base for a recurrent module, which keeps here what it takes from one batch to the next. The Trainer
+/// detaches it after each batch, empties it for each epoch and evaluation, and saves it in checkpoints. It may be the
+/// module that `from_module` or `supervised` is given, or one module within that.
+class Recurrent {
+ public:
+  virtual ~Recurrent() = default;
+
+  /// Keep the batch's rows along the first dimension, so that `auto_find_batch_size` can cut it.
+  TensorDict& carried_state() { return carried_state_; }
+
+ private:
+  TensorDict carried_state_;
+};
+
 struct SupervisedOptions {
   /// The batch field that is passed to `forward`.
   std::string input_name = "inputs";

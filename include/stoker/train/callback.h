@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <stoker/core/logger.h>
@@ -45,7 +46,19 @@ struct PredictionStep {
   std::optional<int64_t> num_batches{};
 };
 
-struct LoggedPredictions;
+/// One batch under `log_predictions`. The tensors are copies on the CPU, and undefined where there is nothing to give.
+struct LoggedPredictions {
+  /// The pass's prefix, such as "eval", "test" or "train_set".
+  std::string split{};
+  at::Tensor labels{};
+  /// Best first: `predict_top_k` of them, or else all of a model's own best items, or the best 10 of a score for every
+  /// item. Predictions that are whole numbers, such as generated tokens, stand here as they are.
+  at::Tensor ids{};
+  /// Of `ids`, as float32.
+  at::Tensor scores{};
+  /// This batch's loss and streaming metrics, without the prefix. A metric that has no `sums` gives its figures so far.
+  Metrics metrics{};
+};
 
 /// Hugging Face's events, in their order. What `save_state` writes goes into checkpoints. A resumed run loads it before
 /// `on_train_begin`, and again after that and `on_epoch_begin`, so that repeating those two changes nothing.

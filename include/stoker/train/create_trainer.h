@@ -33,6 +33,7 @@ struct FineTuningConfig {
   std::shared_ptr<spdlog::logger> logger{};
   JsonObject resume_settings{};
   std::shared_ptr<GradScaler> grad_scaler{};
+  DataSource test_dataset{};
 };
 
 /// With no evaluation set, evaluation and best-model loading are off. With no metrics, the best goes by `eval_loss`.

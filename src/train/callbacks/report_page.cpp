@@ -18,13 +18,24 @@ namespace {
 constexpr size_t kMaxCharts = 24;
 constexpr size_t kMaxLinesPerChart = 4;
 
+/// Of the prefix that an evaluation gave `name`, or 0.
+size_t evaluation_prefix_length(const std::string& name) {
+  for (const std::string_view prefix : {"eval_", "train_set_"}) {
+    if (name.starts_with(prefix)) {
+      return prefix.size();
+    }
+  }
+  return 0;
+}
+
 /// The run's totals and speeds are read from the table, not from a curve.
 bool is_plotted(const std::string& name) {
-  return !name.starts_with("train_") && !name.ends_with("_runtime") && !name.ends_with("_per_second");
+  const bool is_total = name.starts_with("train_") && evaluation_prefix_length(name) == 0;
+  return !is_total && !name.ends_with("_runtime") && !name.ends_with("_per_second");
 }
 
 std::string chart_title_for(const std::string& name) {
-  if (name == "loss" || (name.starts_with("eval_") && name.ends_with("_loss"))) {
+  if (name == "loss" || (evaluation_prefix_length(name) > 0 && name.ends_with("_loss"))) {
     return "Loss";
   }
   if (name.starts_with("learning_rate")) {
@@ -33,7 +44,7 @@ std::string chart_title_for(const std::string& name) {
   if (name == "grad_norm") {
     return "Gradient norm";
   }
-  return name.starts_with("eval_") ? name.substr(5) : name;
+  return name.substr(evaluation_prefix_length(name));
 }
 
 /// The loss first, then the metrics, then the optimizer's figures.
@@ -57,7 +68,7 @@ std::vector<Chart> plan_charts(const ReportContent& content, const TrainerState&
   std::vector<Chart> charts;
   for (const bool of_evaluation : {false, true}) {  // Training first, so that it has the same colour in every chart.
     for (const auto& [name, curve] : content.curves) {
-      if (name.starts_with("eval_") != of_evaluation || !is_plotted(name) || curve.points().empty()) {
+      if ((evaluation_prefix_length(name) > 0) != of_evaluation || !is_plotted(name) || curve.points().empty()) {
         continue;
       }
       const std::string title = chart_title_for(name);

@@ -19,8 +19,12 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string hugging_face_tag(const std::string& name) {
-  const bool has_group = name.starts_with("eval_") || name.starts_with("test_");
-  return has_group ? name.substr(0, 4) + "/" + name.substr(5) : "train/" + name;
+  for (const std::string group : {"eval", "test", "train_set"}) {
+    if (name.starts_with(group + "_")) {
+      return group + "/" + name.substr(group.size() + 1);
+    }
+  }
+  return "train/" + name;
 }
 
 fs::path runs_folder(const CallbackContext& context) {

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <stoker/eval/metric.h>
+
+#include "eval/label_places.h"
+
+namespace stoker {
+
+/// The mean over rankings of one formula, at several cutoffs.
+class RankingMetric final : public Metric {
+ public:
+  /// `places` are those within the cutoff.
+  using Formula = double (*)(std::span<const int64_t> places, int64_t num_labels, int64_t cutoff);
+
+  RankingMetric(std::string name, std::vector<int64_t> cutoffs, Formula formula);
+
+  void reset() override;
+  void update(const ModelOutput& output, const Batch& batch) override;
+  Metrics compute() const override;
+  std::optional<bool> greater_is_better(std::string_view name) const override;
+  std::optional<SavedState> sums() const override;
+  void add_sums(const SavedState& sums) override;
+
+  // `update` in two halves, so that the deepest of several metrics can do the costly first one for all.
+  int64_t depth() const { return cutoffs_.back(); }
+  std::vector<LabelPlaces> find_places(const ModelOutput& output, const Batch& batch) const;
+  void add(const std::vector<LabelPlaces>& rankings);
+
+ private:
+  std::string name_at(int64_t cutoff) const;
+
+  std::string name_;
+  std::vector<int64_t> cutoffs_;  // Rising.
+  Formula formula_;
+  std::vector<double> totals_;
+  double rankings_ = 0;
+};
+
+}  // namespace stoker
