@@ -1,9 +1,10 @@
 set(core_layers core runtime io data optim nn eval checkpoint train)
 list(TRANSFORM core_layers APPEND /*.cpp OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER core_sources EXCLUDE REGEX "/runtime/backends/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/runtime/(backends|kernels)/[^/]*$")
 stoker_add_library(stoker stoker ${core_sources})
 include(runtime/backends/sources.cmake)
+include(runtime/kernels/sources.cmake)
 target_link_libraries(stoker PUBLIC torch nlohmann_json::nlohmann_json)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND Torch_VERSION VERSION_LESS 2.14)
   # PyPI's 2.11 exports a copy of std::filesystem whose remove_all crashes. So the real one is loaded first.

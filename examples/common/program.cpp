@@ -9,6 +9,7 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
+#include <stoker/runtime/allocator.h>
 #include <stoker/runtime/distributed.h>
 
 namespace example {
@@ -25,6 +26,7 @@ int report(const char* message, int status) {
 
 int guarded(const std::function<void()>& program) noexcept {
   try {
+    stoker::use_caching_allocator();
     program();
     return 0;
   } catch (const stoker::NonFiniteError& error) {

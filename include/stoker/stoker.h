@@ -35,6 +35,7 @@
 #include <stoker/optim/loss.h>
 #include <stoker/optim/optimizer_registry.h>
 #include <stoker/optim/torch_optimizer.h>
+#include <stoker/runtime/allocator.h>
 #include <stoker/runtime/autocast.h>
 #include <stoker/runtime/device.h>
 #include <stoker/runtime/distributed.h>

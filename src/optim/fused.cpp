@@ -11,6 +11,8 @@
 #include "core/range.h"
 #include "optim/fused_optimizer.h"
 #include "optim/gradients.h"
+#include "runtime/cpu_kernels.h"
+#include "runtime/parallel.h"
 
 namespace stoker {
 namespace {
@@ -42,7 +44,37 @@ class FusedAdam final : public FusedOptimizer {
     return decay_ == Decay::Decoupled ? "aten::_fused_adamw_" : "aten::_fused_adam_";
   }
 
+  /// All tensors in one turn of the threads, where ATen takes a turn for each.
+  void run_own_kernel(const KernelCall& call, int64_t count) const {
+    const auto correction = [&](double beta) { return 1 - std::pow(beta, count); };
+    const bool shrinks = decay_ == Decay::Decoupled;
+    const kernels::AdamStep step{
+        .gradient_scale = call.grad_scale ? 1 / call.grad_scale->item<float>() : 1,
+        .gradient_decay = static_cast<float>(shrinks ? 0 : call.weight_decay),
+        .parameter_scale = static_cast<float>(shrinks ? 1 - (call.learning_rate * call.weight_decay) : 1),
+        .one_minus_beta1 = static_cast<float>(1 - options_.beta1),
+        .beta2 = static_cast<float>(options_.beta2),
+        .one_minus_beta2 = static_cast<float>(1 - options_.beta2),
+        .step_size = static_cast<float>(call.learning_rate / correction(options_.beta1)),
+        .spread_scale = static_cast<float>(1 / std::sqrt(correction(options_.beta2))),
+        .epsilon = static_cast<float>(options_.epsilon)};
+    const std::vector<Piece> pieces = cut_into_pieces(call.parameters);
+    for_each_piece(pieces, [&](size_t i) {
+      const auto [tensor, span] = pieces[i];
+      cpu_kernels().adam(step,
+                         {.parameter = mutable_floats_of(call.parameters[tensor]) + span.begin,
+                          .gradient = floats_of(call.gradients[tensor]) + span.begin,
+                          .mean = mutable_floats_of(call.moments[0][tensor]) + span.begin,
+                          .square = mutable_floats_of(call.moments[1][tensor]) + span.begin},
+                         span.size());
+    });
+  }
+
   void run_kernel(const KernelCall& call) const override {
+    if (call.step && !options_.amsgrad && fit_cpu_kernels(call.parameters) && fit_cpu_kernels(call.gradients)) {
+      run_own_kernel(call, *call.step);
+      return;
+    }
     const at::TensorList maxima = options_.amsgrad ? call.moments[2] : at::TensorList();
     const auto run = [&](const auto&... arguments) {
       decay_ == Decay::Decoupled ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);

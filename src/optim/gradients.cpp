@@ -14,6 +14,9 @@
 #include <stoker/core/error.h>
 #include <stoker/core/tensor_dict.h>
 
+#include "runtime/cpu_kernels.h"
+#include "runtime/parallel.h"
+
 namespace stoker {
 namespace {
 
@@ -39,6 +42,21 @@ auto group_alike(const std::vector<at::Tensor>& tensors) {
   return groups;
 }
 
+std::vector<double> l2_norms_on_kernels(const std::vector<at::Tensor>& tensors) {
+  const std::vector<Piece> pieces = cut_into_pieces(tensors);
+  std::vector<double> squares(pieces.size());
+  for_each_piece(pieces, [&](size_t i) {
+    const auto [tensor, span] = pieces[i];
+    squares[i] = cpu_kernels().sum_squares(floats_of(tensors[tensor]) + span.begin, span.size());
+  });
+  std::vector<double> norms(tensors.size());
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    norms[pieces[i].tensor] += squares[i];
+  }
+  std::ranges::transform(norms, norms.begin(), [](double sum) { return std::sqrt(sum); });
+  return norms;
+}
+
 }  // namespace
 
 std::vector<at::Tensor> gradients_of(const std::vector<at::Tensor>& parameters) {
@@ -52,6 +70,9 @@ std::vector<at::Tensor> gradients_of(const std::vector<at::Tensor>& parameters) 
 }
 
 std::vector<double> l2_norms(const std::vector<at::Tensor>& tensors) {
+  if (fit_cpu_kernels(tensors) && std::ranges::all_of(tensors, &at::Tensor::is_non_overlapping_and_dense)) {
+    return l2_norms_on_kernels(tensors);
+  }
   const c10::NoGradGuard no_grad;
   std::vector<double> norms(tensors.size());
   for (const auto& [key, group] : group_alike(tensors)) {

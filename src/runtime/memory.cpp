@@ -15,6 +15,7 @@
 #include <stoker/runtime/device.h>
 
 #include "runtime/backends/cuda.h"
+#include "runtime/block_pool.h"
 
 #ifdef __APPLE__
 #include <mach/mach.h>
@@ -96,6 +97,7 @@ void empty_cache(at::Device device) {
   } else if (device.is_mps()) {
     at::detail::getMPSHooks().emptyCache();
   }
+  BlockPool::of_process().release();
 #ifdef __APPLE__
   ::malloc_zone_pressure_relief(nullptr, 0);
 #elif defined(__GLIBC__)

@@ -5,15 +5,12 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <stoker/core/activation.h>
 #include <stoker/optim/loss.h>
 
 // Layers that make few passes over memory. Each runs Stoker's own kernels on float32 CPU tensors, and plain ATen
 // operations otherwise. Dropout takes its seed from LibTorch's global generator.
-namespace stoker {
-
-enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu };
-
-namespace fused {
+namespace stoker::fused {
 
 /// `activation(input * weight^T + bias)`. `weight` is outputs by inputs, and `bias` may be undefined.
 at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias = {},
@@ -65,5 +62,4 @@ struct TopK {
 /// The `k` highest of `linear(hidden, weight)` in each row, without ever holding all the scores. It has no gradient.
 TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k, const TopKOptions& options = {});
 
-}  // namespace fused
-}  // namespace stoker
+}  // namespace stoker::fused

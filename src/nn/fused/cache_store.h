@@ -23,5 +23,8 @@ class KeyValueCache::Store {
 /// Padded tensors, which grow and are reordered by copying.
 std::unique_ptr<KeyValueCache::Store> plain_cache_store(int64_t heads, const at::Tensor& key, const at::Tensor& value,
                                                         const TokenLayout& layout);
+/// For the CPU kernels. A token stays where it was put, and each row lists its own, so beams share their past.
+std::unique_ptr<KeyValueCache::Store> linked_cache_store(int64_t heads, const at::Tensor& key, const at::Tensor& value,
+                                                         const TokenLayout& layout);
 
 }  // namespace stoker::fused

@@ -5,15 +5,14 @@
 
 #include "core/range.h"
 #include "nn/fused/cache_store.h"
+#include "nn/fused/checks.h"
+#include "runtime/cpu_kernels.h"
 
 namespace stoker::fused {
 namespace {
 
 void require_cache_shape(const at::Tensor& tensor, std::string_view name, int64_t rows, int64_t features) {
-  if (!tensor.defined() || tensor.sizes() != at::IntArrayRef{rows, features}) {
-    throw ModelError(
-        fmt::format("a key-value cache needs a {} of {} by {}, but got {}", name, rows, features, describe(tensor)));
-  }
+  require_shape("a key-value cache", name, tensor, {rows, features});
 }
 
 int64_t cached_features(const at::Tensor& key, int64_t heads) {
@@ -33,7 +32,8 @@ KeyValueCache::KeyValueCache(int64_t heads, const at::Tensor& key, const at::Ten
   const int64_t features = cached_features(key, heads);
   require_cache_shape(key, "key", layout.num_tokens(), features);
   require_cache_shape(value, "value", layout.num_tokens(), features);
-  store_ = plain_cache_store(heads, key.detach(), value.detach(), layout);
+  const bool fits = fit_cpu_kernels(key.new_empty({1}));  // The keys themselves may be none as yet.
+  store_ = (fits ? linked_cache_store : plain_cache_store)(heads, key.detach(), value.detach(), layout);
   store_->rows = layout.rows();
   store_->length = layout.length();
   store_->features = features;

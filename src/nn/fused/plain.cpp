@@ -18,6 +18,18 @@ at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t 
   return layout.unpack(tokens).unflatten(2, {heads, tokens.size(1) / heads}).transpose(1, 2);
 }
 
+/// `attend` takes the first six arguments of `scaled_dot_product_attention`.
+template <class Attend>
+at::Tensor attend_padded(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                         const AttentionOptions& options, const Attend& attend) {
+  const Attention padded = padded_attention(query, key, options);
+  const at::Tensor values = by_head(value, options.key_layout.value_or(options.layout), options.heads);
+  const at::Tensor mixed =
+      attend(padded.query, padded.key, values, padded.mask.defined() ? std::optional(padded.mask) : std::nullopt,
+             options.dropout, padded.is_causal);
+  return options.layout.pack(mixed.transpose(1, 2).flatten(2));
+}
+
 }  // namespace
 
 at::Tensor activate(const at::Tensor& input, Activation activation) {
@@ -77,6 +89,7 @@ TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k,
   for (int64_t start = 0; start < weight.size(0); start += chunk) {
     const at::Tensor bias = options.bias.defined() ? options.bias.slice(0, start, start + chunk) : at::Tensor();
     at::Tensor scores = widened(at::linear(hidden, weight.slice(0, start, start + chunk), bias));
+    scores.masked_fill_(scores.isnan(), kNever);
     const int64_t width = scores.size(1);
     if (options.excluded.defined()) {
       // Ids of other chunks go to a spare column.
@@ -118,12 +131,21 @@ Attention padded_attention(const at::Tensor& query, const at::Tensor& key, const
 
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                      const AttentionOptions& options) {
-  const Attention padded = padded_attention(query, key, options);
-  const at::Tensor values = by_head(value, options.key_layout.value_or(options.layout), options.heads);
-  const at::Tensor mixed = at::scaled_dot_product_attention(
-      padded.query, padded.key, values, padded.mask.defined() ? std::optional(padded.mask) : std::nullopt,
-      options.dropout, padded.is_causal, padded.scale);
-  return options.layout.pack(mixed.transpose(1, 2).flatten(2));
+  return attend_padded(query, key, value, options, [&](const auto&... tensors_and_settings) {
+    return at::scaled_dot_product_attention(tensors_and_settings..., options.scale);
+  });
+}
+
+at::Tensor attention_by_products(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                                 const AttentionOptions& options) {
+  return attend_padded(
+      query, key, value, options,
+      [&](const auto& q, const auto& k, const auto& v, auto mask, double /*dropout*/, bool is_causal) {
+        if (mask && mask->scalar_type() == at::kBool) {
+          mask = q.new_zeros(mask->sizes()).masked_fill(mask->logical_not(), kNever);
+        }
+        return std::get<0>(at::_scaled_dot_product_attention_math(q, k, v, mask, 0, is_causal, {}, options.scale));
+      });
 }
 
 }  // namespace stoker::fused::plain

@@ -18,5 +18,8 @@ TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k,
 Attention padded_attention(const at::Tensor& query, const at::Tensor& key, const AttentionOptions& options);
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                      const AttentionOptions& options);
+/// The same without dropout, in operations that have a second derivative.
+at::Tensor attention_by_products(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                                 const AttentionOptions& options);
 
 }  // namespace stoker::fused::plain

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace stoker {
+
+enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu };
+
+}  // namespace stoker

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include <ATen/core/Tensor.h>
+
+// The kernels trust their arguments, so each layer checks them first. Each of these throws a `ModelError`.
+namespace stoker::fused {
+
+/// `layer` and `name` are for the message.
+void require_shape(std::string_view layer, std::string_view name, const at::Tensor& tensor, at::IntArrayRef shape);
+void require_features(std::string_view layer, const at::Tensor& input);
+/// That `weight` is outputs by the features of `input`, and that `bias` is undefined or has one value an output.
+void require_linear(std::string_view layer, const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias);
+
+}  // namespace stoker::fused

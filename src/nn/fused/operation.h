@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <ATen/core/Tensor.h>
+
+#include "runtime/cpu_kernels.h"
+#include "runtime/parallel.h"
+
+namespace stoker::fused {
+
+using Tensors = std::vector<at::Tensor>;
+
+/// A differentiable function that runs on the CPU kernels. Some of its inputs may be undefined.
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  /// `saved` is null where no gradient is needed. Otherwise it holds the inputs, and takes what else `backward` needs.
+  virtual at::Tensor forward(const Tensors& inputs, Tensors* saved) const = 0;
+  /// One for each input. Those that are not `wanted` may be left undefined.
+  virtual Tensors backward(const Tensors& saved, const at::Tensor& gradient, const std::vector<bool>& wanted) const = 0;
+  /// The same in operations that can be differentiated again.
+  virtual Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
+                                          const std::vector<bool>& wanted) const = 0;
+};
+
+/// An operation whose second derivative comes from its plain form.
+class OperationWithPlainForm : public Operation {
+ public:
+  Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
+                                  const std::vector<bool>& wanted) const final;
+
+ private:
+  virtual at::Tensor plain_form(const Tensors& inputs) const = 0;
+};
+
+at::Tensor run_operation(const std::shared_ptr<const Operation>& operation, const Tensors& inputs);
+
+/// An undefined tensor stays so.
+at::Tensor contiguous(const at::Tensor& tensor);
+at::Tensor empty_floats(at::IntArrayRef shape);
+
+/// A sum to which several threads add, each in a copy of its own.
+class SharedSum {
+ public:
+  SharedSum(int64_t parts, at::IntArrayRef shape);
+
+  float* of(int64_t part) const { return mutable_floats_of(copies_[static_cast<size_t>(part)]); }
+  /// Call it once.
+  at::Tensor total() const;
+
+ private:
+  Tensors copies_;
+};
+
+}  // namespace stoker::fused

@@ -1,0 +1,186 @@
+#pragma once
+
+#include <cstdint>
+
+#include <stoker/core/activation.h>
+
+// Stoker's own float32 CPU kernels. Each call runs on one thread, over memory that the caller has checked. The other
+// headers of this folder define them, and are compiled once for each instruction set.
+namespace stoker::kernels {
+
+template <class Number>
+struct Strided {
+  Number* data = nullptr;
+  int64_t stride = 0;
+
+  Number* operator[](int64_t row) const { return data + (row * stride); }
+};
+using Rows = Strided<const float>;
+using OutputRows = Strided<float>;
+
+/// One of its strides is 1.
+struct Matrix {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+
+  Matrix from(int64_t row, int64_t column) const {
+    return {data + (row * row_stride) + (column * column_stride), row_stride, column_stride};
+  }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// `result = activation(left * right + bias)`. An element's bits depend only on its own row and column.
+struct Product {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  Matrix left{};
+  Matrix right{};
+  OutputRows result{};
+  const float* bias = nullptr;
+  /// Adds to what `result` holds, in place of a bias.
+  bool accumulates = false;
+  Activation activation = Activation::None;
+  /// Where given, gets the activation's derivative.
+  OutputRows slopes{};
+};
+inline constexpr int64_t kProductScratch = int64_t{1} << 18;
+
+/// Whether an element is kept is a function of the seed, its row and its column, so no mask is stored.
+struct Dropout {
+  uint64_t seed = 0;
+  /// The probability of dropping, in units of 2^-31.
+  int32_t threshold = 0;
+  float scale = 1;
+};
+
+/// One row of `norm(dropout(input) + residual)`. `residual` and `bias` may be null.
+struct NormRow {
+  int64_t width = 0;
+  int64_t index = 0;
+  const float* input = nullptr;
+  const float* residual = nullptr;
+  Dropout dropout{};
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool is_rms = false;
+};
+
+/// Those of `weight` and `bias` are added to.
+struct NormGradients {
+  float* sum = nullptr;
+  float* weight = nullptr;
+  float* bias = nullptr;
+};
+
+/// One head's attention within one row of a batch.
+struct Head {
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t width = 0;
+  Rows query{};
+  Rows key{};
+  Rows value{};
+  float scale = 1;
+  /// Query `i` sees the first `seen_by_first + i` keys.
+  int64_t seen_by_first = 0;
+  /// It may be null.
+  Rows bias{};
+  Dropout dropout{};
+  int64_t first_dropout_row = 0;
+};
+
+/// That of `bias` may be null, and is added to.
+struct HeadGradients {
+  OutputRows query{};
+  OutputRows key{};
+  OutputRows value{};
+  OutputRows bias{};
+};
+
+struct CachedToken {
+  const float* key = nullptr;
+  const float* value = nullptr;
+  /// Of the bias.
+  int64_t column = 0;
+};
+
+/// One query's attention, in all heads, to tokens that lie anywhere.
+struct CachedQuery {
+  int64_t heads = 0;
+  int64_t width = 0;
+  const float* query = nullptr;
+  const CachedToken* tokens = nullptr;
+  int64_t num_tokens = 0;
+  float scale = 1;
+  /// One row a head. It may be null.
+  Rows bias{};
+};
+
+struct LogitRow {
+  float* logits = nullptr;
+  int64_t classes = 0;
+  int64_t label = 0;
+  float smoothing = 0;
+  /// Above 0, the logits are replaced by their gradient times this.
+  float gradient_scale = 0;
+};
+
+struct AdamStep {
+  float gradient_scale = 1;
+  /// Times the parameter, added to the gradient.
+  float gradient_decay = 0;
+  float parameter_scale = 1;
+  float one_minus_beta1 = 0;
+  float beta2 = 0;
+  float one_minus_beta2 = 0;
+  /// These two hold the bias corrections.
+  float step_size = 0;
+  float spread_scale = 1;
+  float epsilon = 0;
+};
+
+struct AdamTensors {
+  float* parameter = nullptr;
+  const float* gradient = nullptr;
+  float* mean = nullptr;
+  float* square = nullptr;
+};
+
+struct Kernels {
+  /// Threads that share a product should cut it at multiples of these.
+  int64_t tile_rows;
+  int64_t tile_columns;
+  void (*multiply)(const Product& product, float* scratch);
+
+  /// `slopes` may be null.
+  void (*activate)(Activation activation, const float* input, int64_t count, float* output, float* slopes);
+  /// `output = gradient * slopes` unless those are null, and `sums += ` that unless they are null.
+  void (*chain)(const float* gradient, const float* slopes, int64_t count, float* output, float* sums);
+  /// `residual` may be null.
+  void (*drop)(const Dropout& dropout, int64_t row, const float* input, const float* residual, int64_t count,
+               float* output);
+  void (*normalize)(const NormRow& row, float* output);
+  void (*normalize_backward)(const NormRow& row, const float* gradient, const NormGradients& gradients);
+
+  int64_t (*attention_scratch)(int64_t keys, int64_t width);
+  void (*attend)(const Head& head, const OutputRows& output, float* scratch);
+  void (*attend_backward)(const Head& head, const Rows& gradient, const HeadGradients& gradients, float* scratch);
+  /// `scratch` holds `heads * (num_tokens + kMostLanes)`.
+  void (*attend_cached)(const CachedQuery& query, float* output, float* scratch);
+
+  float (*cross_entropy)(const LogitRow& row);
+  /// The first place from `start` whose value is above `threshold`, or else `count`.
+  int64_t (*find_above)(const float* values, int64_t start, int64_t count, float threshold);
+
+  double (*sum_squares)(const float* values, int64_t count);
+  void (*adam)(const AdamStep& step, const AdamTensors& tensors, int64_t count);
+};
+inline constexpr int64_t kMostLanes = 16;
+
+const Kernels& avx2_kernels();
+const Kernels& avx512_kernels();
+
+}  // namespace stoker::kernels

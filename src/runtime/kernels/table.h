@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/kernels/attention.h"
+#include "runtime/kernels/cached_attention.h"
+#include "runtime/kernels/norm.h"
+#include "runtime/kernels/product.h"
+#include "runtime/kernels/update.h"
+
+namespace stoker::kernels::STOKER_INSTRUCTION_SET {
+
+inline constexpr Kernels kTable{.tile_rows = kTileRows,
+                                .tile_columns = kTileColumns,
+                                .multiply = multiply,
+                                .activate = activate,
+                                .chain = chain,
+                                .drop = drop,
+                                .normalize = normalize,
+                                .normalize_backward = normalize_backward,
+                                .attention_scratch = attention_scratch,
+                                .attend = attend,
+                                .attend_backward = attend_backward,
+                                .attend_cached = attend_cached,
+                                .cross_entropy = cross_entropy,
+                                .find_above = find_above,
+                                .sum_squares = sum_squares,
+                                .adam = adam};
+
+}  // namespace stoker::kernels::STOKER_INSTRUCTION_SET

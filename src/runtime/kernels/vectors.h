@@ -1,0 +1,141 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+#include <immintrin.h>
+
+// All that differs between instruction sets. Each has a namespace of its own, so that the linker never gives one's
+// inline function to the other.
+#ifdef __AVX512F__
+#define STOKER_INSTRUCTION_SET avx512
+#else
+#define STOKER_INSTRUCTION_SET avx2
+#endif
+
+namespace stoker::kernels::STOKER_INSTRUCTION_SET {
+
+/// Says how much of a vector a loop's turn is about: all, or the first `count` lanes.
+struct Whole {};
+struct Part {
+  int64_t count;
+};
+
+#ifdef __AVX512F__
+inline constexpr int64_t kLanes = 16;
+#else
+inline constexpr int64_t kLanes = 8;
+#endif
+
+using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(float))));
+using Bits = uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
+
+#ifdef __AVX512F__
+inline Ints lane_numbers() {
+  return Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+}
+inline __mmask16 mask_of(Part part) {
+  return static_cast<__mmask16>((1U << part.count) - 1);
+}
+inline Floats load(const float* source, Part part) {
+  return _mm512_maskz_loadu_ps(mask_of(part), source);
+}
+inline void store(float* target, Floats values, Part part) {
+  _mm512_mask_storeu_ps(target, mask_of(part), values);
+}
+inline Floats square_root(Floats values) {
+  return _mm512_maskz_sqrt_ps(mask_of({kLanes}), values);
+}
+inline bool any(Ints lanes) {
+  return _mm512_test_epi32_mask(std::bit_cast<__m512i>(lanes), std::bit_cast<__m512i>(lanes)) != 0;
+}
+template <class Combine>
+float fold(Floats values, const Combine& combine) {
+  const auto eight = combine(__builtin_shufflevector(values, values, 0, 1, 2, 3, 4, 5, 6, 7),
+                             __builtin_shufflevector(values, values, 8, 9, 10, 11, 12, 13, 14, 15));
+  const auto four =
+      combine(__builtin_shufflevector(eight, eight, 0, 1, 2, 3), __builtin_shufflevector(eight, eight, 4, 5, 6, 7));
+  return combine(combine(four[0], four[2]), combine(four[1], four[3]));
+}
+#else
+inline Ints lane_numbers() {
+  return Ints{0, 1, 2, 3, 4, 5, 6, 7};
+}
+inline __m256i mask_of(Part part) {
+  return std::bit_cast<__m256i>(lane_numbers() < static_cast<int32_t>(part.count));
+}
+inline Floats load(const float* source, Part part) {
+  return _mm256_maskload_ps(source, mask_of(part));
+}
+inline void store(float* target, Floats values, Part part) {
+  _mm256_maskstore_ps(target, mask_of(part), values);
+}
+inline Floats square_root(Floats values) {
+  return _mm256_sqrt_ps(values);
+}
+inline bool any(Ints lanes) {
+  return _mm256_movemask_ps(std::bit_cast<__m256>(lanes)) != 0;
+}
+template <class Combine>
+float fold(Floats values, const Combine& combine) {
+  const auto four =
+      combine(__builtin_shufflevector(values, values, 0, 1, 2, 3), __builtin_shufflevector(values, values, 4, 5, 6, 7));
+  return combine(combine(four[0], four[2]), combine(four[1], four[3]));
+}
+#endif
+
+inline Floats splat(float value) {
+  return value - Floats{};
+}
+
+inline Floats load(const float* source, Whole /*all*/ = {}) {
+  Floats values;
+  std::memcpy(&values, source, sizeof values);
+  return values;
+}
+
+inline void store(float* target, Floats values, Whole /*all*/ = {}) {
+  std::memcpy(target, &values, sizeof values);
+}
+
+/// `values`, with `other` in the lanes beyond the part.
+inline Floats padded(Floats values, float other, Part part) {
+  return lane_numbers() < static_cast<int32_t>(part.count) ? values : splat(other);
+}
+inline Floats padded(Floats values, float /*other*/, Whole /*all*/) {
+  return values;
+}
+
+/// Passes over a NaN in `candidate`.
+template <class Values>
+Values greater_of(Values best, Values candidate) {
+  return candidate > best ? candidate : best;
+}
+
+inline float sum_of(Floats values) {
+  return fold(values, [](auto a, auto b) { return a + b; });
+}
+
+inline float greatest_of(Floats values) {
+  return fold(values, [](auto a, auto b) { return greater_of(a, b); });
+}
+
+constexpr int64_t round_up(int64_t count, int64_t unit) {
+  return (count + unit - 1) / unit * unit;
+}
+
+/// Calls `visit(start, Whole)` for each full vector, and `visit(start, Part)` for the rest.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_vector(int64_t count, const Visit& visit) {
+  int64_t start = 0;
+  for (; start + kLanes <= count; start += kLanes) {
+    visit(start, Whole{});
+  }
+  if (start < count) {
+    visit(start, Part{count - start});
+  }
+}
+
+}  // namespace stoker::kernels::STOKER_INSTRUCTION_SET
