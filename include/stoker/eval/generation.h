@@ -58,13 +58,10 @@ class Generative {
 
   /// Reads the batch's inputs, and starts with one row for each of its rows. It runs without gradients.
   virtual std::unique_ptr<Decoder> start_decoding(const Batch& batch) = 0;
-  /// The tokens of each row that `max_length` counts before the first new one: the prompt's, or a start token.
-  virtual std::vector<int64_t> start_lengths(const Batch& batch) const {
-    return std::vector<int64_t>(static_cast<size_t>(num_rows(batch)), 1);
-  }
-  virtual GenerationOptions generation_defaults() const { return {}; }
-  /// Those tokens themselves, for `repetition_penalty` and `no_repeat_ngram_size`. Empty leaves them out of both.
+  /// What each row holds before its first new token: a prompt without its padding, or a start token. `max_length` and
+  /// the rules against repetition count these. Empty stands for one start token that the rules pass over.
   virtual std::vector<std::vector<int64_t>> start_tokens(const Batch& /*batch*/) const { return {}; }
+  virtual GenerationOptions generation_defaults() const { return {}; }
 };
 
 struct Generated {

@@ -30,25 +30,22 @@ std::shared_ptr<Model> as_model(Generative& model) {
 }
 
 std::vector<RowSearch> start_searches(const Generative& model, const Batch& batch, const GenerationSettings& settings) {
-  const std::vector<int64_t> lengths = model.start_lengths(batch);
-  const bool looks_back = settings.no_repeat_ngram_size > 0 || settings.repetition_penalty != 1;
-  std::vector<std::vector<int64_t>> tokens = looks_back ? model.start_tokens(batch) : decltype(tokens)();
   const int64_t rows = num_rows(batch);
-  if (std::ssize(lengths) != rows || (!tokens.empty() && std::ssize(tokens) != rows)) {
-    throw ModelError(fmt::format("start_lengths and start_tokens gave {} and {} rows for the batch {}", lengths.size(),
-                                 tokens.size(), describe(batch)));
+  std::vector<std::vector<int64_t>> starts = model.start_tokens(batch);
+  if (starts.empty()) {
+    starts.assign(static_cast<size_t>(rows), {kIgnoreIndex});
   }
-  tokens.resize(lengths.size());
+  if (std::ssize(starts) != rows) {
+    throw ModelError(fmt::format("start_tokens gave {} rows for the batch {}", starts.size(), describe(batch)));
+  }
   // A stream for each row, so that its draws do not depend on when the others end.
   const at::Tensor seeds =
       settings.do_sample ? at::empty({rows}, at::kLong).random_(settings.generator) : at::zeros({rows}, at::kLong);
   std::vector<RowSearch> searches;
-  searches.reserve(lengths.size());
-  for (size_t row = 0; row < lengths.size(); ++row) {
-    searches.emplace_back(settings,
-                          RowSearch::Start{.length = lengths[row],
-                                           .tokens = std::move(tokens[row]),
-                                           .seed = static_cast<uint64_t>(seeds.const_data_ptr<int64_t>()[row])});
+  searches.reserve(starts.size());
+  for (size_t row = 0; row < starts.size(); ++row) {
+    searches.emplace_back(settings, std::move(starts[row]),
+                          static_cast<uint64_t>(seeds.const_data_ptr<int64_t>()[row]));
   }
   return searches;
 }

@@ -69,11 +69,11 @@ std::vector<Extension> best_extensions(const std::vector<Hypothesis>& open, std:
 
 }  // namespace
 
-RowSearch::RowSearch(const GenerationSettings& settings, Start start)
+RowSearch::RowSearch(const GenerationSettings& settings, std::vector<int64_t> start_tokens, uint64_t seed)
     : settings_(&settings),
-      start_tokens_(std::move(start.tokens)),
-      budget_(settings.budget(start.length)),
-      rng_(start.seed) {}
+      start_tokens_(std::move(start_tokens)),
+      budget_(settings.budget(std::ssize(start_tokens_))),
+      rng_(seed) {}
 
 TokenRules RowSearch::rules_for(const Hypothesis& hypothesis) const {
   TokenRules rules;

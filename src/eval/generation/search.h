@@ -22,15 +22,8 @@ struct Hypothesis {
 /// The search for one row of a batch. It knows of no other.
 class RowSearch {
  public:
-  struct Start {
-    int64_t length = 1;
-    /// May be empty.
-    std::vector<int64_t> tokens{};
-    uint64_t seed = 0;
-  };
-
   /// `settings` must outlive it.
-  RowSearch(const GenerationSettings& settings, Start start);
+  RowSearch(const GenerationSettings& settings, std::vector<int64_t> start_tokens, uint64_t seed);
 
   /// Each is one row of the decoder. There are none once the search is over.
   const std::vector<Hypothesis>& open() const { return open_; }
