@@ -42,7 +42,7 @@ endfunction()
 stoker_add_interop_tool(stoker-interop stoker::stoker interop/tool.cpp)
 stoker_add_interop_tool(stoker-interop-tabular stoker::tabular interop/tabular_tool.cpp)
 stoker_add_interop_tool(stoker-interop-hub stoker::hub interop/hub_tool.cpp hub/mock_hub.cpp hub/mock_server.cpp)
-foreach(topic adapters next_item pretrained t5 tokenizers)
+foreach(topic adapters generation next_item pretrained t5 tokenizers)
   stoker_add_interop_tool(stoker-interop-${topic} stoker::models interop/${topic}_tool.cpp)
 endforeach()
 

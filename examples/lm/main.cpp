@@ -99,10 +99,15 @@ std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Flags& flags,
 std::string write_sample(Gpt2& gpt, const example::Corpus& corpus, const at::Tensor& prompt, int64_t length,
                          int64_t seed) {
   stoker::Rng rng(static_cast<uint64_t>(seed));
-  const at::Tensor ids =
-      gpt->sample(prompt.unsqueeze(0).to(gpt->parameters().front().device()),
-                  {.max_new_tokens = length, .temperature = 0.7, .generator = stoker::make_generator(rng)});
-  return corpus.decode(ids.slice(1, prompt.size(0)));
+  const stoker::Generated sample =
+      stoker::generate(*gpt, {{"input_ids", prompt.unsqueeze(0).to(gpt->parameters().front().device())}},
+                       {.max_new_tokens = length,
+                        .do_sample = true,
+                        .temperature = 0.7,
+                        .top_k = 0,
+                        .eos_token_id = -1,
+                        .generator = stoker::make_generator(rng)});
+  return corpus.decode(sample.tokens);
 }
 
 /// A model of characters has no tokenizer, so its vocabulary goes wherever its weights do.

@@ -1,18 +1,14 @@
-#include <algorithm>
-
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
 #include <stoker/models/gpt2.h>
 #include <stoker/nn/linear.h>
-#include <stoker/nn/module_model.h>
 #include <stoker/optim/loss.h>
 
-#include "core/range.h"
 #include "models/gpt2_block.h"
 #include "models/gpt2_config.h"
+#include "models/gpt2_decoder.h"
 #include "models/pretrained_loader.h"
-#include "runtime/scopes.h"
 
 namespace stoker::models {
 namespace {
@@ -35,15 +31,6 @@ bool counts_only_real_tokens(const TokenInputs& inputs, const at::Tensor& labels
          !labels.ne(kIgnoreIndex).logical_and(mask.eq(0)).any().item<bool>();
 }
 
-at::Tensor draw(const at::Tensor& logits, const SampleOptions& options) {
-  if (options.temperature == 0) {
-    return logits.argmax(-1, /*keepdim=*/true);
-  }
-  const auto [scores, tokens] = logits.topk(std::min(options.top_k.value_or(INT64_MAX), logits.size(-1)));
-  const at::Tensor probabilities = (scores.cpu().to(at::kDouble) / options.temperature).softmax(-1);
-  return tokens.gather(-1, probabilities.multinomial(1, /*replacement=*/true, options.generator).to(tokens.device()));
-}
-
 /// A file may hold the tied weight under either of its names, or under both.
 void fold_head_into_embedding(TensorDict& weights, const std::string& model) {
   const at::Tensor head = weights.find("lm_head.weight");
@@ -64,7 +51,8 @@ void fold_head_into_embedding(TensorDict& weights, const std::string& model) {
 class Gpt2Impl::Transformer : public torch::nn::Module {
  public:
   explicit Transformer(const Gpt2Config& config)
-      : dropout_(config.embd_pdrop),
+      : heads_(config.n_head),
+        dropout_(config.embd_pdrop),
         wte_(register_module("wte", Embedding(config.vocab_size, config.n_embd,
                                               {.init_std = config.initializer_range, .tied_output = "lm_head"}))),
         wpe_(register_module("wpe",
@@ -72,26 +60,41 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
         h_(register_module("h", std::make_shared<BlockStack>())),
         ln_f_(register_module("ln_f", LayerNorm(config.n_embd, {.epsilon = config.layer_norm_epsilon}))) {
     for (int64_t i = 0; i < config.n_layer; ++i) {
-      h_->add(std::make_shared<Gpt2Block>(config));
+      h_->add(blocks_.emplace_back(std::make_shared<Gpt2Block>(config)));
     }
   }
 
   at::Tensor forward(const Batch& batch) {
     const TokenInputs inputs = read_token_inputs(batch, "GPT-2", wpe_->num_embeddings());
     const TokenLayout layout = inputs.layout(/*skips_padding=*/counts_only_real_tokens(inputs, next_tokens(batch)));
-    const at::Tensor tokens = wte_(layout.pack(inputs.ids));
-    const at::Tensor embedded =
-        fused::dropout(tokens + wpe_(layout.pack(inputs.positions)), dropout_in(*this, dropout_));
-    return layout.unpack(ln_f_(h_->forward(embedded, {.layout = layout})));
+    return layout.unpack(ln_f_(h_->forward(embed(inputs, layout), {.layout = layout})));
+  }
+
+  at::Tensor next_logits(const TokenInputs& inputs, std::vector<fused::KeyValueCache>& caches) {
+    while (caches.size() < blocks_.size()) {
+      caches.emplace_back(heads_);
+    }
+    const TokenLayout layout = inputs.layout();
+    const at::Tensor last = h_->forward_with(embed(inputs, layout), layout, [&](size_t i, const at::Tensor& hidden) {
+      return blocks_[i]->forward_cached(hidden, layout, caches[i]);
+    });
+    return logits(ln_f_(layout.unpack(last).select(1, -1).contiguous()));
   }
 
   at::Tensor logits(const at::Tensor& hidden) { return wte_->project(hidden); }
 
  private:
+  at::Tensor embed(const TokenInputs& inputs, const TokenLayout& layout) {
+    const at::Tensor tokens = wte_(layout.pack(inputs.ids));
+    return fused::dropout(tokens + wpe_(layout.pack(inputs.positions)), dropout_in(*this, dropout_));
+  }
+
+  int64_t heads_;
   double dropout_;
   Embedding wte_;
   Embedding wpe_;
   std::shared_ptr<BlockStack> h_;
+  std::vector<std::shared_ptr<Gpt2Block>> blocks_;
   LayerNorm ln_f_;
 };
 
@@ -108,19 +111,18 @@ ModelOutput Gpt2Impl::forward(const Batch& batch) {
   return {.loss = value.loss, .num_items = value.num_items, .predictions = logits, .labels = labels};
 }
 
-at::Tensor Gpt2Impl::sample(const at::Tensor& input_ids, const SampleOptions& options) {
-  Range::at_least(0).check("max_new_tokens", options.max_new_tokens);
-  Range::at_least(0).check("temperature", options.temperature);
-  Range::at_least(1).check("top_k", options.top_k.value_or(1));
-  const std::shared_ptr<Model> self = from_module(transformer_);
-  const ScopeExit mode = evaluation_mode_scope(*self);
-  const torch::NoGradGuard no_grad;
-  at::Tensor ids = input_ids;
-  for (int64_t i = 0; i < options.max_new_tokens; ++i) {
-    const at::Tensor hidden = transformer_->forward({{"input_ids", ids.slice(-1, -config_.n_positions)}});
-    ids = at::cat({ids, draw(transformer_->logits(hidden.select(1, -1)), options)}, 1);
-  }
-  return ids;
+std::unique_ptr<Decoder> Gpt2Impl::start_decoding(const Batch& batch) {
+  return gpt2_decoder(std::bind_front(&Transformer::next_logits, transformer_), batch, config_.n_positions);
+}
+
+std::vector<std::vector<int64_t>> Gpt2Impl::start_tokens(const Batch& batch) const {
+  return read_prompts(batch);
+}
+
+GenerationOptions Gpt2Impl::generation_defaults() const {
+  // A small model's config.json often keeps the end token of the full vocabulary.
+  const bool has_end = config_.eos_token_id >= 0 && config_.eos_token_id < config_.vocab_size;
+  return {.eos_token_id = has_end ? config_.eos_token_id : std::nullopt};
 }
 
 Gpt2 Gpt2::from_pretrained(const std::string& folder_or_name, const PretrainedOptions& options) {

@@ -26,8 +26,15 @@ class Gpt2Block::SelfAttention : public torch::nn::Module {
         heads_(*this, config.n_head, config.attn_pdrop),
         c_proj_(register_module("c_proj", gpt2_output_layer(config, config.n_embd, LayerRole::SelfAttention))) {}
 
-  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) {
+  at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs, fused::KeyValueCache* cache = nullptr) {
     const std::vector<at::Tensor> qkv = c_attn_(hidden).chunk(3, 1);
+    if (cache != nullptr && cache->length() > 0) {
+      cache->append(qkv[1], qkv[2]);
+      return c_proj_(cache->attend(qkv[0]));
+    }
+    if (cache != nullptr) {
+      *cache = fused::KeyValueCache(heads_.count(), qkv[1], qkv[2], inputs.layout);
+    }
     return c_proj_(
         heads_.attend(qkv[0], qkv[1], qkv[2], {.layout = inputs.layout, .is_causal = true, .bias = inputs.bias}));
   }
@@ -62,8 +69,16 @@ Gpt2Block::Gpt2Block(const Gpt2Config& config)
       mlp_(register_module("mlp", std::make_shared<FeedForward>(config))) {}
 
 at::Tensor Gpt2Block::forward(const at::Tensor& hidden, const BlockInputs& inputs) {
+  return after_attention(hidden, attn_->forward(ln_1_(hidden), inputs));
+}
+
+at::Tensor Gpt2Block::forward_cached(const at::Tensor& hidden, const TokenLayout& layout, fused::KeyValueCache& cache) {
+  return after_attention(hidden, attn_->forward(ln_1_(hidden), {.layout = layout}, &cache));
+}
+
+at::Tensor Gpt2Block::after_attention(const at::Tensor& hidden, const at::Tensor& attention) {
   const double dropout = dropout_in(*this, dropout_);
-  const at::Tensor attended = fused::dropout_add(attn_->forward(ln_1_(hidden), inputs), hidden, dropout);
+  const at::Tensor attended = fused::dropout_add(attention, hidden, dropout);
   return fused::dropout_add(mlp_->forward(ln_2_(attended)), attended, dropout);
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include <stoker/models/gpt2.h>
+#include <stoker/nn/fused_attention.h>
 
 #include "models/transformer.h"
 
@@ -14,10 +15,14 @@ class Gpt2Block final : public TransformerBlock {
   explicit Gpt2Block(const Gpt2Config& config);
 
   at::Tensor forward(const at::Tensor& hidden, const BlockInputs& inputs) override;
+  /// For generation. An empty `cache` is filled from a prompt. Any other takes one more token a row.
+  at::Tensor forward_cached(const at::Tensor& hidden, const TokenLayout& layout, fused::KeyValueCache& cache);
 
  private:
   class SelfAttention;
   class FeedForward;
+
+  at::Tensor after_attention(const at::Tensor& hidden, const at::Tensor& attention);
 
   double dropout_;
   LayerNorm ln_1_;

@@ -7,6 +7,11 @@
 #include "core/range.h"
 
 namespace stoker::models {
+namespace {
+
+constexpr int64_t kGpt2EndOfText = 50256;
+
+}  // namespace
 
 Gpt2Config validated(const Gpt2Config& config) {
   const Range size = Range::between(1, 1e8);
@@ -50,6 +55,7 @@ Gpt2Config read_gpt2_config(ConfigReader& reader) {
   reader.read("initializer_range", config.initializer_range);
   reader.read("n_inner", config.n_inner);
   reader.read("activation_function", config.activation_function);
+  config.eos_token_id = reader.find("eos_token_id") != nullptr ? reader.token_id("eos_token_id") : kGpt2EndOfText;
   return config;
 }
 
@@ -57,7 +63,7 @@ JsonObject Gpt2Config::to_json() const {
   return JsonObject::from_json({{"architectures", nlohmann::json::array({"GPT2LMHeadModel"})},
                                 {"model_type", "gpt2"},
                                 {"bos_token_id", vocab_size - 1},
-                                {"eos_token_id", vocab_size - 1},
+                                {"eos_token_id", value_or_null(eos_token_id)},
                                 {"vocab_size", vocab_size},
                                 {"n_positions", n_positions},
                                 {"n_embd", n_embd},

@@ -56,18 +56,6 @@ TEST(Gpt2, ShiftsLabelsOrTakesThemShifted) {
   EXPECT_EQ(whole.num_items.value_or(0), 6);
 }
 
-TEST(Gpt2, SamplesPastItsContextWithoutDropout) {
-  Gpt2 gpt = Reference().initial_model(/*dropout=*/0.5);
-  const at::Tensor prompt = at::arange(6).view({2, 3});
-  const at::Tensor greedy = gpt->sample(prompt, {.max_new_tokens = 12, .temperature = 0});
-  EXPECT_TRUE(are_close(gpt->sample(prompt, {.max_new_tokens = 12, .top_k = 1}), greedy));
-  EXPECT_FALSE(are_close(gpt->sample(prompt, {.max_new_tokens = 12, .temperature = 5}), greedy));
-  EXPECT_TRUE(gpt->is_training());
-  gpt->eval();
-  const at::Tensor next = gpt->forward({{"input_ids", greedy.slice(1, 6, 14)}}).predictions.select(1, -1).argmax(1);
-  EXPECT_TRUE(are_close(greedy.select(1, 14), next));
-}
-
 TEST(Gpt2, NamesBadSizes) {
   EXPECT_TRUE(
       fails<ArgumentError>([] { const Gpt2 gpt(Gpt2Config{.n_embd = 10, .n_head = 4}); }, {"10", "multiple", "4"}));

@@ -4,10 +4,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include <ATen/core/Generator.h>
 #include <torch/nn/pimpl.h>
 
+#include <stoker/eval/generation.h>
 #include <stoker/models/pretrained.h>
 
 namespace stoker::models {
@@ -27,23 +28,16 @@ struct Gpt2Config {
   /// The width of the feed-forward layers. Unset is four times `n_embd`.
   std::optional<int64_t> n_inner{};
   std::string activation_function = "gelu_new";
+  /// Ends a generated row.
+  std::optional<int64_t> eos_token_id{};
 
   /// A config.json that `transformers` reads.
   JsonObject to_json() const;
 };
 
-struct SampleOptions {
-  int64_t max_new_tokens = 20;
-  /// 0 always takes the likeliest token.
-  double temperature = 1.0;
-  std::optional<int64_t> top_k{};
-  /// On the CPU. Unset draws from LibTorch's global generator.
-  std::optional<at::Generator> generator{};
-};
-
 /// GPT-2 with its language-model head, under the parameter names and layouts of `GPT2LMHeadModel`.
 /// The head is the token embedding, so it has no weight of its own.
-class Gpt2Impl : public PretrainedModel {
+class Gpt2Impl : public PretrainedModel, public Generative {
  public:
   explicit Gpt2Impl(const Gpt2Config& config);
 
@@ -51,8 +45,11 @@ class Gpt2Impl : public PretrainedModel {
   /// For a loss, give "labels", which are shifted here, or "shift_labels", which hold each position's next token.
   ModelOutput forward(const Batch& batch) override;
 
-  /// `input_ids` with sampled tokens added to each row. It runs in evaluation mode, and sees the last `n_positions`.
-  at::Tensor sample(const at::Tensor& input_ids, const SampleOptions& options = {});
+  /// The prompts are "input_ids", with an optional "attention_mask" for padding on either side. A row that outgrows
+  /// `n_positions` sees its last `n_positions` tokens, and then costs a whole forward pass a token.
+  std::unique_ptr<Decoder> start_decoding(const Batch& batch) override;
+  std::vector<std::vector<int64_t>> start_tokens(const Batch& batch) const override;
+  GenerationOptions generation_defaults() const override;
 
   const Gpt2Config& config() const { return config_; }
 

@@ -1,0 +1,109 @@
+#include "models/gpt2_decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
+#include "runtime/transfer.h"
+
+namespace stoker::models {
+namespace {
+
+class Gpt2Decoder final : public Decoder {
+ public:
+  Gpt2Decoder(Gpt2Step step, const Batch& batch, int64_t context)
+      : step_(std::move(step)), rows_(read_prompts(batch)), device_(batch["input_ids"].device()), context_(context) {}
+
+  at::Tensor next_logits() override {
+    const c10::NoGradGuard no_grad;
+    return step_(last_columns(caches_.empty() ? std::min(longest(), context_) : 1), caches_);
+  }
+
+  void advance(const at::Tensor& rows, const at::Tensor& tokens) override {
+    const auto sources = rows.accessor<int64_t, 1>();
+    const auto next = tokens.accessor<int64_t, 1>();
+    bool moves_rows = rows.size(0) != std::ssize(rows_);
+    TokenRows longer;
+    for (int64_t i = 0; i < rows.size(0); ++i) {
+      longer.emplace_back(rows_.at(static_cast<size_t>(sources[i]))).push_back(next[i]);
+      moves_rows = moves_rows || sources[i] != i;
+    }
+    rows_ = std::move(longer);
+    if (longest() > context_) {
+      caches_.clear();  // The window slides, which gives each token another position.
+    } else if (moves_rows) {
+      const at::Tensor places = upload(rows, device_, at::kLong);
+      for (fused::KeyValueCache& cache : caches_) {
+        cache.select(places);
+      }
+    }
+  }
+
+ private:
+  int64_t longest() const {
+    int64_t length = 0;
+    for (const std::vector<int64_t>& row : rows_) {
+      length = std::max(length, std::ssize(row));
+    }
+    return length;
+  }
+
+  /// Padded on the left, so that every row ends in the last column.
+  TokenInputs last_columns(int64_t width) const {
+    const at::Tensor fields = at::zeros({3, std::ssize(rows_), width}, at::kLong);
+    auto values = fields.accessor<int64_t, 3>();
+    bool has_padding = false;
+    for (int64_t i = 0; i < std::ssize(rows_); ++i) {
+      const std::vector<int64_t>& row = rows_[static_cast<size_t>(i)];
+      const int64_t seen = std::min(std::ssize(row), context_);
+      for (int64_t back = 1; back <= std::min(seen, width); ++back) {
+        values[0][i][width - back] = *(row.end() - back);
+        values[1][i][width - back] = 1;
+        values[2][i][width - back] = seen - back;
+      }
+      has_padding = has_padding || seen < width;
+    }
+    const at::Tensor sent = upload(fields, device_, at::kLong);
+    return {.ids = sent[0], .attention_mask = has_padding ? sent[1] : at::Tensor(), .positions = sent[2]};
+  }
+
+  Gpt2Step step_;
+  TokenRows rows_;
+  at::Device device_;
+  int64_t context_;
+  std::vector<fused::KeyValueCache> caches_;
+};
+
+}  // namespace
+
+TokenRows read_prompts(const Batch& batch) {
+  const TokenInputs inputs = read_token_inputs(batch, "GPT-2", INT32_MAX);
+  if (inputs.ids.is_floating_point()) {
+    throw DataError(fmt::format("GPT-2 needs input_ids that are whole numbers, but they are {}", describe(inputs.ids)));
+  }
+  const at::Tensor mask = inputs.attention_mask.defined() ? inputs.attention_mask.ne(0) : at::ones_like(inputs.ids);
+  const at::Tensor both = at::stack({inputs.ids.to(at::kLong), mask.to(at::kLong)}).cpu();
+  const auto values = both.accessor<int64_t, 3>();
+  TokenRows prompts;
+  for (int64_t row = 0; row < both.size(1); ++row) {
+    std::vector<int64_t>& prompt = prompts.emplace_back();
+    for (int64_t column = 0; column < both.size(2); ++column) {
+      if (values[1][row][column] != 0) {
+        prompt.push_back(values[0][row][column]);
+      }
+    }
+    if (prompt.empty()) {
+      throw DataError(fmt::format("GPT-2 cannot generate from row {}, which is all padding; give it a token", row));
+    }
+  }
+  return prompts;
+}
+
+std::unique_ptr<Decoder> gpt2_decoder(Gpt2Step step, const Batch& batch, int64_t context) {
+  return std::make_unique<Gpt2Decoder>(std::move(step), batch, context);
+}
+
+}  // namespace stoker::models

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include <stoker/eval/generation.h>
+#include <stoker/nn/fused_attention.h>
+
+#include "models/transformer.h"
+
+namespace stoker::models {
+
+using TokenRows = std::vector<std::vector<int64_t>>;
+
+/// Each row's "input_ids" without its padding, wherever that stands.
+TokenRows read_prompts(const Batch& batch);
+
+/// The logits after each row's last column. With no caches it makes them, and otherwise takes one more token a row.
+using Gpt2Step = std::function<at::Tensor(const TokenInputs& inputs, std::vector<fused::KeyValueCache>& caches)>;
+
+/// A row sees its last `context` tokens.
+std::unique_ptr<Decoder> gpt2_decoder(Gpt2Step step, const Batch& batch, int64_t context);
+
+}  // namespace stoker::models
