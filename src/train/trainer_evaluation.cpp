@@ -16,6 +16,7 @@
 #include "train/model_call.h"
 #include "train/parallel/same_data.h"
 #include "train/placement.h"
+#include "train/seq2seq_check.h"
 #include "train/train_sample.h"
 #include "train/trainer_core.h"
 
@@ -110,6 +111,7 @@ PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptio
 }
 
 ModelOutput Trainer::prediction_step(const Batch& batch, const EvaluationPass& pass) {
+  refuse_unused_generation(*this);
   const bool has_labels =
       std::ranges::any_of(args().label_names, [&](const auto& name) { return batch.contains(name); });
   return pass.is_prediction && !has_labels ? model().forward(batch) : compute_loss(batch);

@@ -6,8 +6,10 @@
 #include <stoker/core/error.h>
 #include <stoker/optim/optimizer_registry.h>
 
+#include "train/label_smoothing.h"
 #include "train/parallel/same_data.h"
 #include "train/run_impl.h"
+#include "train/seq2seq_check.h"
 #include "train/train_sample.h"
 
 namespace stoker {
@@ -87,7 +89,8 @@ TrainingRun Trainer::begin(const RunOptions& options) {
 }
 
 ModelOutput Trainer::compute_loss(const Batch& batch) {
-  return model().forward(batch);
+  refuse_unused_generation(*this);
+  return with_label_smoothing(model().forward(batch), batch, args());
 }
 
 ModelOutput Trainer::training_step(const Batch& batch) {

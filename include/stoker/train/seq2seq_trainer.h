@@ -24,7 +24,8 @@ class Seq2SeqTrainer : public Trainer {
 
   using Trainer::evaluate;
   using Trainer::predict;
-  /// These two always generate. What `generation` sets wins over the arguments, for this call only.
+  /// These two generate without `predict_with_generate` too. What `generation` sets wins over the arguments, for this
+  /// call only.
   Metrics evaluate(const DataSource& dataset, const GenerationOptions& generation, const EvaluateOptions& options = {});
   PredictionOutput predict(const DataSource& dataset, const GenerationOptions& generation,
                            const EvaluateOptions& options = {});
@@ -35,7 +36,7 @@ class Seq2SeqTrainer : public Trainer {
   PredictionOutput evaluation_loop(DataLoader& loader, const EvaluationPass& pass) override;
 
  private:
-  class Generation;
+  struct Generation;
 
   std::unique_ptr<Generation> generation_;
 };

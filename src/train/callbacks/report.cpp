@@ -15,7 +15,7 @@ namespace {
 constexpr std::chrono::seconds kRefreshInterval{5};
 constexpr size_t kMaxFigures = 200;
 constexpr size_t kMaxTexts = 50;
-constexpr size_t kMaxTextBytes = 10'000;
+constexpr size_t kMaxTextBytes = 100'000;
 
 }  // namespace
 
