@@ -109,7 +109,8 @@ std::string decompress(std::string bytes, arrow::Compression::type compression) 
   }
 }
 
-/// So that only the chosen columns are read from the disk. A pipe cannot be read twice, and is taken whole.
+}  // namespace
+
 bool is_parquet_on_disk(const std::filesystem::path& path) {
   std::array<char, 5> start{};
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
@@ -123,9 +124,8 @@ bool is_parquet_on_disk(const std::filesystem::path& path) {
   return is_parquet({start.data(), start.size()});
 }
 
-}  // namespace
-
 Content open_content(const std::filesystem::path& path) {
+  // So that only the chosen columns are read from the disk. A pipe cannot be read twice, and is taken whole.
   if (is_parquet_on_disk(path)) {
     return {.parquet = value_of(arrow::io::ReadableFile::Open(path.string()))};
   }

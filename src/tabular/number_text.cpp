@@ -8,18 +8,6 @@
 namespace stoker::tabular {
 namespace {
 
-bool take(std::string_view& text, std::string_view start) {
-  const bool found = text.starts_with(start);
-  text.remove_prefix(found ? start.size() : 0);
-  return found;
-}
-
-std::string_view take_digits(std::string_view& text) {
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
-  text.remove_prefix(digits.size());
-  return digits;
-}
-
 /// Takes the digits before the decimal mark. False where their groups are not thousands.
 bool take_whole_part(std::string_view& text, char decimal_mark, std::string& plain) {
   const std::string_view first = take_digits(text);
@@ -43,6 +31,18 @@ bool take_whole_part(std::string_view& text, char decimal_mark, std::string& pla
 }
 
 }  // namespace
+
+bool take(std::string_view& text, std::string_view start) {
+  const bool found = text.starts_with(start);
+  text.remove_prefix(found ? start.size() : 0);
+  return found;
+}
+
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  return digits;
+}
 
 std::optional<std::string> plain_number(std::string_view text, char decimal_mark) {
   text = strip_spaces(text);
@@ -73,6 +73,12 @@ std::optional<double> to_double(std::string_view plain) {
   double number = 0;
   const auto result = std::from_chars(plain.data(), plain.data() + plain.size(), number);
   return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int64_t> to_int64(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
 std::string_view without_zero_fraction(std::string_view text) {

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace stoker::tabular {
+
+/// These two remove what they find from the start of `text`.
+bool take(std::string_view& text, std::string_view start);
+std::string_view take_digits(std::string_view& text);
 
 /// A number as people write it ("1.234,5", "−3", "1 200"), with `decimal_mark`, in the form that `from_chars` reads.
 /// Empty where it is not a number. Thousands must come in threes, so "1,5" is no number where the mark is '.'.
@@ -12,6 +17,9 @@ std::optional<std::string> plain_number(std::string_view text, char decimal_mark
 
 /// Of a plain number; empty beyond the range of a double.
 std::optional<double> to_double(std::string_view plain);
+
+/// Empty unless all of `text` is a whole number that fits.
+std::optional<int64_t> to_int64(std::string_view text);
 
 /// Without the zeros of "3.0", which is how a column of integers is saved once it has passed through floats.
 std::string_view without_zero_fraction(std::string_view text);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <type_traits>
 
@@ -104,11 +103,8 @@ class NumberReader {
       return convert_word<Number>(text);
     }
     // Not through a double, which would round an id of more than 15 digits.
-    const std::string_view digits = without_zero_fraction(*plain);
-    int64_t exact = 0;
-    if (const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), exact);
-        error == std::errc() && end == digits.data() + digits.size()) {
-      return static_cast<Number>(exact);
+    if (const std::optional<int64_t> exact = to_int64(without_zero_fraction(*plain))) {
+      return static_cast<Number>(*exact);
     }
     const std::optional<double> value = to_double(*plain);
     if (!value) {

@@ -9,25 +9,11 @@
 #include "core/rethrow.h"
 #include "tabular/arrow_support.h"
 #include "tabular/names.h"
+#include "tabular/parquet/file.h"
 #include "tabular/readers.h"
 
 namespace stoker::tabular {
 namespace {
-
-std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::shared_ptr<arrow::io::RandomAccessFile>& file) {
-  try {
-    // Reading ahead would start Arrow's thread pool in the host's process.
-    parquet::ArrowReaderProperties properties(/*use_threads=*/false);
-    properties.set_pre_buffer(false);
-    parquet::ReaderProperties checked;
-    checked.set_page_checksum_verification(true);
-    parquet::arrow::FileReaderBuilder builder;
-    check_status(builder.Open(file, checked));
-    return value_of(builder.properties(properties)->Build());
-  } catch (const std::exception&) {
-    rethrow_as<IoError>("it is Parquet, but damaged or cut short");
-  }
-}
 
 Column read_parquet_column(parquet::arrow::FileReader& reader, size_t position, const TableData& table) {
   try {

@@ -19,6 +19,7 @@ struct Content {
   std::shared_ptr<arrow::io::RandomAccessFile> parquet{};
 };
 
+bool is_parquet_on_disk(const std::filesystem::path& path);
 Content open_content(const std::filesystem::path& path);
 
 // The rest throw an `IoError` with the reason alone, to which `read_table` adds the file.

@@ -24,7 +24,20 @@ auto value_at(const arrow::Array& array, int64_t index) {
   return static_cast<const Array&>(array).GetView(index);
 }
 
-/// `scratch` holds the text of a value that has none in the array.
+std::string cell_text(const Cell& cell) {
+  return std::visit(
+      []<class Value>(const Value& value) {
+        if constexpr (std::is_same_v<Value, std::monostate>) {
+          return std::string();
+        } else {
+          return fmt::to_string(value);
+        }
+      },
+      cell);
+}
+
+}  // namespace
+
 Cell cell_at(const arrow::Array& array, int64_t index, std::string& scratch) {
   if (array.IsNull(index)) {
     return {};
@@ -72,20 +85,6 @@ Cell cell_at(const arrow::Array& array, int64_t index, std::string& scratch) {
       return std::string_view(scratch);
   }
 }
-
-std::string cell_text(const Cell& cell) {
-  return std::visit(
-      []<class Value>(const Value& value) {
-        if constexpr (std::is_same_v<Value, std::monostate>) {
-          return std::string();
-        } else {
-          return fmt::to_string(value);
-        }
-      },
-      cell);
-}
-
-}  // namespace
 
 std::string describe_place(Place place, Format format) {
   if (place.line == place.row) {

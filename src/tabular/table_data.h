@@ -40,6 +40,9 @@ struct Column {
 /// Missing, text, or a number that the file stored as one.
 using Cell = std::variant<std::monostate, std::string_view, int64_t, float, double>;
 
+/// `scratch` holds the text of a value that has none in the array.
+Cell cell_at(const arrow::Array& array, int64_t index, std::string& scratch);
+
 struct TableData {
   /// For messages: the path, in quotes.
   std::string file{};

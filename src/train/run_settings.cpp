@@ -5,6 +5,8 @@
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
+#include <stoker/data/data_files.h>
+
 #include "core/argument_table.h"
 #include "core/json_values.h"
 #include "train/trainer_core.h"
@@ -31,20 +33,22 @@ json or_null(std::optional<int64_t> value) {
 }  // namespace
 
 RunSettings RunSettings::of(const TrainerCore& core) {
+  const DataSource& data = core.config.train_dataset;
   return {.args = core.config.args,
           .users_own = core.config.resume_settings,
           .state = core.state,
           .epoch_size = core.progress->epoch_size,
           .scheduler = core.optimization.scheduler(),
           .world_size = core.ranks.size(),
-          .device_type = core.placement.device().type()};
+          .device_type = core.placement.device().type(),
+          .train_files = data.files() && !data.is_per_rank() ? data.files()->fingerprint : ""};
 }
 
 JsonObject RunSettings::to_json() const {
   json arguments = args.to_json().json();
   arguments.erase("output_dir");
   arguments.erase("resume_from_checkpoint");
-  return JsonObject::from_json(
+  JsonObject settings = JsonObject::from_json(
       {{"arguments", std::move(arguments)},
        {"resume_settings", users_own.json()},
        {"batches_per_epoch", or_null(epoch_size.batches)},
@@ -54,6 +58,10 @@ JsonObject RunSettings::to_json() const {
        {"num_threads", at::get_num_threads()},
        {"world_size", world_size},
        {"device_type", c10::DeviceTypeName(device_type, /*lower_case=*/true)}});
+  if (!train_files.empty()) {
+    settings.set("train_files", train_files);
+  }
+  return settings;
 }
 
 std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, const EvaluationUse& use) const {
@@ -85,6 +93,9 @@ std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, 
   compare("world_size", {{"world_size", saved.json().value("world_size", json(1))}}, current.json());
   compare("batches_per_epoch", saved.json(), current.json());
   compare("samples_per_epoch", saved.json(), current.json());
+  if (!train_files.empty()) {
+    compare("train_files", saved.json(), current.json());
+  }
   if (use.steer_the_run) {
     compare("steps_between_evaluations", saved.json(), current.json());
   }

@@ -29,6 +29,8 @@ struct RunSettings {
   const Scheduler& scheduler;
   int64_t world_size;
   at::DeviceType device_type;
+  /// The fingerprint of the training files that the ranks share, if there are any.
+  std::string train_files;
 
   static RunSettings of(const TrainerCore& core);
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <stoker/core/logger.h>
@@ -20,6 +21,8 @@ struct DataFiles {
   std::vector<std::filesystem::path> paths{};
   /// The columns to read.
   Schema schema{};
+  /// Text that changes when the files do. Ranks compare it, and so does a resumed run.
+  std::string fingerprint{};
 };
 
 struct FileLoaderOptions {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
+#include <stoker/data/data_files.h>
 
 #include "core/json_values.h"
 
@@ -18,6 +19,8 @@ void require_same_data(const Ranks& ranks, const DataSource& source, JsonObject 
     settings = {{"the number of batches", source.loader()->num_batches().value_or(-1)}};
   } else if (source.dataset()) {
     settings.set("the number of samples", source.dataset()->size());
+  } else if (source.files()) {
+    settings.set("the files' fingerprint", source.files()->fingerprint);
   }
   const std::vector<SavedState> all = ranks.gather("comparing the data", {.values = settings});
   for (size_t rank = 1; rank < all.size(); ++rank) {
