@@ -75,7 +75,7 @@ std::shared_ptr<DataLoader> Trainer::get_eval_dataloader(const DataSource& datas
 
 std::shared_ptr<DataLoader> Trainer::get_test_dataloader(const DataSource& dataset) {
   if (!dataset) {
-    throw ArgumentError("predict was given no data");
+    throw ArgumentError("predict was given no data; pass it some, or set test_dataset");
   }
   return in_order_loader(dataset, *impl_);
 }
