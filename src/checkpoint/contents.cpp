@@ -101,6 +101,10 @@ void CheckpointContents::write(const fs::path& checkpoint) const {
     for (const char* name : layout::kFiles) {
       manifest.files[name] = FileDigest::of(staged / name);
     }
+    for (const auto& [name, text] : model_files) {
+      write_text_file(staged / name, text);
+      manifest.files[name] = FileDigest::of(staged / name);
+    }
     write_text_file(staged / Manifest::kFileName, manifest.to_text());
   });
 }

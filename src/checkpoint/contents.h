@@ -16,6 +16,8 @@ struct CheckpointContents {
   /// What a resumed run compares its own settings with.
   JsonObject settings{};
   std::map<std::string, SavedState> parts{};
+  /// The contents, by name, of the files that a model needs beside its weights. `read` leaves them on the disk.
+  std::map<std::string, std::string> model_files{};
 
   /// Replaces each tensor with a copy on the CPU, so that training can go on while these are written.
   void detach_from_training();

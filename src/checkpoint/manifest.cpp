@@ -23,13 +23,12 @@ int64_t read_count(const json& object, const char* key, double most = 1e18) {
   return Range::between(0, most).check(key, read_member<int64_t>(object, key));
 }
 
-/// A name that cannot lead out of the checkpoint's folder.
+}  // namespace
+
 bool is_plain_file_name(const std::string& name) {
   return !name.empty() && !name.starts_with('.') &&
          name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos;
 }
-
-}  // namespace
 
 FileDigest FileDigest::of(const std::filesystem::path& path) {
   InputFile file(path);

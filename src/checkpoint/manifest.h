@@ -10,6 +10,9 @@
 
 namespace stoker {
 
+/// A name that cannot lead out of the checkpoint's folder.
+bool is_plain_file_name(const std::string& name);
+
 struct FileDigest {
   uint64_t bytes = 0;
   uint32_t crc32c = 0;

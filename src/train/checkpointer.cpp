@@ -9,6 +9,7 @@
 
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
+#include "train/model_description.h"
 #include "train/parallel/rank_parts.h"
 #include "train/run_settings.h"
 #include "train/saved_parts.h"
@@ -39,6 +40,9 @@ CheckpointContents gather(TrainerCore& core, bool with_optimizers) {
                               .settings = RunSettings::of(core).to_json()};
   Parts may_differ;
   core.ranks.together("taking the state for a checkpoint", [&] {
+    if (core.ranks.is_main()) {
+      contents.model_files = description_files_of(*core.config.model);
+    }
     for (const SavedPart& part : saved_parts(core)) {
       const bool is_optimizer = part.kind == SavedPart::Kind::Optimizer;
       if (is_optimizer && (!with_optimizers || !core.ranks.is_main())) {
@@ -105,6 +109,7 @@ void Checkpointer::take_over_folder() {
 }
 
 void Checkpointer::check_state_can_be_saved() const {
+  description_files_of(*core_->config.model);
   for (const SavedPart& part : saved_parts(*core_)) {
     if (part.kind == SavedPart::Kind::Optimizer && with_optimizers_) {
       part.save();

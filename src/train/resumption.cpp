@@ -12,6 +12,7 @@
 #include <stoker/train/callbacks/early_stopping.h>
 
 #include "core/rethrow.h"
+#include "train/model_description.h"
 #include "train/parallel/rank_parts.h"
 #include "train/run_settings.h"
 #include "train/saved_parts.h"
@@ -27,6 +28,7 @@ Resumption::Resumption(TrainerCore& core, std::filesystem::path checkpoint)
 void Resumption::check() {
   const std::string doing = fmt::format("resuming from '{}'", path_.string());
   try {
+    check_description_in(path_, *core_->config.model);
     load_state_dict(*core_->config.model, contents_.weights, {.dry_run = true});
   } catch (const ModelError&) {
     rethrow_as<ModelError>(doing);

@@ -11,6 +11,7 @@
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
 #include "io/file.h"
+#include "train/model_description.h"
 #include "train/parallel/rank_parts.h"
 #include "train/placement.h"
 #include "train/saved_parts.h"
@@ -85,6 +86,7 @@ void Trainer::load_model_trainer_states_from_checkpoint(const std::filesystem::p
   CheckpointContents contents = CheckpointContents::read(checkpoint);
   keep_own_parts(impl_->ranks, contents);
   try {
+    check_description_in(checkpoint, model());
     load_state_dict(model(), contents.weights);
   } catch (const ModelError&) {
     rethrow_as<ModelError>(fmt::format("loading '{}'", checkpoint.string()));

@@ -1,0 +1,47 @@
+#include "train/model_description.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <torch/nn/module.h>
+
+#include <stoker/core/error.h>
+#include <stoker/nn/module_model.h>
+
+#include "checkpoint/layout.h"
+#include "checkpoint/manifest.h"
+#include "core/text.h"
+
+namespace stoker {
+namespace {
+
+const SelfDescribing* as_self_describing(Model& model) {
+  const torch::nn::Module* module = detail::find_module(model);
+  return module != nullptr ? dynamic_cast<const SelfDescribing*>(module) : dynamic_cast<const SelfDescribing*>(&model);
+}
+
+}  // namespace
+
+std::map<std::string, std::string> description_files_of(Model& model) {
+  const SelfDescribing* described = as_self_describing(model);
+  if (described == nullptr) {
+    return {};
+  }
+  std::map<std::string, std::string> files = described->description_files();
+  for (const auto& [name, contents] : files) {
+    if (!is_plain_file_name(name) || name == Manifest::kFileName || std::ranges::count(layout::kFiles, name) > 0) {
+      throw ModelError(fmt::format(
+          "a checkpoint cannot hold the model's file '{}'; give it a plain name that checkpoints do not use already",
+          shorten(name)));
+    }
+  }
+  return files;
+}
+
+void check_description_in(const std::filesystem::path& checkpoint, Model& model) {
+  if (const SelfDescribing* described = as_self_describing(model)) {
+    described->check_description(checkpoint);
+  }
+}
+
+}  // namespace stoker
