@@ -59,7 +59,7 @@ LabelPlaces places_in_list(std::span<const int64_t> ids, std::span<const double>
     size_t hits = 0;
     for (; end < ids.size() && (end == start || (scores[end] == scores[start] && ids[end] != kNoItem)); ++end) {
       const auto label = std::ranges::lower_bound(unseen, ids[end]);
-      if (label != unseen.end() && *label == ids[end] && scores[end] > -INFINITY) {
+      if (label != unseen.end() && *label == ids[end] && scores[end] > -HUGE_VAL) {
         unseen.erase(label);
         ++hits;
       }

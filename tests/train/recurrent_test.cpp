@@ -6,6 +6,7 @@ namespace stoker::test {
 namespace {
 
 /// Carries the sum of its inputs, and notes the sum that each batch starts from. It changes its state in place.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Recurrent is a second base that holds the state.
 struct RunningSum : torch::nn::Module, Recurrent {
   ModelOutput forward(const Batch& batch) {
     TensorDict& state = carried_state();
@@ -40,12 +41,13 @@ std::vector<double> sums_seen(const std::vector<float>& x, const JsonObject& cha
 }
 
 /// An Elman cell. It runs out of memory on more than `max_rows`, after changing its state.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Recurrent is a second base that holds the state.
 struct ElmanCell : torch::nn::Module, Recurrent {
   at::Tensor forward(const at::Tensor& inputs) {
     TensorDict& state = carried_state();
     const at::Tensor before = state.contains("hidden") ? state["hidden"] : inputs.new_zeros({inputs.size(0), 3});
     const at::Tensor steps = state.contains("steps") ? state["steps"] + 1 : at::ones({});
-    at::Tensor hidden = mix(at::cat({inputs, before}, 1)).div(steps).tanh();
+    const at::Tensor hidden = mix(at::cat({inputs, before}, 1)).div(steps).tanh();
     state.set("steps", steps);
     state.set("hidden", keeps_rows_first ? hidden : hidden.unsqueeze(0));
     return inputs.size(0) > max_rows ? at::empty({int64_t{1} << 58}) : hidden;
