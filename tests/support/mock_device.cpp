@@ -209,7 +209,9 @@ void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* st
   }
   if (operation.schema().name() == "aten::native_batch_norm") {  // Its schema does not say that it changes these.
     for (c10::IValue& statistic : std::span(*stack).last(5).first(2)) {
-      statistic = host_view(statistic.toTensor());
+      if (statistic.isTensor() && statistic.toTensor().defined()) {  // A layer norm comes here with none.
+        statistic = host_view(statistic.toTensor());
+      }
     }
   }
   at::native::cpu_fallback(operation, stack);
