@@ -24,7 +24,7 @@ TEST(NextItem, LeaksNothingOfTheHeldOutItemIntoItsScores) {
   for (const bool exclude_seen : {false, true}) {
     model->set_exclude_seen(exclude_seen);
     const ModelOutput before = model->forward(item_lists({{1, 2, 3}, {4, 5, 6, 7, 8, 9, 10}, {3}}));
-    Batch changed = item_lists({{1, 2, 11}, {4, 5, 6, 7, 8, 9, 0}, {7}});
+    const Batch changed = item_lists({{1, 2, 11}, {4, 5, 6, 7, 8, 9, 0}, {7}});
     changed["price"][0][2].fill_(NAN);
     const ModelOutput after = model->forward(changed);
     EXPECT_TRUE(after.predictions.equal(before.predictions));
