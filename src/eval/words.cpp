@@ -71,8 +71,11 @@ std::string with_pairs_parted(std::string_view text, Apart apart, Matches matche
 
 std::string_view strip_spaces(std::string_view text) {
   const std::vector<std::string_view> words = word_views(text);
-  return words.empty() ? std::string_view()
-                       : std::string_view(words.front().data(), words.back().data() + words.back().size());
+  if (words.empty()) {
+    return {};
+  }
+  const auto start_of = [&](std::string_view word) { return static_cast<size_t>(word.data() - text.data()); };
+  return text.substr(0, start_of(words.back()) + words.back().size()).substr(start_of(words.front()));
 }
 
 std::vector<std::string> split_words(std::string_view text) {

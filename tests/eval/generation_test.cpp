@@ -33,7 +33,7 @@ TEST(Generate, EitherLimitOfTheCallWinsOverEitherOfTheModel) {
 
 /// The best of all sequences of at most 4 of 4 tokens, where 0 ends one.
 std::pair<double, Tokens> exhaustive_search(int64_t source, double length_penalty) {
-  std::pair<double, Tokens> best(-INFINITY, {});
+  std::pair<double, Tokens> best(-1e9, {});
   for (std::vector<std::pair<double, Tokens>> open(1); !open.empty();) {
     const auto [score, start] = open.back();
     open.pop_back();

@@ -7,6 +7,7 @@ namespace stoker::test {
 namespace {
 
 /// Says [5, 2], [7, 8, 9, 2], or 3 for ever. Its loss is the mean of its labels that count.
+// NOLINTNEXTLINE(misc-multiple-inheritance): one base is the model, and the other its generation.
 class ScriptedSpeaker : public LineModel, public ToyGenerative {
  public:
   ScriptedSpeaker() : ToyGenerative(scripted_logits({{5, 2}, {7, 8, 9, 2}, {3}})) {
@@ -161,6 +162,7 @@ TEST(GeneratedTexts, StayTextAndBoundedAndOutliveASampleThatCannotBeDecoded) {
 }
 
 /// A recurrent model, as a user would write one. Token 0 starts a row, and 1 ends it.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
 class Counter : public torch::nn::Module, public Generative {
  public:
   ModelOutput forward(const Batch& batch) {

@@ -37,6 +37,7 @@ struct Gpt2Config {
 
 /// GPT-2 with its language-model head, under the parameter names and layouts of `GPT2LMHeadModel`.
 /// The head is the token embedding, so it has no weight of its own.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
 class Gpt2Impl : public PretrainedModel, public Generative {
  public:
   explicit Gpt2Impl(const Gpt2Config& config);
