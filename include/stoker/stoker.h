@@ -19,6 +19,7 @@
 #include <stoker/nn/adapters.h>
 #include <stoker/nn/attention.h>
 #include <stoker/nn/attention_capture.h>
+#include <stoker/nn/attention_kind.h>
 #include <stoker/nn/fused.h>
 #include <stoker/nn/fused_attention.h>
 #include <stoker/nn/hooks.h>

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include <stoker/nn/attention_kind.h>
 #include <stoker/nn/fused_attention.h>
 #include <stoker/nn/hooks.h>
 
@@ -26,15 +26,6 @@ struct Attention {
 
 /// Batch, head, query, key: in float32, before dropout and with no gradient. A query that sees no key gets zeros.
 at::Tensor attention_probabilities(const Attention& attention);
-
-/// Layers are numbered from 0 within each kind.
-enum class AttentionKind : uint8_t {
-  /// In a model of one stack, or in an encoder.
-  Self,
-  /// The self-attention of a decoder that follows an encoder.
-  Decoder,
-  Cross,
-};
 
 using AttentionHook = std::function<void(const Attention&)>;
 

@@ -1,5 +1,6 @@
 #include "train/callbacks/attention_drawing.h"
 
+#include <array>
 #include <set>
 
 #include <fmt/format.h>
@@ -27,10 +28,26 @@ std::string source_folder_name(std::string_view source) {
 
 bool is_heat_map_name(std::string name) {
   std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
-  return name == "layer--head-.svg";
+  return name == "layer--head-.svg" || name == "decoder-layer--head-.svg" || name == "cross-layer--head-.svg";
+}
+
+std::string heat_map_name(const AttentionMap& map) {
+  const std::string kind =
+      map.kind == AttentionKind::Self ? "" : attention_kind_names().at(static_cast<size_t>(map.kind)) + "-";
+  return fmt::format("{}layer-{}-head-{}.svg", kind, map.layer, map.head);
 }
 
 }  // namespace
+
+const std::vector<std::string>& attention_kind_names() {
+  static const std::vector<std::string> names = {"self", "decoder", "cross"};
+  return names;
+}
+
+std::string attention_layer_title(AttentionKind kind, int64_t layer) {
+  constexpr std::array kTitles = {"Layer", "Decoder layer", "Cross-attention layer"};
+  return fmt::format("{} {}", kTitles.at(static_cast<size_t>(kind)), layer);
+}
 
 HeatMap to_heat_map(const AttentionMap& map) {
   if (!map.weights.defined() ||
@@ -51,7 +68,7 @@ HeatMap to_heat_map(const AttentionMap& map) {
               map.is_truncated ? "the first tokens of a longer sample" : ""})};
   std::erase(notes, "");
   const at::Tensor weights = map.weights.detach().to(at::kCPU, at::kFloat).contiguous();
-  return {.title = fmt::format("Layer {}, head {}", map.layer, map.head),
+  return {.title = fmt::format("{}, head {}", attention_layer_title(map.kind, map.layer), map.head),
           .notes = std::move(notes),
           .row_axis = "query",
           .column_axis = "key",
@@ -72,7 +89,7 @@ void write_heat_maps(const std::filesystem::path& folder, const std::vector<Atte
   }
   std::set<std::string> written;
   for (const AttentionMap& map : maps) {
-    write_text_file(own / *written.insert(fmt::format("layer-{}-head-{}.svg", map.layer, map.head)).first, to_svg(map));
+    write_text_file(own / *written.insert(heat_map_name(map)).first, to_svg(map));
   }
   for (const std::string& name : list_folder(own)) {
     if (is_heat_map_name(name) && !written.contains(name)) {

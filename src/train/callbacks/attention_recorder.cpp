@@ -1,6 +1,8 @@
 #include "train/callbacks/attention_recorder.h"
 
 #include <algorithm>
+#include <array>
+#include <list>
 #include <map>
 
 #include <stoker/core/error.h>
@@ -16,7 +18,9 @@
 namespace stoker {
 namespace {
 
-using MapsByLayer = std::map<int64_t, std::vector<AttentionMap>>;
+using MapsByLayer = std::map<std::pair<AttentionKind, int64_t>, std::vector<AttentionMap>>;
+
+constexpr std::array kAttentionKinds = {AttentionKind::Self, AttentionKind::Decoder, AttentionKind::Cross};
 
 /// Null for a model of another kind, whose attention can still be found among its operators.
 const torch::nn::Module* module_behind(Model& model) {
@@ -41,9 +45,9 @@ std::vector<AttentionMap> with_their_origin(MapsByLayer by_layer, const WatchedB
   const bool is_named = !options.model_name.empty() || module == nullptr;
   const std::optional<int64_t> rank = module != nullptr ? svd_rank(*module) : std::nullopt;
   std::vector<AttentionMap> maps;
-  for (auto& [layer, heads] : by_layer) {
+  for (auto& [place, heads] : by_layer) {
     for (AttentionMap& map : heads) {
-      map.layer = layer;
+      std::tie(map.kind, map.layer) = place;
       map.source = source.empty() ? "eval" : source;
       map.step = watched.context.state.logged_step() + (watched.metric_key_prefix ? 0 : 1);
       map.model_name = is_named ? options.model_name : plain_class_name(*module);
@@ -93,9 +97,12 @@ AttentionRecorder* AttentionRecorder::of(Callback& callback) {
 }
 
 void AttentionRecorder::check_declared_layers(const CallbackContext& context) {
-  if (const std::optional<int64_t> count =
-          declared_attention_layers(module_behind(context.model), AttentionKind::Self)) {
-    check_layers_asked_for(context.args, *count);
+  std::optional<int64_t> most;
+  for (const AttentionKind kind : kAttentionKinds) {
+    most = std::max(most, declared_attention_layers(module_behind(context.model), kind));
+  }
+  if (most) {
+    check_layers_asked_for(context.args, *most);
   }
 }
 
@@ -114,17 +121,24 @@ ModelOutput AttentionRecorder::watch(const WatchedBatch& watched, const std::fun
   const std::vector<int64_t> layers = context.args.attention_layers.value_or(std::vector<int64_t>{0, 5, 11});
   const AttentionSample sample(watched.batch, options_);
   MapsByLayer by_layer;
-  const auto keep = [&](int64_t layer, const LayerAttention& attention) {
+  const auto keep = [&](AttentionKind kind, int64_t layer, const LayerAttention& attention) {
     if (context.state.is_world_process_zero && std::ranges::find(layers, layer) != layers.end()) {
-      by_layer[layer] = sample.maps_of(attention);
+      by_layer[{kind, layer}] = sample.maps_of(attention, kind);
     }
   };
   ModelOutput output;
   {
-    const AttentionWatcher watcher(module_behind(context.model), AttentionKind::Self, keep);
+    std::list<AttentionWatcher> watchers;
+    for (const AttentionKind kind : kAttentionKinds) {
+      watchers.emplace_back(module_behind(context.model), kind, std::bind_front(keep, kind));
+    }
     output = run();
-    watcher.rethrow_failure();
-    note_layer_count(context, watcher.num_layers());  // On every rank, so that all of them fail together.
+    int64_t most = 0;
+    for (const AttentionWatcher& watcher : watchers) {
+      watcher.rethrow_failure();
+      most = std::max(most, watcher.num_layers());
+    }
+    note_layer_count(context, most);  // On every rank, so that all of them fail together.
   }
   report_ = report_among(*watched.callbacks);
   std::vector<AttentionMap> maps = with_their_origin(std::move(by_layer), watched, options_);

@@ -16,24 +16,32 @@ class AttentionSample {
   AttentionSample(const Batch& batch, const AttentionCallbackOptions& options);
 
   /// One for each head, with the weights, the tokens and the head filled in.
-  std::vector<AttentionMap> maps_of(const LayerAttention& attention) const;
+  std::vector<AttentionMap> maps_of(const LayerAttention& attention, AttentionKind kind) const;
 
  private:
+  /// What the batch tells of the tokens of an encoder or a lone stack, or of a decoder.
+  struct Sequence {
+    int64_t num_samples = 0;
+    // Each is empty where the batch lacks it.
+    std::vector<int64_t> ids;
+    std::vector<int64_t> mask;
+    /// Whether `ids` are labels shifted right, among which the start token and the ignored ones have no id.
+    bool is_from_labels = false;
+  };
   /// The positions that are drawn along one side.
   struct Side {
     std::vector<int64_t> positions;
-    bool has_tokens = false;
+    std::vector<std::string> labels;
     bool is_truncated = false;
   };
 
-  Side side_of(int64_t length, const std::vector<int64_t>& mask, bool is_of_batch) const;
-  std::vector<std::string> labels_of(const Side& side) const;
+  static Sequence target_of(const Batch& batch);
+  Side side_of(int64_t length, const Sequence& sequence) const;
+  std::string label_of(int64_t position, const Sequence& sequence) const;
 
   const AttentionCallbackOptions* options_;
-  int64_t num_samples_ = 0;
-  // Each is empty where the batch lacks it.
-  std::vector<int64_t> ids_;
-  std::vector<int64_t> mask_;
+  Sequence source_;
+  Sequence target_;
 };
 
 }  // namespace stoker

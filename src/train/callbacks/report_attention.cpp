@@ -26,6 +26,27 @@ void keep_short(std::vector<std::string>& tokens) {
   }
 }
 
+/// The first of each kind. The kinds share the room equally, so that an encoder's leave some for a decoder's.
+std::vector<const AttentionMap*> maps_that_fit(const std::vector<AttentionMap>& maps) {
+  struct Use {
+    size_t panels = 0;
+    size_t cells = 0;
+  };
+  std::map<AttentionKind, Use> uses;
+  for (const AttentionMap& map : maps) {
+    uses.try_emplace(map.kind);
+  }
+  std::vector<const AttentionMap*> fitting;
+  for (const AttentionMap& map : maps) {
+    Use& use = uses[map.kind];
+    use.cells += static_cast<size_t>(map.weights.numel());
+    if (++use.panels * uses.size() <= kMaxPanelsPerSource && use.cells * uses.size() <= kMaxCellsPerSource) {
+      fitting.push_back(&map);
+    }
+  }
+  return fitting;
+}
+
 }  // namespace
 
 void ReportAttention::replace(const std::vector<AttentionMap>& maps) {
@@ -39,18 +60,14 @@ void ReportAttention::replace(const std::vector<AttentionMap>& maps) {
   for (const std::string& note : to_heat_map(maps.front()).notes) {
     source.note += (source.note.empty() ? "" : " \u00B7 ") + printable_label(note, 200);
   }
-  size_t cells = 0;
-  for (const AttentionMap& map : maps) {
-    cells += static_cast<size_t>(map.weights.numel());
-    if (cells > kMaxCellsPerSource || source.panels.size() == kMaxPanelsPerSource) {
-      source.note +=
-          fmt::format(" \u00B7 {} of {} maps; the attention folder has them all", source.panels.size(), maps.size());
-      break;
-    }
-    HeatMap& drawn =
-        source.panels.emplace_back(Panel{.layer = map.layer, .head = map.head, .map = to_heat_map(map)}).map;
-    keep_short(drawn.rows);
-    keep_short(drawn.columns);
+  for (const AttentionMap* map : maps_that_fit(maps)) {
+    source.panels.push_back({.kind = map->kind, .layer = map->layer, .head = map->head, .map = to_heat_map(*map)});
+    keep_short(source.panels.back().map.rows);
+    keep_short(source.panels.back().map.columns);
+  }
+  if (source.panels.size() < maps.size()) {
+    source.note +=
+        fmt::format(" \u00B7 {} of {} maps; the attention folder has them all", source.panels.size(), maps.size());
   }
   sources_[name] = std::move(source);
 }
@@ -61,10 +78,12 @@ std::string ReportAttention::render() const {
     html += fmt::format(R"(<article class="card attention"><h3>{}</h3><small>{}</small>)", escape_markup(name),
                         escape_markup(source.note));
     for (auto panel = source.panels.begin(); panel != source.panels.end();) {
-      html += fmt::format(R"(<details{}><summary>Layer {}</summary><div class="maps{}">)",
-                          panel == source.panels.begin() ? " open" : "", panel->layer,
-                          panel->map.columns.size() <= kMaxTokensOfSmallMap ? " small" : "");
-      for (const int64_t layer = panel->layer; panel != source.panels.end() && panel->layer == layer; ++panel) {
+      html +=
+          fmt::format(R"(<details{}><summary>{}</summary><div class="maps{}">)",
+                      panel == source.panels.begin() ? " open" : "", attention_layer_title(panel->kind, panel->layer),
+                      panel->map.columns.size() <= kMaxTokensOfSmallMap ? " small" : "");
+      for (const Panel& first = *panel;
+           panel != source.panels.end() && panel->kind == first.kind && panel->layer == first.layer; ++panel) {
         html += fmt::format("<figure><figcaption>Head {}</figcaption>{}</figure>\n", panel->head,
                             heat_map_element(panel->map));
       }
@@ -79,11 +98,15 @@ nlohmann::json ReportAttention::save(TensorDict& tensors) const {
   nlohmann::json saved = nlohmann::json::array();
   for (const auto& [name, source] : sources_) {
     nlohmann::json panels = nlohmann::json::array();
-    for (const auto& [layer, head, map] : source.panels) {
+    for (const auto& [kind, layer, head, map] : source.panels) {
       const std::string weights = fmt::format("attention_{}", tensors.size());
       tensors.set(weights, at::tensor(map.values, at::kFloat).view({std::ssize(map.rows), std::ssize(map.columns)}));
-      panels.push_back(
-          {{"layer", layer}, {"head", head}, {"queries", map.rows}, {"keys", map.columns}, {"weights", weights}});
+      panels.push_back({{"kind", attention_kind_names().at(static_cast<size_t>(kind))},
+                        {"layer", layer},
+                        {"head", head},
+                        {"queries", map.rows},
+                        {"keys", map.columns},
+                        {"weights", weights}});
     }
     saved.push_back({{"source", name}, {"note", source.note}, {"maps", std::move(panels)}});
   }
@@ -96,12 +119,14 @@ void ReportAttention::load(const nlohmann::json& saved, const TensorDict& tensor
     Source& source = sources_[read_member<std::string>(entry, "source")];
     source.note = read_member<std::string>(entry, "note");
     for (const nlohmann::json& panel : member(entry, "maps")) {
+      const size_t kind = panel.contains("kind") ? read_choice(panel["kind"], "kind", attention_kind_names()) : 0;
       const AttentionMap map{.weights = tensors[read_member<std::string>(panel, "weights")],
                              .layer = read_member<int64_t>(panel, "layer"),
                              .head = read_member<int64_t>(panel, "head"),
                              .query_tokens = read_member<std::vector<std::string>>(panel, "queries"),
-                             .key_tokens = read_member<std::vector<std::string>>(panel, "keys")};
-      source.panels.push_back({.layer = map.layer, .head = map.head, .map = to_heat_map(map)});
+                             .key_tokens = read_member<std::vector<std::string>>(panel, "keys"),
+                             .kind = static_cast<AttentionKind>(kind)};
+      source.panels.push_back({.kind = map.kind, .layer = map.layer, .head = map.head, .map = to_heat_map(map)});
     }
   }
 }

@@ -27,6 +27,7 @@ class ReportAttention {
 
  private:
   struct Panel {
+    AttentionKind kind = AttentionKind::Self;
     int64_t layer = 0;
     int64_t head = 0;
     HeatMap map;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <stoker/nn/attention_kind.h>
 #include <stoker/train/callback.h>
 
 namespace stoker {
@@ -31,6 +32,8 @@ struct AttentionMap {
   std::string task_name{};
   /// The highest rank among the model's compressed layers. Unset where it has none.
   std::optional<int64_t> svd_rank{};
+  /// In cross-attention the queries are the decoder's tokens, and the keys are the encoder's.
+  AttentionKind kind = AttentionKind::Self;
 };
 
 /// The map as a labelled heat map: the text of an SVG file.
@@ -57,7 +60,8 @@ struct AttentionCallbackOptions {
   /// A map has a sample's first tokens, and a layer gives the maps of its first heads.
   int64_t max_tokens = 32;
   int64_t max_heads = 4;
-  /// The batch field with the token ids. Unset is "input_ids", or else "inputs", where the batch has one.
+  /// The batch field with the token ids. Unset is "input_ids", or else "inputs", where the batch has one. A decoder's
+  /// that follows an encoder are "decoder_input_ids", or else "labels" shifted right.
   std::optional<std::string> input_name{};
   /// The batch field that is 0 at padding. Unset is "attention_mask", where the batch has one.
   std::optional<std::string> mask_name{};
