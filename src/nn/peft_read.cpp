@@ -1,3 +1,4 @@
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
@@ -10,6 +11,7 @@
 #include "nn/norm_layers.h"
 #include "nn/patterns.h"
 #include "nn/peft_config.h"
+#include "nn/shared_embedding.h"
 
 namespace stoker::detail {
 namespace {
@@ -62,6 +64,33 @@ bool are_same_values(const at::Tensor& a, const at::Tensor& b) {
                                layer.tied_output(), what));
 }
 
+/// Where other modules do an embedding's lookups in Python, puts what they agree on under the embedding's own name.
+/// Returns the name that peft's configuration knows it by.
+std::string merge_lookups(TensorDict& tensors, const Layer& layer, const PeftConfig& config) {
+  const std::vector<std::string> names = lookup_names(layer);
+  const std::string& first = names.front();
+  if (first == layer.name()) {
+    return first;
+  }
+  for (const char* part : {"weight", "lora_embedding_A", "lora_embedding_B"}) {
+    tensors.erase(child_name(layer.name(), part));  // Python never runs it.
+    const at::Tensor values = take_tensor(tensors, child_name(first, part));
+    for (const std::string& name : std::span(names).subspan(1)) {
+      const at::Tensor other = take_tensor(tensors, child_name(name, part));
+      if ((values.defined() || other.defined()) &&
+          (!are_same_values(values, other) || config.spec_for(name, 1).alpha != config.spec_for(first, 1).alpha)) {
+        throw ModelError(
+            fmt::format("'{}' and '{}' are one tied weight in this model, but the adapter gives each its own {}", first,
+                        name, part));
+      }
+    }
+    if (values.defined()) {
+      tensors.set(child_name(layer.name(), part), values);
+    }
+  }
+  return first;
+}
+
 /// peft has the output layer as a module of its own. Returns whether it shares the embedding's LoRA.
 bool take_tied_output(TensorDict& tensors, const Layer& layer, const LoraMatrices& lora, const PeftConfig& config) {
   const at::Tensor own_weight = tensors.find(child_name(layer.name(), "weight"));
@@ -77,7 +106,7 @@ bool take_tied_output(TensorDict& tensors, const Layer& layer, const LoraMatrice
   }
   const int64_t rank = output.down.size(0);
   if (!are_same_values(output.down.t(), lora.up) || !are_same_values(output.up.t(), lora.down) ||
-      config.spec_for(layer.tied_output(), rank).alpha != config.spec_for(layer.name(), rank).alpha) {
+      config.spec_for(layer.tied_output(), rank).alpha != config.spec_for(lookup_names(layer).front(), rank).alpha) {
     fail_as_untied(layer, "has a LoRA for the output layer alone");
   }
   return true;
@@ -90,12 +119,16 @@ AdapterSet read_peft(const std::vector<Layer>& layers, const std::filesystem::pa
   TensorDict rest = read_peft_weights(folder);
   AdapterSet set;
   for (const Layer& layer : layers) {
+    const std::string peft_name = merge_lookups(rest, layer, config);
+    if (peft_name != layer.name() && config.saves(peft_name) && rest.contains(child_name(layer.name(), "weight"))) {
+      set.modules_to_save.push_back(layer.name());
+    }
     const LoraMatrices lora = take_lora(rest, layer.name(), layer.embedding() != nullptr);
     const bool is_for_lookup_only = !layer.tied_output().empty() && !take_tied_output(rest, layer, lora, config);
     if (!lora.down.defined()) {
       continue;
     }
-    AdapterSpec spec = config.spec_for(layer.name(), lora.down.size(0));
+    AdapterSpec spec = config.spec_for(peft_name, lora.down.size(0));
     spec.name = is_for_lookup_only ? kLookupLora : kLora;
     const std::string name = child_name(layer.name(), spec.name);
     set.tensors.set(name + ".down", lora.down);

@@ -9,6 +9,7 @@
 #include "nn/adapter_set.h"
 #include "nn/norm_layers.h"
 #include "nn/patterns.h"
+#include "nn/shared_embedding.h"
 
 namespace stoker::detail {
 namespace {
@@ -57,9 +58,11 @@ class PeftFiles {
       config_["fan_in_fan_out"] = config_["fan_in_fan_out"].get<bool>() || layer.is_transposed();
       return;
     }
-    add_target(layer.name(), spec);
-    add_tensor(child_name(layer.name(), "lora_embedding_A"), down);
-    add_tensor(child_name(layer.name(), "lora_embedding_B"), up);
+    for (const std::string& name : lookup_names(layer)) {
+      add_target(name, spec);
+      add_tensor(child_name(name, "lora_embedding_A"), down);
+      add_tensor(child_name(name, "lora_embedding_B"), up);
+    }
     if (!layer.tied_output().empty() && spec.name == kLora) {  // In Python, the output layer is a module of its own.
       add_linear(layer.tied_output(), spec, up.t(), down.t());
     }
@@ -114,9 +117,13 @@ void write_peft(const AdapterSet& set, const std::vector<Layer>& layers, const s
     }
   }
   for (const Layer& layer : layers) {
-    if (!layer.tied_output().empty() && lies_within(layer.name(), set.modules_to_save)) {  // peft unties what it saves.
-      files.add_saved_module(layer.tied_output());
-      files.add_tensor(child_name(layer.tied_output(), "weight"), layer.parts().weight);
+    std::vector<std::string> tied = lookup_names(layer);
+    tied.push_back(layer.tied_output());
+    for (const std::string& name : tied) {  // peft unties what it saves.
+      if (!name.empty() && name != layer.name() && lies_within(layer.name(), set.modules_to_save)) {
+        files.add_saved_module(name);
+        files.add_tensor(child_name(name, "weight"), layer.parts().weight);
+      }
     }
   }
   files.write(folder);

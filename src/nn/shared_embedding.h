@@ -4,25 +4,27 @@
 #include <utility>
 #include <vector>
 
-#include <stoker/nn/linear.h>
+#include "nn/layer.h"
 
 namespace stoker::detail {
 
-/// An embedding for which Python's model has further modules, tied to it, that do the lookups. peft's files must give
+/// An embedding for which Python's model has other modules, tied to it, that do all the lookups. peft's files must give
 /// each of those the embedding's adapter.
 class SharedEmbedding final : public EmbeddingImpl {
  public:
   SharedEmbedding(EmbeddingImpl embedding, std::vector<std::string> lookups)
       : EmbeddingImpl(std::move(embedding)), lookups_(std::move(lookups)) {}
 
-  /// Their full names. Empty for null, and for any other embedding.
-  static std::vector<std::string> lookups_of(const EmbeddingImpl* embedding) {
-    const auto* shared = dynamic_cast<const SharedEmbedding*>(embedding);
-    return shared != nullptr ? shared->lookups_ : std::vector<std::string>();
-  }
+  const std::vector<std::string>& lookups() const { return lookups_; }
 
  private:
   std::vector<std::string> lookups_;
 };
+
+/// The full names of the modules that do a layer's work in Python. For all but a `SharedEmbedding`, that is its own.
+inline std::vector<std::string> lookup_names(const Layer& layer) {
+  const auto* shared = dynamic_cast<const SharedEmbedding*>(layer.embedding());
+  return shared != nullptr ? shared->lookups() : std::vector{layer.name()};
+}
 
 }  // namespace stoker::detail

@@ -7,6 +7,7 @@
 #include <stoker/io/text_file.h>
 #include <stoker/models/bert.h>
 #include <stoker/models/gpt2.h>
+#include <stoker/models/t5.h>
 #include <stoker/nn/adapters.h>
 #include <stoker/nn/structure.h>
 #include <stoker/nn/svd.h>
@@ -20,6 +21,9 @@ std::shared_ptr<stoker::models::PretrainedModel> load_model(const std::string& f
   const auto config = stoker::JsonObject::parse(stoker::read_text_file(folder + "/config.json"));
   if (config.get<std::string>("model_type") == "bert") {
     return stoker::models::BertForSequenceClassification::from_pretrained(folder).ptr();
+  }
+  if (config.get<std::string>("model_type") == "t5") {
+    return stoker::models::T5::from_pretrained(folder).ptr();
   }
   return stoker::models::Gpt2::from_pretrained(folder).ptr();
 }
@@ -58,7 +62,8 @@ int main(int argc, char** argv) try {
   const stoker::Batch batch = stoker::load_safetensors(words.at(1) + "/batch.safetensors").tensors;
   stoker::save_safetensors(out / "logits.safetensors", {{"logits", model->forward(batch).predictions}});
   if (has_adapters) {
-    stoker::save_adapters(*model, out / "adapter");
+    const bool is_t5 = model->as<stoker::models::T5>() != nullptr;
+    stoker::save_adapters(*model, out / "adapter", {.task_type = is_t5 ? "SEQ_2_SEQ_LM" : ""});
   }
   if (stoker::has_dense_form(*model)) {
     model->save_pretrained(out / "dense");

@@ -15,11 +15,15 @@ from safetensors.torch import load_file, save_file
 
 TOOL = Path(os.environ["STOKER_PROGRAMS"]) / "stoker-interop-adapters"
 INPUT_IDS = torch.tensor([[3, 9, 4, 17, 28, 1, 0], [5, 5, 12, 2, 29, 7, 8]])
+PAIRS = {"input_ids": INPUT_IDS, "decoder_input_ids": INPUT_IDS[:, 2:].clone()}
 TOLERANCE = 1e-5
 
 
 def tiny_model(kind):
     torch.manual_seed(0)
+    if kind == "t5":
+        config = transformers.T5Config(vocab_size=30, d_model=16, d_kv=6, d_ff=24, num_layers=2, num_heads=2)
+        return transformers.T5ForConditionalGeneration(config)
     sizes = {"vocab_size": 30, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"max_position_embeddings": 8, "initializer_range": 0.2}
     if kind == "bert":
@@ -30,7 +34,7 @@ def tiny_model(kind):
 
 def logits_of(model):
     with torch.no_grad():
-        return model.eval()(input_ids=INPUT_IDS).logits
+        return model.eval()(**(PAIRS if model.config.is_encoder_decoder else {"input_ids": INPUT_IDS})).logits
 
 
 def lora(targets, rank=2, alpha=5, modules_to_save=()):
@@ -42,7 +46,7 @@ class Adapters(unittest.TestCase):
         self.kind = kind
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         tiny_model(kind).save_pretrained(self.folder / "base")
-        save_file({"input_ids": INPUT_IDS}, self.folder / "base/batch.safetensors")
+        save_file(PAIRS, self.folder / "base/batch.safetensors")
 
     def run_tool(self, *steps):
         command = [TOOL, self.folder / "base", self.folder, *map(json.dumps, steps)]
@@ -85,6 +89,9 @@ class Adapters(unittest.TestCase):
             ("gpt2", [lora([])]),
             ("gpt2", [lora(["c_attn"]), lora(["embeddings"], 4, 2)]),
             ("gpt2", [lora(["feed_forward"], modules_to_save=["wte", "ln_f"])]),
+            ("t5", [lora([])]),
+            ("t5", [lora(["q", "v"]), lora(["shared"], 3, 2)]),
+            ("t5", [lora(["cross_attention"], modules_to_save=["shared"])]),
         ]
         for kind, steps in cases:
             with self.subTest(kind=kind, steps=steps):
@@ -102,6 +109,9 @@ class Adapters(unittest.TestCase):
             ("bert", {"target_modules": "all-linear", "init_lora_weights": "gaussian"}),
             ("gpt2", {"task_type": "CAUSAL_LM", "fan_in_fan_out": True, "layers_to_transform": [1]}),
             ("gpt2", {"target_modules": ["wte", "wpe", "c_proj"], "fan_in_fan_out": True}),
+            ("t5", {"task_type": "SEQ_2_SEQ_LM"}),
+            ("t5", {"task_type": "SEQ_2_SEQ_LM", "target_modules": "all-linear"}),
+            ("t5", {"target_modules": ["q", "shared"], "modules_to_save": ["final_layer_norm"]}),
         ]
         for kind, options in cases:
             with self.subTest(kind=kind, options=options):
@@ -120,6 +130,8 @@ class Adapters(unittest.TestCase):
             ("gpt2", {"target_modules": ["lm_head"]}, "lm_head"),
             ("gpt2", {"modules_to_save": ["wte"]}, "modules_to_save"),
             ("gpt2", {"modules_to_save": ["lm_head"]}, "modules_to_save"),
+            ("t5", {"target_modules": ["embed_tokens"]}, "decoder.embed_tokens"),
+            ("t5", {"modules_to_save": ["lm_head"]}, "modules_to_save"),
         ]
         for kind, options, named in cases:
             with self.subTest(options=options):
@@ -130,7 +142,7 @@ class Adapters(unittest.TestCase):
                 self.assertIn(named, result.stderr)
 
     def test_transformers_loads_a_compressed_model_merged_back(self):
-        for kind in ("bert", "gpt2"):
+        for kind in ("bert", "gpt2", "t5"):
             with self.subTest(kind=kind):
                 self.start(kind)
                 self.assert_dense_gives(self.stoker_logits({"svd": 4}))
