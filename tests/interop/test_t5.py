@@ -15,8 +15,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 TOOL = Path(os.environ["STOKER_PROGRAMS"]) / "stoker-interop-t5"
 PROMPTS = (Path(__file__).parent / "t5_prompts.txt").read_text(encoding="utf-8").splitlines()
-SIZES = {"vocab_size": 24, "d_model": 16, "d_kv": 6, "d_ff": 20, "num_heads": 2, "num_layers": 2}
-SIZES |= {"num_decoder_layers": 3, "decoder_start_token_id": 0}
+SIZES = {"vocab_size": 24, "d_model": 16, "d_kv": 6, "d_ff": 20, "num_heads": 2, "num_layers": 3}
+SIZES |= {"num_decoder_layers": 2, "decoder_start_token_id": 0}
 
 
 def tiny_model(has_own_head=False, **options):

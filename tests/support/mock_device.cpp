@@ -240,6 +240,7 @@ MockDevice& install_mock_device() {
   kernels.impl("_copy_from_and_resize", mock_copy_and_resize);
   kernels.impl("_local_scalar_dense", mock_item);
   kernels.impl("as_strided", at::native::as_strided_tensorimpl);
+  kernels.impl("unfold", at::native::unfold);
   kernels.impl("view", at::native::view);
   kernels.impl("_reshape_alias", at::native::_reshape_alias);
   kernels.impl("_has_compatible_shallow_copy_type",
