@@ -25,6 +25,9 @@ template void CommandLine::add(const std::string&, std::string&, const std::stri
 template void CommandLine::add(const std::string&, int64_t&, const std::string&);
 template void CommandLine::add(const std::string&, bool&, const std::string&);
 template void CommandLine::add(const std::string&, double&, const std::string&);
+template void CommandLine::add(const std::string&, std::optional<int64_t>&, const std::string&);
+template void CommandLine::add(const std::string&, std::optional<bool>&, const std::string&);
+template void CommandLine::add(const std::string&, std::optional<double>&, const std::string&);
 
 std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** argv,
                                                             const stoker::TrainingArguments& defaults) {

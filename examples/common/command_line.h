@@ -23,7 +23,8 @@ class CommandLine {
   CommandLine& operator=(const CommandLine&) = delete;
   ~CommandLine();
 
-  /// `value` holds the default, and `parse` fills it. For `std::string`, `int64_t`, `bool` and `double`.
+  /// `value` holds the default, and `parse` fills it. For `std::string`, `int64_t`, `bool` and `double`, and
+  /// for an optional of the last three.
   template <class T>
   void add(const std::string& flag, T& value, const std::string& help);
 

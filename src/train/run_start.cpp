@@ -222,7 +222,9 @@ std::optional<Resumption> TrainingRun::Impl::begin_or_restore_state(
   if (!resumption && (args_.incremental_logging || !earlier_progress)) {  // A first run keeps an earlier baseline.
     state_.log_history = std::move(earlier_log);
   }
-  if (resumption && state_.run_index > 0 && !earlier_progress) {
+  // A caller who names the checkpoint in this very call has chosen the call for it.
+  if (resumption && state_.run_index > 0 && !earlier_progress &&
+      options_.resume_from_checkpoint.value_or("auto") == "auto") {
     core_.logger.warn(fmt::format(
         "this call finishes train() call number {}; skip the calls up to state().run_index, or they are made again",
         state_.run_index + 1));

@@ -64,6 +64,13 @@ void Trainer::request_stop() noexcept {
   impl_->stop_requested = true;
 }
 
+void Trainer::set_train_dataset(DataSource dataset) {
+  if (impl_->has_live_run) {
+    throw ArgumentError("the training data cannot be changed while a run is under way; set it between runs");
+  }
+  impl_->config.train_dataset = std::move(dataset);
+}
+
 void Trainer::reset_lr_scheduler() {
   impl_->optimization.reset_scheduler();
 }

@@ -90,6 +90,8 @@ class Trainer {
   /// afresh.
   void load_model_trainer_states_from_checkpoint(const std::filesystem::path& checkpoint);
 
+  /// Gives the next run other data, such as the next day's.
+  void set_train_dataset(DataSource dataset);
   /// Makes the next run start a fresh schedule.
   void reset_lr_scheduler();
   void add_callback(std::shared_ptr<Callback> callback);
