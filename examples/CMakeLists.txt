@@ -34,6 +34,9 @@ stoker_add_example(stoker-lm SOURCES lm/main.cpp lm/corpus.cpp
 if(TARGET stoker::tabular)
   stoker_add_example(stoker-classify SOURCES classify/main.cpp classify/flags.cpp classify/texts.cpp
     LIBRARIES stoker_example_support stoker::models stoker::hub stoker::tabular)
+  file(GLOB recommend_sources CONFIGURE_DEPENDS recommend/*.cpp)
+  stoker_add_example(stoker-recommend SOURCES ${recommend_sources}
+    LIBRARIES stoker_example_support stoker::models stoker::hub stoker::tabular)
 endif()
 
 file(CONFIGURE OUTPUT generated/libtorch_headers_path.h CONTENT [[

@@ -255,6 +255,16 @@ std::vector<double> rates_of_second_run(const JsonObject& changes, const std::fu
   return logged(trainer, "learning_rate");
 }
 
+TEST(SeveralRuns, EachMayHaveItsOwnData) {
+  Trainer trainer({.model = std::make_shared<LineModel>(), .args = sgd_args(), .train_dataset = line_dataset({1, 1})});
+  trainer.train();
+  trainer.set_train_dataset(line_dataset({5}));
+  EXPECT_EQ(trainer.train().global_step, 1);
+  EXPECT_EQ(trainer.model().named_parameters()["w"].item<double>(), -7);
+  const TrainingRun run = trainer.begin();
+  EXPECT_TRUE(fails<ArgumentError>([&] { trainer.set_train_dataset(line_dataset({1})); }, {"between runs"}));
+}
+
 TEST(SeveralRuns, TheScheduleGoesOnUnlessItIsResetOrFittedToOneRun) {
   const JsonObject warming = {{"lr_scheduler_type", "constant_with_warmup"}, {"warmup_steps", 4}};
   const auto nothing = [](Trainer& /*trainer*/) {};

@@ -14,6 +14,9 @@ namespace stoker::tabular {
 
 // Each of `paths` is a Parquet file, or a folder with such files at any depth.
 
+/// The files that `paths` stand for, in the order that they are read.
+std::vector<std::filesystem::path> parquet_paths(const std::vector<std::filesystem::path>& paths);
+
 struct InferOptions {
   /// The columns to describe, each of which must be usable. Where this is empty, all that are, with a warning for
   /// the rest.

@@ -1,0 +1,165 @@
+#include "recommend/interactions.h"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+
+#include <ATen/ops/arange.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <stoker/core/error.h>
+#include <stoker/tabular/table.h>
+
+#include "recommend/columns.h"
+
+namespace example {
+namespace {
+
+using stoker::tabular::Table;
+
+constexpr std::string_view kInFileOrder = "none";
+
+Table read_log_table(const RecommendFlags& flags, const stoker::Logger& logger) {
+  std::vector<std::string> columns = {flags.user_column, flags.item_column};
+  if (flags.time_column != kInFileOrder) {
+    columns.push_back(flags.time_column);
+  }
+  if (std::ranges::any_of(columns, &std::string::empty)) {
+    columns.clear();
+  }
+  return stoker::tabular::read_table(flags.interactions, {.columns = columns, .logger = logger});
+}
+
+struct Columns {
+  std::string user;
+  std::string item;
+  std::string time;
+};
+
+Columns choose_columns(const RecommendFlags& flags, const Table& table) {
+  std::vector<std::string> spare = table.column_names();
+  for (const std::string& given : {flags.user_column, flags.item_column, flags.time_column}) {
+    std::erase(spare, given);
+  }
+  const auto choose = [&](const std::string& given, Role role, std::string_view what) {
+    if (!given.empty()) {
+      return given;
+    }
+    if (const std::optional<std::string> guess = guess_column(role, spare)) {
+      return *guess;
+    }
+    throw stoker::DataError(
+        fmt::format("no column of '{}' is named like the {}; give --{}_column{}, or add a first line such as "
+                    "user,item,time if it has no header. Its columns are: {:.300}",
+                    flags.interactions, what, what, role == Role::Time ? " (none, for rows that are in order)" : "",
+                    fmt::format("'{}'", fmt::join(table.column_names(), "', '"))));
+  };
+  Columns columns{.user = choose(flags.user_column, Role::User, "user"),
+                  .item = choose(flags.item_column, Role::Item, "item"),
+                  .time = choose(flags.time_column, Role::Time, "time")};
+  if (columns.user == columns.item) {
+    throw stoker::ArgumentError(
+        fmt::format("--user_column and --item_column are both '{}'; give two columns", columns.user));
+  }
+  return columns;
+}
+
+/// Without the spaces around them, which would make two users of one.
+std::vector<std::string> read_ids(const Table& table, const std::string& column) {
+  std::vector<std::string> ids = table.texts(column);
+  for (int64_t row = 0; std::string& id : ids) {
+    for (size_t at = 0; (at = id.find("\xC2\xA0", at)) != std::string::npos;) {
+      id.replace(at, 2, " ");
+    }
+    id.erase(id.find_last_not_of(" \t") + 1);
+    id.erase(0, id.find_first_not_of(" \t"));
+    if (id.empty()) {
+      throw stoker::DataError(
+          fmt::format("{}, column '{}': the id is missing; fill it in, or remove the row", table.locate(row), column));
+    }
+    ++row;
+  }
+  return ids;
+}
+
+/// Shorter ones first, which puts numbers in their order.
+std::vector<std::string> sorted_names(const std::vector<std::string>& ids) {
+  const std::unordered_set<std::string_view> distinct(ids.begin(), ids.end());
+  std::vector<std::string> names(distinct.begin(), distinct.end());
+  std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(name.size(), std::string_view(name)); });
+  return names;
+}
+
+/// The place of each of `ids` in `names`, or -1.
+std::vector<int64_t> places_in(const std::vector<std::string>& names, const std::vector<std::string>& ids) {
+  std::unordered_map<std::string_view, int64_t> place_of;
+  for (int64_t place = 0; const std::string& name : names) {
+    place_of.emplace(name, place++);
+  }
+  std::vector<int64_t> places;
+  places.reserve(ids.size());
+  for (const std::string& id : ids) {
+    const auto found = place_of.find(id);
+    places.push_back(found == place_of.end() ? -1 : found->second);
+  }
+  return places;
+}
+
+stoker::tabular::Times read_times(const RecommendFlags& flags, const Table& table, const std::string& column) {
+  if (column != kInFileOrder) {
+    return table.times(column, {.day_first = flags.day_first});
+  }
+  const at::Tensor rows = at::arange(table.num_rows(), at::kLong);
+  return {.order = rows, .values = rows.to(at::kDouble)};
+}
+
+}  // namespace
+
+Interactions read_interactions(const RecommendFlags& flags, const std::vector<std::string>& known_items,
+                               const stoker::Logger& logger) {
+  const Table table = read_log_table(flags, logger);
+  const Columns columns = choose_columns(flags, table);
+  const std::vector<std::string> user_ids = read_ids(table, columns.user);
+  const std::vector<std::string> item_ids = read_ids(table, columns.item);
+  const stoker::tabular::Times times = read_times(flags, table, columns.time);
+  Interactions log{.items = known_items.empty() ? sorted_names(item_ids) : known_items, .has_dates = times.are_dates};
+
+  const std::vector<std::string> users = sorted_names(user_ids);
+  const std::vector<int64_t> user_of = places_in(users, user_ids);
+  const std::vector<int64_t> item_of = places_in(log.items, item_ids);
+  const auto orders = times.order.accessor<int64_t, 1>();
+  const auto values = times.values.accessor<double, 1>();
+  std::vector<std::vector<Event>> histories(users.size());
+  for (int64_t row = 0; row < table.num_rows(); ++row) {
+    if (item_of[row] >= 0) {
+      histories[user_of[row]].push_back({.item = item_of[row], .order = orders[row], .time = values[row]});
+    }
+  }
+  for (size_t user = 0; user < users.size(); ++user) {
+    if (!histories[user].empty()) {
+      std::ranges::stable_sort(histories[user], {}, &Event::order);
+      log.users.push_back(users[user]);
+      log.histories.push_back(std::move(histories[user]));
+    }
+  }
+
+  if (const auto first = std::ranges::find(item_of, -1); first != item_of.end()) {
+    const std::string message =
+        fmt::format("{} of the {} rows have an item that --model does not know, such as '{:.80}' in {}",
+                    std::ranges::count(item_of, -1), item_of.size(), item_ids[first - item_of.begin()],
+                    table.locate(first - item_of.begin()));
+    if (log.users.empty()) {
+      throw stoker::DataError(message + "; check --item_column, or train a new model");
+    }
+    logger.warn(fmt::format("{}; they are left out, and so are {} users who have no other", message,
+                            users.size() - log.users.size()));
+  }
+  logger.info(fmt::format("{} rows, with {} users in '{}', {} items in '{}', and {}", table.num_rows(), users.size(),
+                          columns.user, log.items.size(), columns.item,
+                          columns.time == kInFileOrder ? "no times" : fmt::format("times in '{}'", columns.time)));
+  return log;
+}
+
+}  // namespace example
