@@ -1,6 +1,7 @@
 #include "tabular/parquet/listing.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -8,6 +9,7 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
+#include <stoker/tabular/parquet.h>
 
 #include "core/text.h"
 #include "io/file.h"
@@ -81,6 +83,12 @@ std::vector<ParquetPath> list_parquet_files(const std::vector<fs::path>& paths) 
     }
   }
   return found;
+}
+
+std::vector<fs::path> parquet_paths(const std::vector<fs::path>& paths) {
+  std::vector<fs::path> files;
+  std::ranges::transform(list_parquet_files(paths), std::back_inserter(files), &ParquetPath::path);
+  return files;
 }
 
 }  // namespace stoker::tabular
