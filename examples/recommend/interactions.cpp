@@ -66,15 +66,22 @@ Columns choose_columns(const RecommendFlags& flags, const Table& table) {
   return columns;
 }
 
-/// Without the spaces around them, which would make two users of one.
+/// Those would make two users of one.
+std::string without_outer_spaces(std::string_view id) {
+  for (size_t before = 0; before != id.size();) {
+    before = id.size();
+    for (const std::string_view space : {" ", "\t", "\xC2\xA0"}) {
+      id.remove_prefix(id.starts_with(space) ? space.size() : 0);
+      id.remove_suffix(id.ends_with(space) ? space.size() : 0);
+    }
+  }
+  return std::string(id);
+}
+
 std::vector<std::string> read_ids(const Table& table, const std::string& column) {
   std::vector<std::string> ids = table.texts(column);
   for (int64_t row = 0; std::string& id : ids) {
-    for (size_t at = 0; (at = id.find("\xC2\xA0", at)) != std::string::npos;) {
-      id.replace(at, 2, " ");
-    }
-    id.erase(id.find_last_not_of(" \t") + 1);
-    id.erase(0, id.find_first_not_of(" \t"));
+    id = without_outer_spaces(id);
     if (id.empty()) {
       throw stoker::DataError(
           fmt::format("{}, column '{}': the id is missing; fill it in, or remove the row", table.locate(row), column));

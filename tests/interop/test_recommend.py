@@ -52,7 +52,9 @@ class Sessions(unittest.TestCase):
         return json.loads(self.read(f"{output}/all_results.json"))
 
     def test_side_features_are_learnt_and_the_saved_model_serves(self):
-        train = self.write("train/a.parquet", make_sessions(0, 300)) + self.write("train/b.parquet", make_sessions(1, 300))
+        train = self.write("train/a.parquet", make_sessions(0, 300)) + self.write(
+            "train/b.parquet", make_sessions(1, 300)
+        )
         held_out = self.write("eval.parquet", make_sessions(2, 100))
         flags = ["--train=train", "--eval=eval.parquet", "--cutoffs=1", "--max_steps=150", *SMALL]
         self.run_program("out", *flags)
@@ -76,7 +78,14 @@ class Sessions(unittest.TestCase):
     def test_windows_come_in_the_order_of_their_numbers_and_resume_exactly(self):
         for day, name in enumerate(["day2.parquet", "day9/part.parquet", "day10.parquet"]):
             self.write(f"days/{name}", make_sessions(day, 100))
-        flags = ["--train=days", "--incremental=true", "--max_steps=6", "--save_steps=2", "--save_total_limit=none", *SMALL]
+        flags = [
+            "--train=days",
+            "--incremental=true",
+            "--max_steps=6",
+            "--save_steps=2",
+            "--save_total_limit=none",
+            *SMALL,
+        ]
         log = self.run_program("whole", *flags)
         self.assertLess(log.index("the next, 'days/day9'"), log.index("the next, 'days/day10.parquet'"))
         for step in [2, 6, 8]:
@@ -90,7 +99,7 @@ class Sessions(unittest.TestCase):
 
     def test_bad_sessions_get_a_message(self):
         for sessions, cause in [
-            ([{"clicks": [1, 2]}], "--item_column"),
+            ([{"clicks": [1, 2], "views": [3, 4]}], "--item_column"),
             ([{"item_id": 1}], "--interactions"),
             ([{"item_id": [1]}], "has two items"),
             ([{"item_id": [1, 2145365020]}], "renumber"),
