@@ -95,7 +95,9 @@ const std::vector<ArgumentField>& argument_table() {
       fixed(make(FIELD(train_sampling_strategy), "The order of an indexable training set.")),
       fixed(make(FIELD(group_by_length), "Batches samples of similar length together, to save padding.")),
       fixed(make(FIELD(length_column_name), "The field that holds a sample's length, where there is one.")),
-      fixed(make(FIELD(shuffle_buffer_size), "Samples held to shuffle a training stream. 0 keeps its order.",
+      fixed(make(FIELD(shuffle_buffer_size),
+                 "Samples held to shuffle a training stream or files. 0 keeps a stream's order, and holds 16,384 rows "
+                 "of Parquet.",
                  Range::between(0, 1e9))),
       fixed(
           make(FIELD(dataloader_drop_last), "Leaves out a short last training batch. Evaluation keeps every sample.")),

@@ -28,6 +28,7 @@ ColumnType joined_type(ColumnType before, const ParquetFile& file, size_t column
 /// False for a whole number or a time that int64 cannot hold.
 bool survey_number(const StoredNumber& number, bool is_real, ColumnSurvey& survey) {
   if (std::holds_alternative<std::monostate>(number)) {
+    survey.has_missing_items = true;
     return true;
   }
   const double value = as_double(number);

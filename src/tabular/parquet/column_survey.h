@@ -19,6 +19,8 @@ struct ColumnSurvey {
   /// `most` without rounding, where the numbers are whole.
   int64_t largest_id = 0;
   bool has_fraction = false;
+  /// Other than whole lists.
+  bool has_missing_items = false;
 
   /// Reads through the column, unless it has a problem already.
   void add(const ParquetFile& file);

@@ -29,7 +29,7 @@ bool holds_ids(const ColumnSurvey& column) {
   return column.type.kind != ValueKind::Time && !column.has_fraction && column.least >= 0 && column.most < 0x1p62;
 }
 
-/// A list with an item's name, or the only list of whole numbers, or a single value with an item's name.
+/// A list with an item's name, or the only list of whole numbers with no gaps, or a single value with an item's name.
 std::string likely_item_column(const std::vector<ColumnSurvey>& columns) {
   static constexpr std::array kStems = {"itemid", "item", "productid", "product", "movieid", "sessitemid"};
   std::vector<const ColumnSurvey*> named;
@@ -38,7 +38,8 @@ std::string likely_item_column(const std::vector<ColumnSurvey>& columns) {
     const bool has_name = std::ranges::count(kStems, name_stem(column.name)) > 0;
     if (has_name) {
       named.insert(column.type.is_list ? named.begin() : named.end(), &column);
-    } else if (column.problem.empty() && column.type.is_list && column.type.kind == ValueKind::Whole) {
+    } else if (column.problem.empty() && column.type.is_list && column.type.kind == ValueKind::Whole &&
+               !column.has_missing_items) {
       lists.push_back(&column);
     }
   }
