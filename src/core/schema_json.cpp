@@ -63,8 +63,7 @@ bool describes_list(const json& entry) {
   const auto is_long = [](const json& dimension) { return proto_value<int64_t>(dimension, "size") > 1; };
   const json& extras = proto_field(proto_field(entry, "annotation"), "extra_metadata");
   const json& dimensions = proto_field(proto_field(entry, "shape"), "dim");
-  return says_so(extras) || std::any_of(extras.begin(), extras.end(), says_so) ||
-         std::any_of(dimensions.begin(), dimensions.end(), is_long);
+  return says_so(extras) || std::ranges::any_of(extras, says_so) || std::ranges::any_of(dimensions, is_long);
 }
 
 /// Of a feature with neither of the tags that say so.

@@ -18,12 +18,12 @@ namespace {
 
 using arrow::Type;
 
-const arrow::DataType& decoded_type(const arrow::DataType& type) {
-  if (type.id() == Type::DICTIONARY) {
-    return decoded_type(*static_cast<const arrow::DictionaryType&>(type).value_type());
+std::shared_ptr<arrow::DataType> decoded_type(const std::shared_ptr<arrow::DataType>& type) {
+  if (type->id() == Type::DICTIONARY) {
+    return decoded_type(static_cast<const arrow::DictionaryType&>(*type).value_type());
   }
-  return type.id() == Type::EXTENSION ? decoded_type(*static_cast<const arrow::ExtensionType&>(type).storage_type())
-                                      : type;
+  return type->id() == Type::EXTENSION ? decoded_type(static_cast<const arrow::ExtensionType&>(*type).storage_type())
+                                       : type;
 }
 
 bool is_plain_list(Type::type id) {
@@ -129,10 +129,10 @@ auto visit_list(const arrow::Array& array, Visit visit) {
 
 }  // namespace
 
-ColumnType column_type_of(const arrow::DataType& type) {
-  const arrow::DataType& decoded = decoded_type(type);
-  const bool is_list = is_plain_list(decoded.id());
-  return {.kind = value_kind_of(is_list ? decoded_type(*decoded.field(0)->type()) : decoded), .is_list = is_list};
+ColumnType column_type_of(const std::shared_ptr<arrow::DataType>& type) {
+  const auto decoded = decoded_type(type);
+  const bool is_list = is_plain_list(decoded->id());
+  return {.kind = value_kind_of(is_list ? *decoded_type(decoded->field(0)->type()) : *decoded), .is_list = is_list};
 }
 
 ColumnView::ColumnView(std::shared_ptr<arrow::Array> column) : rows_(std::move(column)) {

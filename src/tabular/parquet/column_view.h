@@ -25,7 +25,7 @@ struct ColumnType {
   bool is_list = false;
 };
 
-ColumnType column_type_of(const arrow::DataType& type);
+ColumnType column_type_of(const std::shared_ptr<arrow::DataType>& type);
 
 /// Missing, as NaN is too, or a number. A whole number or a time is a double only where int64 cannot hold it.
 using StoredNumber = std::variant<std::monostate, int64_t, double>;

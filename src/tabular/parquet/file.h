@@ -40,7 +40,7 @@ class ParquetFile {
   /// Of the footer, which has the size and the range of every column of every row group.
   uint32_t checksum() const;
 
-  ColumnType type(size_t column) const { return column_type_of(*types_[column]); }
+  ColumnType type(size_t column) const { return column_type_of(types_[column]); }
   /// Throws a `DataError` unless the column holds numbers, times or lists of them.
   void require_numbers(size_t column) const;
   /// "'train.parquet', column 'price'".
