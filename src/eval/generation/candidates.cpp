@@ -7,6 +7,7 @@
 #include <span>
 
 #include <ATen/Parallel.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/ops/_log_softmax.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
