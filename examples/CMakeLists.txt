@@ -37,6 +37,9 @@ if(TARGET stoker::tabular)
   file(GLOB recommend_sources CONFIGURE_DEPENDS recommend/*.cpp)
   stoker_add_example(stoker-recommend SOURCES ${recommend_sources}
     LIBRARIES stoker_example_support stoker::models stoker::hub stoker::tabular)
+  file(GLOB seq2seq_sources CONFIGURE_DEPENDS seq2seq/*.cpp)
+  stoker_add_example(stoker-seq2seq SOURCES ${seq2seq_sources}
+    LIBRARIES stoker_example_support stoker::models stoker::hub stoker::tabular)
 endif()
 
 file(CONFIGURE OUTPUT generated/libtorch_headers_path.h CONTENT [[

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <stoker/core/logger.h>
+#include <stoker/data/dataset.h>
+#include <stoker/models/tokenizer.h>
+
+#include "seq2seq/pairs.h"
+
+namespace example {
+
+/// The field that tells which pair a sample is, so that it can be scored against the real text.
+inline constexpr const char* kPairField = "pair";
+
+class EncodedPairs final : public stoker::SampleDataset {
+ public:
+  /// Numbers the pairs from `first_pair`. Warns of texts that are cut, and of characters that have no token.
+  EncodedPairs(const Pairs& pairs, int64_t first_pair, const stoker::models::Tokenizer& tokenizer, const Task& task,
+               const stoker::Logger& logger);
+
+  int64_t size() const override { return std::ssize(sources_); }
+  stoker::Sample get(int64_t index, stoker::Rng& rng) const override;
+  std::vector<int64_t> lengths() const override;
+
+  Workload workload() const;
+  int64_t longest_target() const;
+
+ private:
+  int64_t first_pair_;
+  std::vector<std::vector<int64_t>> sources_;
+  std::vector<std::vector<int64_t>> targets_;
+};
+
+/// From the training texts, for a new model.
+stoker::models::Tokenizer learn_tokenizer(const Pairs& pairs, const Task& task, int64_t vocab_size);
+
+/// The text of each row of generated ids.
+std::vector<std::string> decode_rows(const stoker::models::Tokenizer& tokenizer, const at::Tensor& ids);
+
+}  // namespace example

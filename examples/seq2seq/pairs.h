@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <stoker/core/logger.h>
+
+#include "seq2seq/flags.h"
+#include "seq2seq/task.h"
+
+namespace example {
+
+/// The texts of one file, as they were written.
+struct Pairs {
+  /// For messages.
+  std::string origin{};
+  std::vector<std::string> sources{};
+  /// Empty for sources that are only to be predicted for.
+  std::vector<std::string> targets{};
+  /// Each source's row in the file.
+  std::vector<int64_t> rows{};
+  std::string source_column{};
+  std::string target_column{};
+};
+
+/// A column is the one that its flag names, or else the one that `task` names, or else taken by its place.
+Pairs read_pairs(const std::string& path, const Seq2SeqFlags& flags, const Task& task, const stoker::Logger& logger);
+Pairs read_sources(const std::string& path, const Seq2SeqFlags& flags, const Task& task, const stoker::Logger& logger);
+
+/// Differs where a text or their order does.
+int64_t checksum(const Pairs& pairs);
+
+/// With its `predictions`, to the file of `--predictions`.
+void write_predictions(const Pairs& pairs, const std::vector<std::string>& predictions, const Seq2SeqFlags& flags);
+
+}  // namespace example
