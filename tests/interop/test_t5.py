@@ -64,7 +64,9 @@ class Case(unittest.TestCase):
         assert_close(own["loss"], output.loss, "loss")
         for name in ("encoder_attentions", "decoder_attentions", "cross_attentions"):
             queries = batch["attention_mask"].bool() if name == "encoder_attentions" else counted
-            assert_close(*(maps.permute(1, 3, 0, 2, 4)[queries] for maps in (own[name], torch.stack(output[name]))), name)
+            assert_close(
+                *(maps.permute(1, 3, 0, 2, 4)[queries] for maps in (own[name], torch.stack(output[name]))), name
+            )
         for name, parameter in model.named_parameters():
             assert_close(own[name], parameter.grad, name)
 

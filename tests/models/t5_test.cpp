@@ -161,7 +161,7 @@ TEST(T5Model, StartsFromTheDeviationsThatTransformersUses) {
 }
 
 TEST(T5Model, HasAFiniteLossWithNoLabelOrNoInput) {
-  Batch batch = labelled_pairs();
+  const Batch batch = labelled_pairs();
   batch["attention_mask"][1].zero_();
   for (const auto& [name, gradient] : t5_gradients(tiny_t5(), batch)) {
     EXPECT_TRUE(gradient.isfinite().all().item<bool>()) << name;

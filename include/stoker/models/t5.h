@@ -50,6 +50,7 @@ struct T5Config {
 class T5Network;
 
 /// T5 with its language-model head, under the parameter names of `T5ForConditionalGeneration`.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
 class T5Impl : public PretrainedModel, public Generative {
  public:
   explicit T5Impl(const T5Config& config);
