@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <torch/nn/module.h>
+
+#include "job.h"
+
+namespace bench {
+
+/// A workload's model as a LibTorch user would write it, with nothing of Stoker's inside.
+struct StockModel {
+  std::shared_ptr<torch::nn::Module> module;
+  std::function<at::Tensor(const stoker::Batch&)> loss;
+  /// Of the next-item model: each row's best scores.
+  std::function<at::Tensor(const stoker::Batch&)> best_scores{};
+};
+
+StockModel load_stock_model(const Job& job);
+
+}  // namespace bench

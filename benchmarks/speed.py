@@ -1,0 +1,169 @@
+"""Times Stoker and its peers in turn on five workloads, after checking that they all compute the same."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+# This process imports no torch: a child's peak memory would count its parent's.
+
+Record = dict[str, Any]
+TRANSFORMER = {"splits": ["train"], "learning_rate": 1e-3, "dropout": 0.0, "epsilon": 1e-5, "warmup_steps": 2}
+WORKLOADS: dict[str, Record] = {
+    "mlp": {"splits": ["train"], "learning_rate": 1e-3, "batch_size": 64, "warmup_steps": 100, "steps": 800},
+    "gpt": TRANSFORMER | {"batch_size": 12, "warmup_steps": 5, "steps": 40, "layers": 4, "heads": 4},
+    "bert": TRANSFORMER
+    | {"model": "sentence-transformers/all-MiniLM-L6-v2", "learning_rate": 5e-5, "dropout": 0.1, "epsilon": 1e-12}
+    | {"batch_size": 32, "steps": 8, "layers": 6, "heads": 12},
+    "next_item": TRANSFORMER
+    | {
+        "splits": ["train", "test"],
+        "dropout": 0.2,
+        "batch_size": 64,
+        "steps": 12,
+        "layers": 2,
+        "heads": 2,
+        "top_k": 10,
+    },
+    "t5": {"splits": ["test"], "model": "google-t5/t5-small", "learning_rate": 0.0, "batch_size": 8}
+    | {"warmup_steps": 1, "steps": 4, "num_beams": 4, "max_length": 64},
+}
+TITLES = {
+    "stoker": "Stoker",
+    "hugging_face": "Hugging Face",
+    "lightning_loop": "Lightning",
+    "by_hand": "Best Python",
+    "libtorch": "Plain LibTorch",
+    "stoker_stock": "Stoker, stock module",
+}
+IN_CPP = ("stoker", "stoker_stock", "libtorch")
+# The hand-written Python gets glibc's nearest thing to a caching allocator.
+KEEP_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8000000000:glibc.malloc.hugetlb=1"
+CHECK_STEPS = 4
+TOLERANCE = 1e-4
+
+
+def run(name: str, folder: Path, program: Path) -> Record:
+    """Runs one contestant in a process of its own."""
+    command = [str(program)] if name in IN_CPP else [sys.executable, "-m", "contestants"]
+    environment = os.environ | ({"GLIBC_TUNABLES": KEEP_MEMORY} if name.startswith("by_hand") else {})
+    report, log = folder / "result.json", folder / "log.txt"
+    report.write_text("{}")
+    started = time.time()
+    with log.open("w") as output:
+        child = subprocess.Popen(
+            [*command, name, str(folder)], stdout=output, stderr=output, cwd=Path(__file__).parent, env=environment
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(f"{name} failed on {folder.name}:\n{log.read_text()}")
+    result: Record = json.loads(report.read_text())
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return result | {"megabytes": megabytes, "start_up": result.get("first_step", started) - started}
+
+
+def prepare(folder: Path, settings: Record, program: Path) -> Record:
+    folder.mkdir()
+    path = folder / "settings.json"
+    path.write_text(json.dumps(settings | {"all_steps": settings["warmup_steps"] + settings["steps"]}))
+    run("prepare", folder, program)
+    return dict(json.loads(path.read_text()))
+
+
+def contestants_for(workload: str, folder: Path, args: argparse.Namespace) -> list[str]:
+    absent = {"t5": ("libtorch", "stoker_stock"), "mlp": ("stoker_stock",)}.get(workload, ())
+    names = [name for name in TITLES if name not in absent and (name == "stoker" or name in args.peers)]
+    if "by_hand" in names:
+        variants = ["by_hand:eager", "by_hand:prepacked" if workload == "t5" else "by_hand:compiled"]
+        seconds = {variant: run(variant, folder, args.program)["seconds"] for variant in variants}
+        print(f"{workload}: " + ", ".join(f"{name} took {each:.2f} s" for name, each in seconds.items()), flush=True)
+        names[names.index("by_hand")] = min(variants, key=seconds.__getitem__)
+    return names
+
+
+def check(workload: str, names: list[str], folder: Path, program: Path) -> None:
+    """Compares every step's loss, the ranking's scores or the generated tokens with Stoker's."""
+    own, *others = (run(name, folder, program)["values"] for name in names)
+    for name, values in zip(names[1:], others, strict=True):
+        gaps = [abs(a - b) / (1 if workload == "t5" else max(1, abs(a))) for a, b in zip(own, values, strict=False)]
+        if not own or len(values) != len(own) or not all(gap <= TOLERANCE for gap in gaps):
+            sys.exit(f"{workload}: {name} gives\n{values}\nbut Stoker gives\n{own}")
+        print(f"{workload}: {name} agrees within {max(gaps):.1g} on {len(own)} values", flush=True)
+
+
+def spread(numbers: Iterable[float]) -> str:
+    values = sorted(numbers)
+    return f"{statistics.median(values):.2f} ({values[0]:.2f} to {values[-1]:.2f})"
+
+
+def table_rows(settings: Record, results: dict[str, list[Record]], rates: list[float]) -> list[str]:
+    own = results["stoker"]
+    # T5's work depends on how much it wrote. This leaves out what beams write after the best one has ended.
+    timed_tokens = len(own[0]["values"]) * settings["steps"] / settings["all_steps"]
+    flop = settings["flop"] + settings.get("flop_per_token", 0) * timed_tokens
+    rows = []
+    for name, runs in results.items():
+        seconds = [each["seconds"] for each in runs]
+        title, _, variant = name.partition(":")
+        cells = [
+            settings["workload"],
+            TITLES[title] + (f" ({variant})" if variant else ""),
+            f"{1000 * statistics.median(seconds) / settings['steps']:.4g}",
+            spread(theirs / ours["seconds"] for theirs, ours in zip(seconds, own, strict=True))
+            if runs is not own
+            else "",
+            f"{statistics.median(flop / rate / each for rate, each in zip(rates, seconds, strict=True)):.0%}",
+            str(math.ceil(max(each["megabytes"] for each in runs))),
+            f"{statistics.median(each['start_up'] for each in runs):.1f}",
+        ]
+        rows.append(f"| {' | '.join(cells)} |")
+    return rows
+
+
+def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]:
+    given = WORKLOADS[workload] | {"workload": workload, "data": str(args.data.resolve()), "threads": args.threads}
+    folder, check_folder = scratch / workload, scratch / f"{workload}-check"
+    settings = prepare(folder, given | {"is_check": False}, args.program)
+    steps = 1 if workload == "t5" else CHECK_STEPS
+    prepare(check_folder, given | {"is_check": True, "dropout": 0.0, "warmup_steps": 1, "steps": steps}, args.program)
+    names = contestants_for(workload, folder, args)
+    check(workload, names, check_folder, args.program)
+    results: dict[str, list[Record]] = {name: [] for name in names}
+    rates = []
+    for number in range(args.rounds):
+        rates.append(run("floor", folder, args.program)["flop_per_second"])
+        for name in names[number % len(names) :] + names[: number % len(names)]:
+            results[name].append(run(name, folder, args.program))
+    rows = table_rows(settings, results, rates)
+    print(
+        f"{workload}: matrix products reach {spread(rate / 1e9 for rate in rates)} GFLOP/s", *rows, sep="\n", flush=True
+    )
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    needed = "tinyshakespeare/input.txt, banking77/train.csv and test.csv, and movielens/ratings.csv"
+    parser.add_argument("--data", type=Path, required=True, help=f"a folder with {needed}")
+    parser.add_argument("--program", type=Path, required=True, help="stoker-bench-speed")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--peers", nargs="*", choices=TITLES, default=list(TITLES))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [row for workload in args.workloads for row in measure(workload, Path(scratch), args)]
+    print("\n| Workload | Contestant | ms a step | Time over Stoker's | Floor's share | Peak MB | First step, s |")
+    print("|---|---|---|---|---|---|---|", *rows, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
