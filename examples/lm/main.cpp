@@ -145,6 +145,7 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
   if (!is_pretrained) {
     gpt = new_model(flags, corpus);
   }
+  gpt->set_trains_without_logits(args.label_smoothing_factor == 0);
   stoker::TrainerConfig config{
       .model = stoker::from_module(gpt),
       .args = args,

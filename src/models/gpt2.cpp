@@ -82,6 +82,7 @@ class Gpt2Impl::Transformer : public torch::nn::Module {
   }
 
   at::Tensor logits(const at::Tensor& hidden) { return wte_->project(hidden); }
+  LossValue loss(const at::Tensor& hidden, const at::Tensor& labels) { return wte_->output_loss(hidden, labels); }
 
  private:
   at::Tensor embed(const TokenInputs& inputs, const TokenLayout& layout) {
@@ -102,8 +103,12 @@ Gpt2Impl::Gpt2Impl(const Gpt2Config& config)
     : config_(validated(config)), transformer_(register_module("transformer", std::make_shared<Transformer>(config))) {}
 
 ModelOutput Gpt2Impl::forward(const Batch& batch) {
-  const at::Tensor logits = transformer_->logits(transformer_->forward(batch));
+  const at::Tensor hidden = transformer_->forward(batch);
   const at::Tensor labels = next_tokens(batch);
+  if (labels.defined() && skips_logits()) {
+    return stoker::detail::to_output(transformer_->loss(hidden, labels));
+  }
+  const at::Tensor logits = transformer_->logits(hidden);
   if (!labels.defined()) {
     return {.predictions = logits};
   }

@@ -58,7 +58,11 @@ ModelOutput T5Impl::forward(const Batch& batch) {
   const T5Tokens source = read_t5_source(batch, config_);
   const T5Target target = read_t5_target(batch, source, config_);
   const TokenLayout& layout = target.tokens.layout;
-  const at::Tensor logits = network_->decode(target.tokens, network_->encode(source));
+  const at::Tensor hidden = network_->decode(target.tokens, network_->encode(source));
+  if (target.labels.defined() && skips_logits()) {
+    return stoker::detail::to_output(network_->loss(hidden, layout.pack(target.labels)));
+  }
+  const at::Tensor logits = network_->logits(hidden);
   if (!target.labels.defined()) {
     return {.predictions = layout.unpack(logits)};
   }

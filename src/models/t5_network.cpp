@@ -84,7 +84,7 @@ T5Memory T5Network::encode(const T5Tokens& source) {
 }
 
 at::Tensor T5Network::decode(const T5Tokens& target, const T5Memory& memory) {
-  return logits(decoder_->forward(shared_(target.layout.pack(target.ids)), target.layout, memory));
+  return decoder_->forward(shared_(target.layout.pack(target.ids)), target.layout, memory);
 }
 
 std::vector<T5BlockCache> T5Network::start_caches(const T5Memory& memory) {
@@ -99,9 +99,16 @@ at::Tensor T5Network::step(const at::Tensor& ids, std::vector<T5BlockCache>& cac
   return logits(decoder_->step(shared_(ids), caches));
 }
 
+at::Tensor T5Network::scaled(const at::Tensor& hidden) const {
+  return output_scale_ ? hidden * *output_scale_ : hidden;
+}
+
 at::Tensor T5Network::logits(const at::Tensor& hidden) {
-  const at::Tensor scaled = output_scale_ ? hidden * *output_scale_ : hidden;
-  return lm_head_ ? lm_head_(scaled) : shared_->project(scaled);
+  return lm_head_ ? lm_head_(scaled(hidden)) : shared_->project(scaled(hidden));
+}
+
+LossValue T5Network::loss(const at::Tensor& hidden, const at::Tensor& labels) {
+  return lm_head_ ? lm_head_->output_loss(scaled(hidden), labels) : shared_->output_loss(scaled(hidden), labels);
 }
 
 }  // namespace stoker::models

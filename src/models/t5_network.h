@@ -27,8 +27,10 @@ class T5Network {
   T5Network(torch::nn::Module& owner, const T5Config& config);
 
   T5Memory encode(const T5Tokens& source);
-  /// The logits of each token that the layout lists.
+  /// The hidden state of each token that the layout lists.
   at::Tensor decode(const T5Tokens& target, const T5Memory& memory);
+  at::Tensor logits(const at::Tensor& hidden);
+  LossValue loss(const at::Tensor& hidden, const at::Tensor& labels);
 
   /// One for each block of the decoder.
   std::vector<T5BlockCache> start_caches(const T5Memory& memory);
@@ -38,7 +40,7 @@ class T5Network {
  private:
   class Stack;
 
-  at::Tensor logits(const at::Tensor& hidden);
+  at::Tensor scaled(const at::Tensor& hidden) const;
 
   Embedding shared_;
   std::shared_ptr<Stack> encoder_;

@@ -89,6 +89,15 @@ at::Tensor LinearImpl::activated(const at::Tensor& input, Activation activation)
   return is_adapted ? fused::activate(through_bottleneck(adapters_, output), activation) : output;
 }
 
+LossValue LinearImpl::output_loss(const at::Tensor& input, const at::Tensor& labels) {
+  if (is_in_use(adapters_.lora) || is_in_use(adapters_.bottleneck)) {
+    return cross_entropy(forward(input), labels);
+  }
+  return svd_rank()
+             ? fused::linear_cross_entropy(fused::linear(input, svd_down_), svd_up_, labels, {.bias = bias})
+             : fused::linear_cross_entropy(input, options_.transposed ? weight.t() : weight, labels, {.bias = bias});
+}
+
 void LinearImpl::pretty_print(std::ostream& stream) const {
   stream << fmt::format("stoker::Linear(in_features={}, out_features={}, bias={}{})", in_features_, out_features_,
                         options_.bias, svd_rank() ? fmt::format(", svd_rank={}", svd_down_.size(0)) : "");
@@ -134,6 +143,12 @@ at::Tensor EmbeddingImpl::project(const at::Tensor& hidden) {
   const at::Tensor scores = fused::linear(hidden, weight);
   const bool is_adapted = is_in_use(adapters_.lora) && adapters_.lora->part_name() == detail::kLora;
   return is_adapted ? scores + adapters_.lora->project(hidden) : scores;
+}
+
+LossValue EmbeddingImpl::output_loss(const at::Tensor& hidden, const at::Tensor& labels) {
+  return is_in_use(adapters_.lora) || options_.tied_output.empty()
+             ? cross_entropy(project(hidden), labels)
+             : fused::linear_cross_entropy(hidden, weight, labels);
 }
 
 void EmbeddingImpl::pretty_print(std::ostream& stream) const {

@@ -10,7 +10,7 @@ std::pair<TensorDict, int> train_counting_attention(const Holder& model, const a
   runs = 0;
   const at::CallbackHandle counter = at::addThreadLocalCallback(
       at::RecordFunctionCallback([](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-        runs += std::string_view(call.name()) == "aten::scaled_dot_product_attention" ? 1 : 0;
+        runs += std::string_view(call.name()) == "stoker::attention" ? 1 : 0;
         return nullptr;
       }));
   Batch batch = padded_tokens();

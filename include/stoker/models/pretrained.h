@@ -57,6 +57,10 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   /// Makes `Trainer::save_model`, and so a run's final folder and its uploads, `compact`.
   void set_saves_compact(bool compact) { saves_compact_ = compact; }
 
+  /// In training mode, GPT-2 and T5 then return only the loss, and never hold all the logits. With a large vocabulary
+  /// that saves much time and memory, but `label_smoothing_factor` and a loss of your own need the logits.
+  void set_trains_without_logits(bool without) { trains_without_logits_ = without; }
+
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   /// Throws where there is none.
   const Tokenizer& tokenizer() const;
@@ -66,6 +70,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   const PretrainedReport& load_report() const { return report_; }
 
  protected:
+  bool skips_logits() const { return trains_without_logits_ && is_training(); }
   /// The entries of config.json that define the model.
   virtual JsonObject config_json() const = 0;
   /// The contents, by name, of any files that define the model beside config.json.
@@ -82,6 +87,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   std::optional<Tokenizer> tokenizer_;
   PretrainedReport report_;
   bool saves_compact_ = false;
+  bool trains_without_logits_ = false;
   JsonObject other_config_;  // Entries that only Python reads, kept to be saved again.
 };
 

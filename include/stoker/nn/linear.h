@@ -47,6 +47,9 @@ class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
   at::Tensor forward(const at::Tensor& input) { return activated(input, Activation::None); }
   /// The activation of `forward`, in one pass.
   at::Tensor activated(const at::Tensor& input, Activation activation);
+  /// The cross-entropy of `forward` against class indices. Unless the layer has adapters, it never holds all the
+  /// logits.
+  LossValue output_loss(const at::Tensor& input, const at::Tensor& labels);
 
   int64_t in_features() const { return in_features_; }
   int64_t out_features() const { return out_features_; }
@@ -99,6 +102,8 @@ class EmbeddingImpl : public torch::nn::Cloneable<EmbeddingImpl> {
   at::Tensor forward(const at::Tensor& indices);
   /// The output layer that is tied to this one: a score for each row. LoRA changes both, so that it can be merged.
   at::Tensor project(const at::Tensor& hidden);
+  /// The cross-entropy of `project`, as in `LinearImpl`.
+  LossValue output_loss(const at::Tensor& hidden, const at::Tensor& labels);
 
   int64_t num_embeddings() const { return num_embeddings_; }
   int64_t embedding_dim() const { return embedding_dim_; }

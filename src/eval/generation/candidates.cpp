@@ -6,7 +6,6 @@
 #include <limits>
 #include <span>
 
-#include <ATen/Parallel.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/_log_softmax.h>
 #include <ATen/ops/cat.h>
@@ -14,6 +13,7 @@
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/where.h>
 
+#include "runtime/parallel.h"
 #include "runtime/transfer.h"
 
 namespace stoker {
@@ -103,7 +103,9 @@ std::vector<Candidates> candidates_on_host(const at::Tensor& logits, std::span<c
   const int64_t vocabulary = logits.size(1);
   const int64_t rows_at_once = std::max<int64_t>(kScoresAtOnce / vocabulary, 1);
   std::vector<Candidates> found(rules.size());
-  at::parallel_for(0, logits.size(0), rows_at_once, [&](int64_t begin, int64_t end) {
+  const int64_t parts = std::min(logits.size(0), threads_for(logits.numel() / 2));
+  run_parts(parts, [&](int64_t thread) {
+    const auto [begin, end] = share_of(logits.size(0), thread, parts);
     const at::Tensor buffer = at::empty({std::min(rows_at_once, end - begin), vocabulary}, at::kFloat);
     for (int64_t first = begin; first < end; first += rows_at_once) {
       const int64_t rows = std::min(rows_at_once, end - first);

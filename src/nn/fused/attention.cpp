@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/record_function.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
@@ -171,6 +172,7 @@ class AttentionOperation final : public OperationWithPlainForm {
 
 at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                      const AttentionOptions& options) {
+  RECORD_USER_SCOPE("stoker::attention");  // For LibTorch's profiler, which sees no operator in the kernels.
   const TokenLayout& keys = options.key_layout ? *options.key_layout : options.layout;
   require_features("attention", query);
   const int64_t features = query.size(-1);
