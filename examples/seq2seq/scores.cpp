@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <sstream>
 
 #include <ATen/ops/arange.h>
 
@@ -12,16 +11,6 @@
 
 namespace example {
 namespace {
-
-/// As T5's tokenizer leaves a text, so that no prediction is wrong by its spacing alone.
-std::string with_single_spaces(const std::string& text) {
-  std::istringstream words(text);
-  std::string result;
-  for (std::string word; words >> word;) {
-    result.append(result.empty() ? "" : " ").append(word);
-  }
-  return result;
-}
 
 /// The library's metric takes ids, so each text goes to it as one.
 double error_rate_of_texts(const std::vector<std::string>& predictions, const std::vector<std::string>& targets) {
@@ -37,12 +26,17 @@ double error_rate_of_texts(const std::vector<std::string>& predictions, const st
   return metric->compute().at("token_error_rate");
 }
 
+/// T5's tokenizer keeps no spacing, so no prediction is wrong by that alone.
+bool have_same_words(const std::string& prediction, const std::string& target) {
+  return prediction == target || error_rate_of_texts({prediction}, {target}) == 0;
+}
+
 }  // namespace
 
 int64_t TextScores::add(const Pairs& pairs) {
   const int64_t first = std::ssize(entries_);
   for (size_t row = 0; row < pairs.targets.size(); ++row) {
-    entries_.push_back({.source = with_single_spaces(pairs.sources[row]), .target = pairs.targets[row]});
+    entries_.push_back({.source = pairs.sources[row], .target = pairs.targets[row]});
   }
   return first;
 }
@@ -78,7 +72,7 @@ stoker::Metrics TextScores::compute() const {
     const Entry& entry = entries_[pair];
     predictions.push_back(entry.prediction.value_or(""));
     targets.push_back(entry.target);
-    is_right[entry.source] |= with_single_spaces(predictions.back()) == with_single_spaces(entry.target);
+    is_right[entry.source] |= have_same_words(predictions.back(), entry.target);
   }
   const auto right = std::ranges::count_if(is_right, [](const auto& source) { return source.second; });
   return {{"bleu", stoker::corpus_bleu(predictions, targets)},

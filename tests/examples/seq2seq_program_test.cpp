@@ -56,7 +56,7 @@ TEST_F(Seq2SeqProgram, LearnsFromScratchAndItsFolderIsEnoughToUseItAgain) {
   EXPECT_THAT(read_bytes(folder / "out/report.html"), HasSubstr("AE K"));
 
   // The columns are found by their names. "ka" has two targets, and no token spells the target of "tt".
-  folder.write("other.csv", "id,phones,word\n1,K EY,ka\n2,K  AE,ka\n3,T T \u0283,tt\n");
+  folder.write("other.csv", "id,phones,word\n1,K EY,ka\n2,K \u00A0AE,ka\n3,T T \u0283,tt\n");
   const ProcessResult used = run({"--model=out", "--eval=other.csv", "--output_dir=out", "--predict=ta"});
   ASSERT_EQ(used.status, 0) << used.output;
   EXPECT_TRUE(mentions(used.output, {"eval_exact_match 0.5000", "no token for", "\nT AE\n"}));
