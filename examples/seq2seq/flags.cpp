@@ -1,5 +1,6 @@
 #include "seq2seq/flags.h"
 
+#include <cmath>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -47,7 +48,7 @@ void check_model_flags(const Seq2SeqFlags& flags, const CommandLine& command_lin
     throw stoker::ArgumentError(fmt::format("--width must be a multiple of --heads, but they are {} and {}",
                                             flags.size.width, flags.size.heads));
   }
-  if (const double dropout = flags.dropout.value_or(0); !(dropout >= 0 && dropout < 1)) {
+  if (const double dropout = flags.dropout.value_or(0); std::isnan(dropout) || dropout < 0 || dropout >= 1) {
     throw stoker::ArgumentError(fmt::format("--dropout must be at least 0 and below 1, but is {}", dropout));
   }
   flags.adapter.check(flags.model, flags.args);
