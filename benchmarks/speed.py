@@ -66,7 +66,7 @@ def run(name: str, folder: Path, program: Path) -> Record:
     if status != 0:
         sys.exit(f"{name} failed on {folder.name}:\n{log.read_text()}")
     result: Record = json.loads(report.read_text())
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    megabytes = usage.ru_maxrss * 1024 / 1e6
     return result | {"megabytes": megabytes, "start_up": result.get("first_step", started) - started}
 
 
@@ -157,7 +157,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", choices=TITLES, default=list(TITLES))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row for workload in args.workloads for row in measure(workload, Path(scratch), args)]

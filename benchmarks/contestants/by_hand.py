@@ -21,7 +21,8 @@ def batches_of(job: Job, split: str) -> list[Sample]:
     samples, size = job.samples(split), job.settings["batch_size"]
     if not job.is_check:
         first = size * job.settings["warmup_steps"] if split == job.settings["splits"][0] else 0
-        samples[first:] = sorted(samples[first:], key=lambda sample: -sum(x.numel() for x in sample.values()))
+        for part in (slice(first), slice(first, None)):  # The warm-up too, so that it compiles for full rows as well.
+            samples[part] = sorted(samples[part], key=lambda sample: -sum(x.numel() for x in sample.values()))
     return [collate(samples[start : start + size]) for start in range(0, len(samples), size)]
 
 

@@ -72,11 +72,8 @@ void check_model(const RecommendFlags& flags) {
 
 void check_results(const RecommendFlags& flags) {
   check_at_least("--top_k", flags.top_k, 0);
-  const int64_t needed = std::max(flags.top_k, std::ranges::max(flags.cutoffs));
-  refuse_if(flags.args.predict_top_k.value_or(needed) < needed,
-            fmt::format("predict_top_k leaves fewer than the {} items that --top_k and --cutoffs need; give --top_k "
-                        "alone",
-                        needed));
+  refuse_if(flags.args.predict_top_k.value_or(flags.top_k) < flags.top_k,
+            fmt::format("predict_top_k leaves fewer than the {} items of --top_k; give --top_k alone", flags.top_k));
   refuse_if(flags.args.prediction_loss_only, "prediction_loss_only would leave no ranking to score; turn it off");
   if (flags.top_k > 0) {
     check_output_file("--recommendations", flags.recommendations,

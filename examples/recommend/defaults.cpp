@@ -99,7 +99,7 @@ void pick_arguments(const RecommendFlags& flags, const DataShape& shape, const E
   }
 
   const bool is_noisy = shape.validation_lists < kFewValidationLists;
-  const int64_t cutoff = is_noisy && !args.metric_for_best_model && !args.predict_top_k ? 100 : 10;
+  const int64_t cutoff = is_noisy && !args.metric_for_best_model ? 100 : 10;
   recipe.cutoffs.push_back(cutoff);
   args.load_best_model_at_end = true;
   args.metric_for_best_model = fmt::format("ndcg_at_{}", cutoff);

@@ -17,6 +17,7 @@ struct RecommendFlags {
   std::string item_column{};
   std::string time_column{};
   std::optional<bool> day_first{};
+  bool has_header = true;
 
   std::string train{};
   std::string eval{};

@@ -26,10 +26,16 @@ Table read_log_table(const RecommendFlags& flags, const stoker::Logger& logger) 
   if (flags.time_column != kInFileOrder) {
     columns.push_back(flags.time_column);
   }
-  if (std::ranges::any_of(columns, &std::string::empty)) {
+  if (!flags.has_header || std::ranges::any_of(columns, &std::string::empty)) {
     columns.clear();
   }
-  return stoker::tabular::read_table(flags.interactions, {.columns = columns, .logger = logger});
+  Table table = stoker::tabular::read_table(flags.interactions,
+                                            {.columns = columns, .has_header = flags.has_header, .logger = logger});
+  const bool is_one_column = !flags.has_header && table.column_names() == std::vector<std::string>{"1"};
+  if (is_one_column && table.texts("1").front().find("::") != std::string::npos) {  // As MovieLens-1M has it.
+    return stoker::tabular::read_table(flags.interactions, {.delimiter = ':', .has_header = false, .logger = logger});
+  }
+  return table;
 }
 
 struct Columns {
@@ -47,12 +53,20 @@ Columns choose_columns(const RecommendFlags& flags, const Table& table) {
     if (!given.empty()) {
       return given;
     }
+    if (!flags.has_header) {
+      std::erase_if(spare, [&](const std::string& name) { return std::ranges::all_of(table.texts(name), &std::string::empty); });
+      if (!spare.empty()) {
+        const std::string name = role == Role::Time ? spare.back() : spare.front();
+        std::erase(spare, name);
+        return name;
+      }
+    }
     if (const std::optional<std::string> guess = guess_column(role, spare)) {
       return *guess;
     }
     throw stoker::DataError(
-        fmt::format("no column of '{}' is named like the {}; give --{}_column{}, or add a first line such as "
-                    "user,item,time if it has no header. Its columns are: {:.300}",
+        fmt::format("no column of '{}' is named like the {}; give --{}_column{}, or --has_header false if it has no "
+                    "header. Its columns are: {:.300}",
                     flags.interactions, what, what, role == Role::Time ? " (none, for rows that are in order)" : "",
                     fmt::format("'{}'", fmt::join(table.column_names(), "', '"))));
   };
@@ -80,20 +94,40 @@ std::string without_outer_spaces(std::string_view id) {
 
 std::vector<std::string> read_ids(const Table& table, const std::string& column) {
   std::vector<std::string> ids = table.texts(column);
-  for (int64_t row = 0; std::string& id : ids) {
-    id = without_outer_spaces(id);
-    if (id.empty()) {
-      throw stoker::DataError(
-          fmt::format("{}, column '{}': the id is missing; fill it in, or remove the row", table.locate(row), column));
+  std::ranges::transform(ids, ids.begin(), without_outer_spaces);
+  return ids;
+}
+
+std::vector<std::string> read_item_ids(const Table& table, const std::string& column) {
+  std::vector<std::string> ids = read_ids(table, column);
+  if (const auto gap = std::ranges::find(ids, ""); gap != ids.end()) {
+    throw stoker::DataError(fmt::format("{}, column '{}': the id is missing; fill it in, or remove the row",
+                                        table.locate(gap - ids.begin()), column));
+  }
+  return ids;
+}
+
+/// Empty for a visitor who was not signed in. As one user, all of those would make a history that nobody had.
+std::vector<std::string> read_user_ids(const Table& table, const std::string& column, const stoker::Logger& logger) {
+  std::vector<std::string> ids = read_ids(table, column);
+  std::ranges::replace_if(
+      ids, [](const std::string& id) { return id == "NA" || id == "NaN" || id == "NULL" || id == "null" || id == "\\N"; }, "");
+  if (const auto first = std::ranges::find(ids, ""); first != ids.end()) {
+    const int64_t count = std::ranges::count(ids, "");
+    const std::string message = fmt::format("{} of the {} rows have no user in the column '{}', such as {}", count,
+                                            ids.size(), column, table.locate(first - ids.begin()));
+    if (count == std::ssize(ids)) {
+      throw stoker::DataError(message + "; give another --user_column");
     }
-    ++row;
+    logger.warn(message + "; they are left out");
   }
   return ids;
 }
 
 /// Shorter ones first, which puts numbers in their order.
 std::vector<std::string> sorted_names(const std::vector<std::string>& ids) {
-  const std::unordered_set<std::string_view> distinct(ids.begin(), ids.end());
+  std::unordered_set<std::string_view> distinct(ids.begin(), ids.end());
+  distinct.erase("");
   std::vector<std::string> names(distinct.begin(), distinct.end());
   std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(name.size(), std::string_view(name)); });
   return names;
@@ -128,8 +162,8 @@ Interactions read_interactions(const RecommendFlags& flags, const std::vector<st
                                const stoker::Logger& logger) {
   const Table table = read_log_table(flags, logger);
   const Columns columns = choose_columns(flags, table);
-  const std::vector<std::string> user_ids = read_ids(table, columns.user);
-  const std::vector<std::string> item_ids = read_ids(table, columns.item);
+  const std::vector<std::string> user_ids = read_user_ids(table, columns.user, logger);
+  const std::vector<std::string> item_ids = read_item_ids(table, columns.item);
   const stoker::tabular::Times times = read_times(flags, table, columns.time);
   Interactions log{.items = known_items.empty() ? sorted_names(item_ids) : known_items, .has_dates = times.are_dates};
 
@@ -140,7 +174,7 @@ Interactions read_interactions(const RecommendFlags& flags, const std::vector<st
   const auto values = times.values.accessor<double, 1>();
   std::vector<std::vector<Event>> histories(users.size());
   for (int64_t row = 0; row < table.num_rows(); ++row) {
-    if (item_of[row] >= 0) {
+    if (item_of[row] >= 0 && user_of[row] >= 0) {
       histories[user_of[row]].push_back({.item = item_of[row], .order = orders[row], .time = values[row]});
     }
   }

@@ -83,6 +83,7 @@ Baseline score_popularity(const Stage& stage, const Protocol& protocol, const st
                                     .device = "cpu",
                                     .ddp_enabled = args.ddp_enabled,
                                     .ddp_timeout = args.ddp_timeout,
+                                    .compute_metrics_each_n_steps = args.compute_metrics_each_n_steps,
                                     .data_loader_engine = args.data_loader_engine,
                                     .max_sequence_length = args.max_sequence_length},
                            .metrics = protocol.metrics()});

@@ -41,6 +41,20 @@ std::vector<fs::path> windows_of(const RecommendFlags& flags) {
   return windows;
 }
 
+void check_eval_is_held_out(const RecommendFlags& flags, const stoker::Logger& logger) {
+  if (flags.train.empty() || flags.eval.empty()) {
+    return;
+  }
+  const std::vector<fs::path> trained = stoker::tabular::parquet_paths({flags.train});
+  const std::vector<fs::path> evaluated = stoker::tabular::parquet_paths({flags.eval});
+  const auto shared = std::ranges::find_first_of(
+      evaluated, trained, [](const fs::path& one, const fs::path& other) { return fs::equivalent(one, other); });
+  if (shared != evaluated.end()) {
+    logger.warn(fmt::format("'{}' is part of both --train and --eval, so the figures will be too good; keep them apart",
+                            shared->string()));
+  }
+}
+
 class SessionData final : public Data {
  public:
   SessionData(const RecommendFlags& flags, const Catalogue* known, const stoker::Logger& logger)
@@ -57,6 +71,7 @@ class SessionData final : public Data {
           "them, or give a log as --interactions",
           item_.name, kMostItems, item_.cardinality > 0 ? std::to_string(item_.cardinality - 1) : "unknown"));
     }
+    check_eval_is_held_out(flags, logger);
     for (int64_t window = 0; window < std::ssize(windows_); ++window) {
       measure(window);
     }
@@ -110,9 +125,11 @@ class SessionData final : public Data {
 
   void measure(int64_t window) {
     int64_t usable = 0;
+    int64_t padded = 0;
     for_each_session(window, [&](std::span<const int64_t> session) {
       checksum_ = add_to_checksum(checksum_, fmt::format("{}", session));
       usable += session.size() > 1 ? 1 : 0;
+      padded += session.size() > 2 && (std::ranges::max(session.last(2)) == 0 || std::ranges::max(session.first(2)) == 0) ? 1 : 0;
       if (session.size() > 1 && window < trained_windows_) {
         ++shape_.lists_by_targets[std::ssize(session) - 1];
       }
@@ -120,6 +137,12 @@ class SessionData final : public Data {
     if (usable == 0) {
       throw stoker::DataError(fmt::format("no list in the column '{}' of '{}' has two items, so none has a next item",
                                           item_.name, windows_[window].string()));
+    }
+    if (2 * padded > usable) {
+      throw stoker::DataError(fmt::format(
+          R"(most lists in the column '{}' of '{}' are padded with 0, which would be taken for an item; give )"
+          R"(--data_loader_engine '{{"name_": "parquet", "padding_id": 0}}')",
+          item_.name, windows_[window].string()));
     }
     shape_.validation_lists = flags_.validates() ? usable : 0;
   }

@@ -68,6 +68,9 @@ void check(const Seq2SeqFlags& flags, const CommandLine& command_line) {
   if (!flags.has_header && !(flags.source_column.empty() && flags.target_column.empty())) {
     throw stoker::ArgumentError("with --has_header false the columns have no names; the sources must come first");
   }
+  if (flags.args.prediction_loss_only && !(flags.predict.empty() && flags.predict_file.empty())) {
+    throw stoker::ArgumentError("prediction_loss_only would leave no prediction to write; turn it off");
+  }
   if (flags.train.empty() && flags.args.push_to_hub) {
     throw stoker::ArgumentError("--push_to_hub is for training, so it needs --train FILE");
   }

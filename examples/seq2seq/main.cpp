@@ -189,6 +189,7 @@ void run(Seq2SeqFlags flags, const std::function<stoker::TrainingArguments(const
     const auto samples = std::make_shared<EncodedPairs>(train, scores->add(train), t5->tokenizer(), task, logger);
     config.args = args_for(samples->workload());
     config.train_dataset = samples;
+    t5->set_trains_without_logits(config.args.label_smoothing_factor == 0);
     config.resume_settings = resume_settings(t5, flags, task, train);
     // A model that has not yet learnt to stop would otherwise make evaluation slow.
     limit_generation(t5, std::min(task.max_target_length, (2 * samples->longest_target()) + 8));
@@ -219,7 +220,7 @@ void run(Seq2SeqFlags flags, const std::function<stoker::TrainingArguments(const
   }
   if (!flags.predict_file.empty()) {
     save_predictions(trainer, unseen, trainer.generate_for(unseen), flags);
-  } else if (!flags.eval.empty()) {
+  } else if (!flags.eval.empty() && !flags.args.prediction_loss_only) {
     // The last evaluation's will do, unless the best weights are earlier ones.
     const auto scored = flags.args.load_best_model_at_end ? std::nullopt : scores->predictions_from(first_of_eval);
     save_predictions(trainer, eval, scored ? *scored : trainer.generate_for(eval), flags);

@@ -30,19 +30,32 @@ std::string named_column(const Table& table, const std::string& flag, const std:
       fmt::format("'{}' has the columns '{}'; choose with {}", path, fmt::join(names, "', '"), flags));
 }
 
-std::vector<std::string> texts_of(const Table& table, const std::string& column, const Seq2SeqFlags& flags) {
-  std::vector<std::string> texts = table.texts(column);
-  if (!flags.has_header) {
-    texts.insert(texts.begin(), column);
-  }
-  return texts;
+/// Whether the file has no header, and so has its sources and targets first. JSON Lines and Parquet always have names.
+bool is_positional(const Table& table, const Seq2SeqFlags& flags) {
+  return !flags.has_header && table.has_column("1");
 }
 
-Pairs sources_of(const std::string& path, const Table& table, const std::string& column, const Seq2SeqFlags& flags) {
-  Pairs pairs{.origin = path, .sources = texts_of(table, column, flags), .source_column = column};
+/// Only its name, or else only tabs, can show that the commas in a file of one sentence a line are text.
+Table read_source_table(const std::string& path, const Seq2SeqFlags& flags, const Task& task,
+                        const stoker::Logger& logger) {
+  stoker::tabular::ReadOptions options{.has_header = flags.has_header, .logger = logger};
   if (!flags.has_header) {
-    pairs.rows.push_back(1);
+    options.delimiter = path.ends_with(".csv") ? std::nullopt : std::optional('\t');
+    return stoker::tabular::read_table(path, options);
   }
+  try {
+    options.columns = {flags.source_column.empty() ? task.source_column : flags.source_column};
+    return stoker::tabular::read_table(path, options);
+  } catch (const stoker::DataError&) {
+    if (!flags.source_column.empty()) {
+      throw;
+    }
+  }
+  return stoker::tabular::read_table(path, {.logger = logger});
+}
+
+Pairs sources_of(const std::string& path, const Table& table, const std::string& column) {
+  Pairs pairs{.origin = path, .sources = table.texts(column), .source_column = column};
   for (int64_t row = 0; row < table.num_rows(); ++row) {
     pairs.rows.push_back(table.row_in_file(row));
   }
@@ -52,13 +65,13 @@ Pairs sources_of(const std::string& path, const Table& table, const std::string&
 }  // namespace
 
 Pairs read_pairs(const std::string& path, const Seq2SeqFlags& flags, const Task& task, const stoker::Logger& logger) {
-  stoker::tabular::ReadOptions options{.logger = logger};
+  stoker::tabular::ReadOptions options{.has_header = flags.has_header, .logger = logger};
   if (!flags.source_column.empty() && !flags.target_column.empty()) {
     options.columns = {flags.source_column, flags.target_column};
   }
   const Table table = stoker::tabular::read_table(path, options);
-  std::string source = flags.has_header ? named_column(table, flags.source_column, task.source_column) : "";
-  std::string target = flags.has_header ? named_column(table, flags.target_column, task.target_column) : "";
+  std::string source = is_positional(table, flags) ? "1" : named_column(table, flags.source_column, task.source_column);
+  std::string target = named_column(table, flags.target_column, is_positional(table, flags) ? "2" : task.target_column);
   const std::vector<std::string> names = table.column_names();
   if (names.size() == 2 && flags.source_column.empty() != flags.target_column.empty()) {
     (flags.source_column.empty() ? source : target).clear();  // It is the other column, whatever its name.
@@ -81,19 +94,15 @@ Pairs read_pairs(const std::string& path, const Seq2SeqFlags& flags, const Task&
                       path, source, target));
     }
   }
-  Pairs pairs = sources_of(path, table, source, flags);
-  pairs.targets = texts_of(table, target, flags);
+  Pairs pairs = sources_of(path, table, source);
+  pairs.targets = table.texts(target);
   pairs.target_column = target;
   return pairs;
 }
 
 Pairs read_sources(const std::string& path, const Seq2SeqFlags& flags, const Task& task, const stoker::Logger& logger) {
-  stoker::tabular::ReadOptions options{.logger = logger};
-  if (!flags.source_column.empty()) {
-    options.columns = {flags.source_column};
-  }
-  const Table table = stoker::tabular::read_table(path, options);
-  std::string column = flags.has_header ? named_column(table, flags.source_column, task.source_column) : "";
+  const Table table = read_source_table(path, flags, task, logger);
+  std::string column = is_positional(table, flags) ? "1" : named_column(table, flags.source_column, task.source_column);
   if (column.empty()) {
     if (table.column_names().size() > 2) {
       refuse_columns(path, table, "--source_column");
@@ -105,7 +114,7 @@ Pairs read_sources(const std::string& path, const Seq2SeqFlags& flags, const Tas
           path, column));
     }
   }
-  return sources_of(path, table, column, flags);
+  return sources_of(path, table, column);
 }
 
 int64_t checksum(const Pairs& pairs) {

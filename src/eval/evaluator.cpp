@@ -9,6 +9,7 @@
 #include <stoker/core/error.h>
 
 #include "core/json_values.h"
+#include "eval/best_items.h"
 
 namespace stoker {
 
@@ -55,6 +56,9 @@ void Evaluator::prepare(ModelOutput& output, const Batch& batch) const {
   if (args.prediction_loss_only && setup_.is_prediction && !output.has_loss()) {
     throw ArgumentError(
         "predict has nothing to return, since prediction_loss_only is set and there is no loss; unset it");
+  }
+  if (args.predict_top_k && !args.prediction_loss_only && output.prediction_ids.defined()) {
+    own_best_items(output, *args.predict_top_k, "predict_top_k");  // So that a run fails at its first evaluation.
   }
   if (metrics_.empty() && !gathers_) {
     require_loss(output, batch);

@@ -16,7 +16,7 @@ namespace stoker::tabular {
 namespace {
 
 /// Many programs write tab-separated text with no quoting at all, so a value there may start with a stray quote.
-bool has_plain_quotes(const CsvLayout& layout) {
+bool has_plain_quotes(const CsvLayout& layout, bool has_header) {
   if (layout.dialect.delimiter != '\t' && layout.dialect.delimiter != kNoDelimiter) {
     return false;
   }
@@ -29,7 +29,7 @@ bool has_plain_quotes(const CsvLayout& layout) {
     is_suspect = record.fault != QuoteFault::None || std::ranges::any_of(record.fields, swallows_rows);
   }
   CsvScanner plain(layout.text, {.delimiter = layout.dialect.delimiter, .quoting = false}, layout.header);
-  if (!is_suspect || !plain.next(record) || record.text.find('"') != std::string_view::npos) {
+  if (!is_suspect || !plain.next(record) || (has_header && record.text.find('"') != std::string_view::npos)) {
     return false;
   }
   for (const size_t size = record.fields.size(); plain.next(record);) {
@@ -53,7 +53,15 @@ void warn_at(const TableData& table, Place place, std::string_view message) {
   table.logger.warn(fmt::format("{}, {}: {}", table.file, describe_place(place, Format::Csv), message));
 }
 
-void read_rows(CsvScanner& scanner, const Record& header, const std::vector<size_t>& chosen, TableData& table) {
+/// Stands for the header that a file lacks.
+Record numbered_columns(Record first_row) {
+  for (size_t i = 0; i < first_row.fields.size(); ++i) {
+    first_row.fields[i] = std::to_string(i + 1);
+  }
+  return first_row;
+}
+
+void read_rows(CsvScanner& scanner, const Record& header, bool has_header, const std::vector<size_t>& chosen, TableData& table) {
   std::vector<arrow::LargeStringBuilder> builders(chosen.size());
   ShapeCheck shape(header);
   Record last;
@@ -62,7 +70,7 @@ void read_rows(CsvScanner& scanner, const Record& header, const std::vector<size
     if (row.is_empty()) {
       continue;
     }
-    if (repeats_header(row, header)) {
+    if (has_header && repeats_header(row, header)) {
       warn_at(table, row.place, "this repeats the header, and is skipped");
       continue;
     }
@@ -88,17 +96,22 @@ void read_rows(CsvScanner& scanner, const Record& header, const std::vector<size
 }  // namespace
 
 void read_csv(std::string_view text, const ReadOptions& options, TableData& table) {
-  CsvLayout layout = find_layout(text, options);
-  layout.dialect.quoting = !has_plain_quotes(layout);
+  const ReadOptions from_the_top{.delimiter = options.delimiter, .header_line = options.header_line.value_or(1)};
+  CsvLayout layout = find_layout(text, options.has_header ? options : from_the_top);
+  layout.dialect.quoting = !has_plain_quotes(layout, options.has_header);
   CsvScanner scanner(layout.text, layout.dialect, layout.header);
   Record header;
   if (!scanner.next(header)) {
     return;
   }
   check_quotes(header);
+  if (!options.has_header) {
+    header = numbered_columns(std::move(header));
+    scanner = CsvScanner(layout.text, layout.dialect, layout.header);
+  }
   table.decimal_mark = options.decimal_mark;
   table.usual_decimal_mark = layout.dialect.delimiter == ';' ? ',' : '.';
-  table.header.source = fmt::format("{}, with its header on line {},", table.file, header.place.line);
+  table.header.source = options.has_header ? fmt::format("{}, with its header on line {},", table.file, header.place.line) : table.file;
   for (const std::string& name : std::span(header.fields).first(header.width())) {
     table.header.names.push_back(clean_name(name));
   }
@@ -111,7 +124,7 @@ void read_csv(std::string_view text, const ReadOptions& options, TableData& tabl
   if (!layout.dialect.quoting) {
     table.logger.warn(table.file + " has quotes that enclose no value, so all its quotes are read as text");
   }
-  read_rows(scanner, header, chosen, table);
+  read_rows(scanner, header, options.has_header, chosen, table);
 }
 
 }  // namespace stoker::tabular

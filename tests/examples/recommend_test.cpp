@@ -295,6 +295,25 @@ TEST_F(Recommend, TwoRanksGiveWhatOneProcessDoes) {
   }
 }
 
+TEST_F(Recommend, ALogWithNoHeaderOrWithAnonymousRowsGivesTheSameModel) {
+  const Histories histories = walks();
+  write_log(histories);
+  train("clean");
+  std::string colons;
+  for (size_t user = 0; user < histories.size(); ++user) {
+    for (size_t step = 0; step < histories[user].size(); ++step) {
+      colons += fmt::format("u{}::{:03}::5::{}\n", user, histories[user][step], step);
+    }
+  }
+  const std::string with_visitors = file("log.csv") + "NA,007,1\n,014,2\nNA,021,3\nNA,028,4\n";
+  folder_.write("log.csv", colons);
+  train("colons", {"--has_header=false"});
+  EXPECT_EQ(weights("colons"), weights("clean"));
+  folder_.write("log.csv", with_visitors);
+  EXPECT_THAT(train("visitors"), HasSubstr("4 of the 724 rows have no user"));
+  EXPECT_EQ(weights("visitors"), weights("clean"));
+}
+
 TEST_F(Recommend, BadInputGetsOneMessageAndStatusTwo) {
   write_log(walks());
   const auto log = [&](const std::string& name, const std::string& text) {

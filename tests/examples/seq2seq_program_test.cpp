@@ -66,6 +66,17 @@ TEST_F(Seq2SeqProgram, LearnsFromScratchAndItsFolderIsEnoughToUseItAgain) {
   ASSERT_TRUE(succeeds({"--model=out", "--predict_file=new.txt", "--has_header=false", "--generation_num_beams=2"}));
   EXPECT_THAT(column("predictions.csv", "prediction"), ElementsAre("AE T", ::testing::_, "K K"));
   EXPECT_THAT(column("predictions.csv", "row"), ElementsAre("1", "2", "3"));
+
+  folder.write("commas.txt", "word\na, t\nk, a\nt, t\n");
+  ASSERT_TRUE(succeeds({"--model=out", "--predict_file=commas.txt"}));
+  EXPECT_THAT(column("predictions.csv", "source"), ElementsAre("a, t", "k, a", "t, t"));
+  ASSERT_TRUE(succeeds({"--model=out", "--predict_file=commas.txt", "--has_header=false"}));
+  EXPECT_THAT(column("predictions.csv", "source"), ElementsAre("word", "a, t", "k, a", "t, t"));
+
+  folder.write("credited.txt", "ka\tK AE\tCC-BY\n");
+  EXPECT_THAT(run({"--model=out", "--eval=credited.txt", "--has_header=false"}).output,
+              HasSubstr("eval_exact_match 1.0000"));
+  EXPECT_TRUE(succeeds({"--model=out", "--eval=other.csv", "--prediction_loss_only=true"}));
 }
 
 TEST_F(Seq2SeqProgram, SentencesComeBackAsProperText) {

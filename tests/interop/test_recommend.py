@@ -57,8 +57,8 @@ class Sessions(unittest.TestCase):
         )
         held_out = self.write("eval.parquet", make_sessions(2, 100))
         flags = ["--train=train", "--eval=eval.parquet", "--cutoffs=1", "--max_steps=150", *SMALL]
-        self.run_program("out", *flags)
-        self.run_program("blind", *flags, "--features=none")
+        self.run_program("out", *flags, "--features=price,direction")
+        self.assertIn('["direction"] are left out', self.run_program("blind", *flags))
         self.assertGreater(self.results("out")["eval_recall_at_1"], 0.9)
         self.assertLess(self.results("blind")["eval_recall_at_1"], 0.8)
 
@@ -96,6 +96,22 @@ class Sessions(unittest.TestCase):
         self.write("days/day10.parquet", make_sessions(7, 100))
         self.run_program("other", *flags)
         self.assertEqual(self.read("other/model.safetensors"), self.read("whole/model.safetensors"))
+
+    def test_lists_that_were_saved_with_padding_give_what_bare_ones_give(self):
+        bare = [s | {"item_id": [item + 1 for item in s["item_id"]], "labels": 1} for s in make_sessions(0, 100)]
+        self.write("bare.parquet", bare)
+        for row, session in enumerate(bare):
+            gap = [0] * (6 - len(session["item_id"]))
+            for name in ["item_id", "price"]:
+                session[name] = gap + session[name] if row % 2 else session[name] + gap
+        self.write("padded.parquet", bare)
+        flags = ["--max_steps=4", "--max_sequence_length=2", "--predict_top_k=10", *SMALL]
+        self.assertIn("too good", self.run_program("bare", "--train=bare.parquet", "--eval=bare.parquet", *flags))
+        flags += ["--train=padded.parquet", "--eval=padded.parquet"]
+        self.assertIn("padding_id", self.run_program("padded", *flags, status=2))
+        self.run_program("padded", *flags, '--data_loader_engine={"name_": "parquet", "padding_id": 0}')
+        for name in ["model.safetensors", "recommendations.csv"]:
+            self.assertEqual(self.read(f"padded/{name}"), self.read(f"bare/{name}"))
 
     def test_bad_sessions_get_a_message(self):
         for sessions, cause in [

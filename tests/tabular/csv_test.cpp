@@ -6,6 +6,15 @@ namespace {
 
 using Csv = TableFiles;
 
+TEST_F(Csv, KeepsEveryLineOfAFileWithNoHeader) {
+  const tabular::Table table = read("OK\tOK\n1\t2\nOK\tOK\n", {.has_header = false});
+  EXPECT_THAT(table.column_names(), ElementsAre("1", "2"));
+  EXPECT_THAT(table.texts("2"), ElementsAre("OK", "2", "OK"));
+  EXPECT_EQ(table.row_in_file(0), 1);
+  EXPECT_THAT(read("a;b", {.columns = {"2"}, .has_header = false}).texts("2"), ElementsAre("b"));
+  EXPECT_THAT(read("\"Hi\" there\tx\nb\ty\n", {.has_header = false}).texts("1"), ElementsAre("\"Hi\" there", "b"));
+}
+
 TEST_F(Csv, ReadsTheSameRowsHoweverTheyWereSaved) {
   const std::string rows = "\"Hello, world\",greet\nCafé,food\n";
   const Texts files = {

@@ -22,6 +22,8 @@ struct ReadOptions {
   std::optional<char> decimal_mark{};
   /// Counted from 1, as an editor does.
   std::optional<int64_t> header_line{};
+  /// False takes a CSV or TSV file's first line for data, and names the columns "1", "2" and so on.
+  bool has_header = true;
   /// Is warned of lines that were skipped, and of values that look like mistakes.
   Logger logger{};
 };

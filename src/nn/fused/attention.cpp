@@ -69,7 +69,7 @@ class AttentionOperation final : public OperationWithPlainForm {
 
   at::Tensor forward(const Tensors& inputs, Tensors* /*saved*/) const override {
     at::Tensor output = empty_floats(inputs[0].sizes());
-    for_each_head(inputs, [&](const kernels::Head& head, const Place& place, float* scratch) {
+    for_each_head(inputs, parts(), [&](const kernels::Head& head, const Place& place, float* scratch) {
       cpu_kernels().attend(head, place.in(output, place.queries), scratch);
     });
     return output;
@@ -82,8 +82,11 @@ class AttentionOperation final : public OperationWithPlainForm {
       found[1].zero_();
       found[2].zero_();
     }
-    const SharedSum of_bias(wanted[3] ? parts() : 0, wanted[3] ? saved[3].sizes() : at::IntArrayRef());
-    for_each_head(saved, [&](const kernels::Head& head, const Place& place, float* scratch) {
+    // Each thread needs its own copy of the bias's gradient, so a large bias limits their number.
+    constexpr int64_t kMostInBiasCopies = int64_t{1} << 24;
+    const int64_t count = wanted[3] ? std::min(parts(), std::max<int64_t>(kMostInBiasCopies / saved[3].numel(), 2)) : parts();
+    const SharedSum of_bias(wanted[3] ? count : 0, wanted[3] ? saved[3].sizes() : at::IntArrayRef());
+    for_each_head(saved, count, [&](const kernels::Head& head, const Place& place, float* scratch) {
       const kernels::HeadGradients gradients{
           .query = place.in(found[0], place.queries),
           .key = place.in(found[1], place.keys),
@@ -113,9 +116,9 @@ class AttentionOperation final : public OperationWithPlainForm {
   };
 
   const TokenLayout& key_layout() const { return options_.key_layout ? *options_.key_layout : options_.layout; }
-  int64_t parts() const { return threads_for(4 * work_before_.back()); }
+  int64_t parts() const { return std::min(threads_for(4 * work_before_.back()), std::ssize(work_before_) - 1); }
 
-  void for_each_head(const Tensors& inputs,
+  void for_each_head(const Tensors& inputs, int64_t count,
                      c10::function_ref<void(const kernels::Head&, const Place&, float*)> work) const {
     const at::Tensor query = with_contiguous_features(inputs[0]);
     const at::Tensor key = with_contiguous_features(inputs[1]);
@@ -124,7 +127,6 @@ class AttentionOperation final : public OperationWithPlainForm {
     const int64_t width = query.size(1) / options_.heads;
     const int64_t query_length = options_.layout.length();
     const int64_t key_length = key_layout().length();
-    const int64_t count = parts();
     const auto first_task = [&](int64_t part) {
       return std::ranges::lower_bound(work_before_, work_before_.back() * part / count) - work_before_.begin();
     };

@@ -71,6 +71,15 @@ class ParquetLoader final : public DataLoader {
     if (options_.group_by_length) {
       throw ArgumentError("group_by_length needs an indexable data set, but Parquet files are streamed; turn it off");
     }
+    if (const std::optional<int64_t> id = own.find<int64_t>("padding_id")) {
+      const auto items = std::ranges::find(catalog_.features(), files.schema.item_id());
+      if (!items->is_list) {
+        throw ArgumentError(fmt::format("padding_id needs lists of items, but '{}' is one value a row", items->name));
+      }
+      padding_ = {.item_feature = static_cast<size_t>(items - catalog_.features().begin()),
+                  .item_id = *id,
+                  .max_sequence_length = std::exchange(rules_.max_sequence_length, std::nullopt)};
+    }
   }
 
   std::optional<int64_t> num_batches() const override { return share_.num_batches(); }
@@ -101,10 +110,10 @@ class ParquetLoader final : public DataLoader {
  private:
   Batch collate(const std::vector<Row>& rows, Rng rng) const {
     if (!options_.collator) {
-      return batch_of(rows, catalog_);
+      return batch_of(rows, catalog_, padding_);
     }
     try {
-      return options_.collator(samples_of(rows, catalog_), rng);
+      return options_.collator(samples_of(rows, catalog_, padding_), rng);
     } catch (...) {
       rethrow_as<DataError>("collating rows of Parquet files");
     }
@@ -126,6 +135,7 @@ class ParquetLoader final : public DataLoader {
   int64_t buffer_size_;
   RowShare share_;
   DecodeRules rules_;
+  std::optional<SavedPadding> padding_;
   Logger logger_;
   std::mutex mutex_;
   std::set<const Feature*> warned_;

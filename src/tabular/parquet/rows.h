@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,9 +26,18 @@ struct Row {
   size_t index = 0;
 };
 
+/// For files whose lists were padded before they were saved. It is cut from each list that is as long as the items'.
+struct SavedPadding {
+  size_t item_feature = 0;
+  int64_t item_id = 0;
+  /// Applies to what is left.
+  std::optional<int64_t> max_sequence_length{};
+};
+
 /// Each list is padded on the right with 0, beside its lengths.
-Batch batch_of(std::span<const Row> rows, const Catalog& catalog);
+Batch batch_of(std::span<const Row> rows, const Catalog& catalog, const std::optional<SavedPadding>& padding);
 /// For a collator: each list at its own length.
-std::vector<Sample> samples_of(std::span<const Row> rows, const Catalog& catalog);
+std::vector<Sample> samples_of(std::span<const Row> rows, const Catalog& catalog,
+                               const std::optional<SavedPadding>& padding);
 
 }  // namespace stoker::tabular
