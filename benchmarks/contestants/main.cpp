@@ -36,6 +36,9 @@ class Clock final : public stoker::Callback {
 std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
   namespace models = stoker::models;
   const std::filesystem::path folder = job.folder / "model";
+  if (job.workload == "mlp") {
+    return stoker::supervised(load_mlp(job), "cross_entropy");
+  }
   if (job.workload == "gpt") {
     return stoker::from_module(models::Gpt2::from_pretrained(folder));
   }
@@ -147,7 +150,7 @@ int main(int argc, char** argv) try {
   if (words[1] == "libtorch") {
     bench::run_plain_loop(job);
   } else {
-    bench::run_stoker(job, words[1] == "stoker_stock" || job.workload == "mlp");
+    bench::run_stoker(job, words[1] == "stoker_stock");
   }
   job.finish();
 } catch (const std::exception& error) {

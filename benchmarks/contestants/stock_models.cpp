@@ -104,10 +104,15 @@ class StockTransformer : public torch::nn::Module {
 
 }  // namespace
 
+torch::nn::Sequential load_mlp(const Job& job) {
+  torch::nn::Sequential net(torch::nn::Linear(784, 128), torch::nn::ReLU(), torch::nn::Linear(128, 10));
+  stoker::load_weights(*stoker::from_module(net), job.folder / "model/model.safetensors");
+  return net;
+}
+
 StockModel load_stock_model(const Job& job) {
   if (job.workload == "mlp") {
-    torch::nn::Sequential net(torch::nn::Linear(784, 128), torch::nn::ReLU(), torch::nn::Linear(128, 10));
-    stoker::load_weights(*stoker::from_module(net), job.folder / "model/model.safetensors");
+    torch::nn::Sequential net = load_mlp(job);
     return {.module = net.ptr(), .loss = [net](const stoker::Batch& batch) mutable {
               return torch::cross_entropy_loss(net->forward(batch["inputs"]), batch["labels"]);
             }};

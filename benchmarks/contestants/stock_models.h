@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include <torch/nn/module.h>
+#include <torch/nn/modules/container/sequential.h>
 
 #include "job.h"
 
@@ -17,6 +17,7 @@ struct StockModel {
   std::function<at::Tensor(const stoker::Batch&)> best_scores{};
 };
 
+torch::nn::Sequential load_mlp(const Job& job);
 StockModel load_stock_model(const Job& job);
 
 }  // namespace bench

@@ -54,7 +54,8 @@ Columns choose_columns(const RecommendFlags& flags, const Table& table) {
       return given;
     }
     if (!flags.has_header) {
-      std::erase_if(spare, [&](const std::string& name) { return std::ranges::all_of(table.texts(name), &std::string::empty); });
+      std::erase_if(
+          spare, [&](const std::string& name) { return std::ranges::all_of(table.texts(name), &std::string::empty); });
       if (!spare.empty()) {
         const std::string name = role == Role::Time ? spare.back() : spare.front();
         std::erase(spare, name);
@@ -111,7 +112,9 @@ std::vector<std::string> read_item_ids(const Table& table, const std::string& co
 std::vector<std::string> read_user_ids(const Table& table, const std::string& column, const stoker::Logger& logger) {
   std::vector<std::string> ids = read_ids(table, column);
   std::ranges::replace_if(
-      ids, [](const std::string& id) { return id == "NA" || id == "NaN" || id == "NULL" || id == "null" || id == "\\N"; }, "");
+      ids,
+      [](const std::string& id) { return id == "NA" || id == "NaN" || id == "NULL" || id == "null" || id == "\\N"; },
+      "");
   if (const auto first = std::ranges::find(ids, ""); first != ids.end()) {
     const int64_t count = std::ranges::count(ids, "");
     const std::string message = fmt::format("{} of the {} rows have no user in the column '{}', such as {}", count,

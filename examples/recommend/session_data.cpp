@@ -129,7 +129,9 @@ class SessionData final : public Data {
     for_each_session(window, [&](std::span<const int64_t> session) {
       checksum_ = add_to_checksum(checksum_, fmt::format("{}", session));
       usable += session.size() > 1 ? 1 : 0;
-      padded += session.size() > 2 && (std::ranges::max(session.last(2)) == 0 || std::ranges::max(session.first(2)) == 0) ? 1 : 0;
+      padded +=
+          session.size() > 2 && (std::ranges::max(session.last(2)) == 0 || std::ranges::max(session.first(2)) == 0) ? 1
+                                                                                                                    : 0;
       if (session.size() > 1 && window < trained_windows_) {
         ++shape_.lists_by_targets[std::ssize(session) - 1];
       }

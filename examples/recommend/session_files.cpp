@@ -81,8 +81,10 @@ std::vector<std::string> usual_features(const RecommendFlags& flags, const stoke
     }
   }
   if (!of_whole_sessions.empty()) {
-    logger.info(fmt::format("{} are left out, since a value for a whole session may give its last item away; name "
-                            "those that do not in --features", of_whole_sessions));
+    logger.info(
+        fmt::format("{} are left out, since a value for a whole session may give its last item away; name "
+                    "those that do not in --features",
+                    of_whole_sessions));
   }
   return names;
 }

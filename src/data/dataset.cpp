@@ -1,6 +1,7 @@
+#include <algorithm>
 #include <utility>
 
-#include <ATen/ops/tensor.h>
+#include <ATen/EmptyTensor.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
@@ -31,10 +32,11 @@ class TensorDataset final : public Dataset {
   int64_t size() const override { return size_; }
 
   Samples fetch(const FetchRequest& request) const override {
-    const at::Tensor indices = at::tensor(at::IntArrayRef(request.indices.data(), request.indices.size()));
+    const at::Tensor indices = at::detail::empty_cpu({std::ssize(request.indices)}, at::kLong);
+    std::ranges::copy(request.indices, indices.mutable_data_ptr<int64_t>());
     Batch batch;
     for (const auto& [name, column] : columns_) {
-      batch.set(name, column.index_select(0, indices.to(column.device())));
+      batch.set(name, column.index_select(0, column.is_cpu() ? indices : indices.to(column.device())));
     }
     return batch;
   }

@@ -49,7 +49,7 @@ class FusedAdam final : public FusedOptimizer {
     const auto correction = [&](double beta) { return 1 - std::pow(beta, count); };
     const bool shrinks = decay_ == Decay::Decoupled;
     const kernels::AdamStep step{
-        .gradient_scale = call.grad_scale ? 1 / call.grad_scale->item<float>() : 1,
+        .gradient_scale = call.grad_scale ? 1 / *floats_of(*call.grad_scale) : 1,
         .gradient_decay = static_cast<float>(shrinks ? 0 : call.weight_decay),
         .parameter_scale = static_cast<float>(shrinks ? 1 - (call.learning_rate * call.weight_decay) : 1),
         .one_minus_beta1 = static_cast<float>(1 - options_.beta1),

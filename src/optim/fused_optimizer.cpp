@@ -76,7 +76,7 @@ void count_step(KernelCall& call, const std::optional<Number>& skip) {
     call.skip = skip->is_positive().to_tensor(options);
     at::_foreach_add_(call.steps, call.skip->neg().add_(1));
   } else {
-    call.steps.assign(call.parameters.size(), at::scalar_tensor(call.step.value_or(0), options));
+    call.steps.assign(call.parameters.size(), Number(static_cast<double>(call.step.value_or(0))).to_tensor(options));
   }
 }
 

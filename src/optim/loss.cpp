@@ -13,6 +13,7 @@
 
 #include "core/label_shapes.h"
 #include "core/range.h"
+#include "optim/cross_entropy_kernel.h"
 #include "optim/gradients.h"
 #include "runtime/transfer.h"
 
@@ -31,14 +32,20 @@ at::Tensor on_device_of(const at::Tensor& weight, const at::Tensor& scores) {
   return weight.defined() ? upload(weight, scores.device(), scores.scalar_type()) : weight;
 }
 
-/// `summed_loss` takes rows of scores, a label a row, and the class weights.
+/// Rows of scores, and a label a row.
+std::pair<at::Tensor, at::Tensor> rows_and_labels(const at::Tensor& scores, const at::Tensor& labels, int64_t class_dim,
+                                                  std::string_view name) {
+  const at::Tensor targets = class_labels(labels, scores, class_dim, name);
+  // Widened, or the sum would overflow or lose digits.
+  return {widened(item_rows(scores, class_dim)), targets.dim() == 1 ? targets : targets.flatten()};
+}
+
+/// `summed_loss` takes the class weights.
 template <class Function>
-LossValue class_loss(const at::Tensor& scores, const at::Tensor& labels, const CrossEntropyOptions& options,
-                     std::string_view name, Function summed_loss) {
-  const at::Tensor targets = class_labels(labels, scores, options.class_dim, name).flatten();
-  const at::Tensor rows = widened(item_rows(scores, options.class_dim));  // Or the sum would overflow or lose digits.
+LossValue class_loss(const at::Tensor& rows, const at::Tensor& targets, const CrossEntropyOptions& options,
+                     Function summed_loss) {
   const at::Tensor weight = on_device_of(options.weight, rows);
-  const at::Tensor sum = summed_loss(rows, targets, weight);
+  const at::Tensor sum = summed_loss(weight);
   const at::Tensor counted = targets.ne(options.ignore_index);
   // With class weights, PyTorch's mean is over the labels' weights.
   const at::Tensor count =
@@ -66,10 +73,10 @@ Loss make_cross_entropy(OptionReader& read) {
 
 Loss make_nll(OptionReader& read) {
   return [options = read_class_options(read)](const at::Tensor& log_probabilities, const at::Tensor& labels) {
-    return class_loss(log_probabilities, labels, options, "nll",
-                      [&](const auto& rows, const auto& targets, const auto& w) {
-                        return at::nll_loss(rows, targets, w, at::Reduction::Sum, options.ignore_index);
-                      });
+    const auto [rows, targets] = rows_and_labels(log_probabilities, labels, options.class_dim, "nll");
+    return class_loss(rows, targets, options, [&](const at::Tensor& weight) {
+      return at::nll_loss(rows, targets, weight, at::Reduction::Sum, options.ignore_index);
+    });
   };
 }
 
@@ -153,10 +160,12 @@ LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, cons
     const at::Tensor probabilities = item_rows(labels, options.class_dim).to(rows.scalar_type());
     return {reduce(rows, probabilities, on_device_of(options.weight, rows), at::Reduction::Mean), rows.size(0)};
   }
-  return class_loss(logits, labels, options, "cross_entropy",
-                    [&](const auto& rows, const auto& targets, const auto& w) {
-                      return reduce(rows, targets, w, at::Reduction::Sum);
-                    });
+  const auto [rows, targets] = rows_and_labels(logits, labels, options.class_dim, "cross_entropy");
+  if (std::optional<LossValue> value = cross_entropy_on_kernels(rows, targets, options)) {
+    return *std::move(value);
+  }
+  return class_loss(rows, targets, options,
+                    [&](const at::Tensor& weight) { return reduce(rows, targets, weight, at::Reduction::Sum); });
 }
 
 }  // namespace stoker

@@ -2,8 +2,11 @@
 
 #include <cmath>
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/where.h>
+
+#include "runtime/cpu_kernels.h"
 
 namespace stoker {
 namespace {
@@ -18,7 +21,9 @@ Number on_device(const Number& a, const Number& b, const Operation& operation) {
 }  // namespace
 
 Number::Number(const at::Tensor& tensor) {
-  if (tensor.is_cpu()) {
+  if (tensor.numel() == 1 && fit_cpu_kernels(tensor)) {
+    value_ = *floats_of(tensor);  // Several times as quick as `item`, and every step reads a few.
+  } else if (tensor.is_cpu()) {
     value_ = tensor.item<double>();
   } else {
     pending_ = tensor.detach().reshape({}).to(tensor.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
@@ -26,6 +31,11 @@ Number::Number(const at::Tensor& tensor) {
 }
 
 at::Tensor Number::to_tensor(const at::TensorOptions& options) const {
+  if (!pending_.defined() && options.device().is_cpu() && options.dtype() == at::kFloat) {
+    at::Tensor tensor = at::detail::empty_cpu({}, at::kFloat);  // Spares the dispatcher.
+    *mutable_floats_of(tensor) = static_cast<float>(value_);
+    return tensor;
+  }
   return pending_.defined() ? pending_.to(options) : at::scalar_tensor(value_, options);
 }
 

@@ -61,7 +61,8 @@ Record numbered_columns(Record first_row) {
   return first_row;
 }
 
-void read_rows(CsvScanner& scanner, const Record& header, bool has_header, const std::vector<size_t>& chosen, TableData& table) {
+void read_rows(CsvScanner& scanner, const Record& header, bool has_header, const std::vector<size_t>& chosen,
+               TableData& table) {
   std::vector<arrow::LargeStringBuilder> builders(chosen.size());
   ShapeCheck shape(header);
   Record last;
@@ -111,7 +112,8 @@ void read_csv(std::string_view text, const ReadOptions& options, TableData& tabl
   }
   table.decimal_mark = options.decimal_mark;
   table.usual_decimal_mark = layout.dialect.delimiter == ';' ? ',' : '.';
-  table.header.source = options.has_header ? fmt::format("{}, with its header on line {},", table.file, header.place.line) : table.file;
+  table.header.source =
+      options.has_header ? fmt::format("{}, with its header on line {},", table.file, header.place.line) : table.file;
   for (const std::string& name : std::span(header.fields).first(header.width())) {
     table.header.names.push_back(clean_name(name));
   }

@@ -214,7 +214,8 @@ void UpdateWindow::differentiate(const at::Tensor& loss, const BackwardOptions& 
   if (args_->gradient_checkpointing) {
     after_forward.emplace(*core_->config.model).remember();
   }
-  loss.backward((current_.weight * loss_scale()).to_tensor(loss.options()).expand_as(loss), options.retain_graph,
+  const at::Tensor factor = (current_.weight * loss_scale()).to_tensor(loss.options());
+  loss.backward(loss.dim() == 0 ? factor : factor.expand_as(loss), options.retain_graph,
                 /*create_graph=*/false, only.empty() ? std::nullopt : std::optional<at::TensorList>(only));
   if (after_forward) {
     after_forward->restore();

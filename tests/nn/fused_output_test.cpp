@@ -3,6 +3,22 @@
 namespace stoker::test {
 namespace {
 
+TEST(CrossEntropyKernel, AgreesWithItsPlainFormAtAwkwardSizes) {
+  torch::manual_seed(0);
+  for (const auto& [rows, classes] : {std::pair<int64_t, int64_t>{2, 1}, {7, 10}, {130, 301}}) {
+    const at::Tensor labels = torch::randint(classes, {rows}, at::kLong);
+    labels.slice(0, 1, rows, 5).fill_(kIgnoreIndex);
+    for (const double smoothing : {0.0, 0.2}) {
+      const FusedFunction loss = [&](const TensorList& x) {
+        return cross_entropy(x[0].t(), labels, {.label_smoothing = smoothing}).loss * -30;
+      };
+      for (const int order : {1, 2}) {
+        EXPECT_TRUE(agrees_with_plain_form(loss, {torch::randn({classes, rows}) * 4}, order)) << rows;
+      }
+    }
+  }
+}
+
 TEST(LinearCrossEntropy, AgreesWithTheLossOfAllLogits) {
   torch::manual_seed(0);
   // The last takes several chunks, on the kernels and in the plain form.

@@ -9,13 +9,13 @@
 
 #include "core/range.h"
 #include "nn/fused/checks.h"
-#include "nn/fused/operation.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {
 
 /// Its inputs are the input and the residual.
-class DropoutOperation final : public Operation {
+class DropoutOperation final : public KernelOperation {
  public:
   explicit DropoutOperation(const kernels::Dropout& dropout) : dropout_(dropout) {}
 

@@ -1,9 +1,9 @@
 #include <ATen/ops/linear.h>
 
 #include "nn/fused/checks.h"
-#include "nn/fused/operation.h"
 #include "nn/fused/plain.h"
 #include "nn/fused/product.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "core/range.h"
 #include "nn/fused/checks.h"
-#include "nn/fused/operation.h"
 #include "nn/fused/plain.h"
 #include "nn/fused/product.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {
@@ -86,7 +86,8 @@ class LinearLossOperation final : public OperationWithPlainForm {
                                        .classes = classes,
                                        .label = labels[rows.begin + row],
                                        .smoothing = static_cast<float>(smoothing_),
-                                       .gradient_scale = differentiates ? 1 / static_cast<float>(losses.size()) : 0});
+                                       .differentiates = differentiates,
+                                       .gradient_scale = 1 / static_cast<float>(losses.size())});
     });
   }
 

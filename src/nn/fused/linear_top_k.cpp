@@ -7,9 +7,9 @@
 
 #include "core/range.h"
 #include "nn/fused/checks.h"
-#include "nn/fused/operation.h"
 #include "nn/fused/plain.h"
 #include "nn/fused/product.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {

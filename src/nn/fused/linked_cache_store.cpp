@@ -6,7 +6,7 @@
 #include <stoker/core/error.h>
 
 #include "nn/fused/cache_store.h"
-#include "nn/fused/operation.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {

@@ -1,7 +1,7 @@
 #include "nn/fused/checks.h"
 #include "nn/fused/dropout.h"
-#include "nn/fused/operation.h"
 #include "nn/fused/plain.h"
+#include "runtime/kernel_operation.h"
 
 namespace stoker::fused {
 namespace {

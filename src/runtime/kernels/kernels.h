@@ -124,7 +124,8 @@ struct LogitRow {
   int64_t classes = 0;
   int64_t label = 0;
   float smoothing = 0;
-  /// Above 0, the logits are replaced by their gradient times this.
+  /// Whether the logits are replaced by their gradient, times the scale. Otherwise they are only spoilt.
+  bool differentiates = false;
   float gradient_scale = 0;
 };
 

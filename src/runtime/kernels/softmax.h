@@ -49,7 +49,7 @@ inline float cross_entropy(const LogitRow& row) {
     loss += spread * sum_of(gaps);
   }
   const float sum = exponentiate(logits, row.classes, greatest);
-  if (row.gradient_scale > 0) {
+  if (row.differentiates) {
     const float scale = row.gradient_scale / sum;
     const float shift = row.gradient_scale * spread;
     for_each_vector(row.classes,

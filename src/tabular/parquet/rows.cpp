@@ -25,7 +25,8 @@ std::span<const std::byte> unpadded_bytes(const Row& row, size_t feature, size_t
     for (; !items.empty() && is_padding(items); items = items.subspan(sizeof(int64_t))) {
       own = own.subspan(item_size);
     }
-    for (; !items.empty() && is_padding(items.last(sizeof(int64_t))); items = items.first(items.size() - sizeof(int64_t))) {
+    for (; !items.empty() && is_padding(items.last(sizeof(int64_t)));
+         items = items.first(items.size() - sizeof(int64_t))) {
       own = own.first(own.size() - item_size);
     }
   }
@@ -63,7 +64,8 @@ Batch batch_of(std::span<const Row> rows, const Catalog& catalog, const std::opt
   return batch;
 }
 
-std::vector<Sample> samples_of(std::span<const Row> rows, const Catalog& catalog, const std::optional<SavedPadding>& padding) {
+std::vector<Sample> samples_of(std::span<const Row> rows, const Catalog& catalog,
+                               const std::optional<SavedPadding>& padding) {
   std::vector<Sample> samples(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     for (const auto& [name, values] : batch_of(rows.subspan(i, 1), catalog, padding)) {

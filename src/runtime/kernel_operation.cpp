@@ -1,4 +1,4 @@
-#include "nn/fused/operation.h"
+#include "runtime/kernel_operation.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,11 +7,11 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-namespace stoker::fused {
+namespace stoker {
 namespace {
 
 struct OperationRecord : torch::CustomClassHolder {
-  std::shared_ptr<const Operation> operation;
+  std::shared_ptr<const KernelOperation> operation;
   std::vector<bool> is_defined;
 };
 
@@ -71,7 +71,7 @@ Tensors OperationWithPlainForm::differentiable_backward(const Tensors& saved, co
   return all;
 }
 
-at::Tensor run_operation(const std::shared_ptr<const Operation>& operation, const Tensors& inputs) {
+at::Tensor run_operation(const std::shared_ptr<const KernelOperation>& operation, const Tensors& inputs) {
   const auto needs_gradient = [](const at::Tensor& input) { return input.defined() && input.requires_grad(); };
   if (!c10::GradMode::is_enabled() || std::ranges::none_of(inputs, needs_gradient)) {
     return operation->forward(inputs, nullptr);
@@ -110,4 +110,4 @@ at::Tensor SharedSum::total() const {
   return copies_.front();
 }
 
-}  // namespace stoker::fused
+}  // namespace stoker

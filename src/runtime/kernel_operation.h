@@ -8,14 +8,14 @@
 #include "runtime/cpu_kernels.h"
 #include "runtime/parallel.h"
 
-namespace stoker::fused {
+namespace stoker {
 
 using Tensors = std::vector<at::Tensor>;
 
 /// A differentiable function that runs on the CPU kernels. Some of its inputs may be undefined.
-class Operation {
+class KernelOperation {
  public:
-  virtual ~Operation() = default;
+  virtual ~KernelOperation() = default;
 
   /// `saved` is null where no gradient is needed. Otherwise it holds the inputs, and takes what else `backward` needs.
   virtual at::Tensor forward(const Tensors& inputs, Tensors* saved) const = 0;
@@ -27,7 +27,7 @@ class Operation {
 };
 
 /// An operation whose second derivative comes from its plain form.
-class OperationWithPlainForm : public Operation {
+class OperationWithPlainForm : public KernelOperation {
  public:
   Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
                                   const std::vector<bool>& wanted) const final;
@@ -36,7 +36,7 @@ class OperationWithPlainForm : public Operation {
   virtual at::Tensor plain_form(const Tensors& inputs) const = 0;
 };
 
-at::Tensor run_operation(const std::shared_ptr<const Operation>& operation, const Tensors& inputs);
+at::Tensor run_operation(const std::shared_ptr<const KernelOperation>& operation, const Tensors& inputs);
 
 /// An undefined tensor stays so.
 at::Tensor contiguous(const at::Tensor& tensor);
@@ -55,4 +55,4 @@ class SharedSum {
   Tensors copies_;
 };
 
-}  // namespace stoker::fused
+}  // namespace stoker
