@@ -162,6 +162,39 @@ TEST(FusedNorm, StandsInForLibTorchsModule) {
   EXPECT_TRUE(are_close(own->forward(input), stock->forward(input), 1e-6));
 }
 
+struct HalvesImpl : torch::nn::Module {
+  // NOLINTNEXTLINE(readability-make-member-function-const): Sequential refuses a const `forward`.
+  std::vector<at::Tensor> forward(const at::Tensor& input) { return input.chunk(parts, 1); }
+  int64_t parts = 2;
+};
+TORCH_MODULE(Halves);
+
+struct GateImpl : torch::nn::Module {
+  // NOLINTNEXTLINE(readability-make-member-function-const): the same.
+  at::Tensor forward(const std::vector<at::Tensor>& halves) { return halves[0] * halves[gate].sigmoid(); }
+  size_t gate = 1;
+};
+TORCH_MODULE(Gate);
+
+TEST(FusedSequential, GivesWhatTheModuleItselfGives) {
+  namespace nn = torch::nn;
+  torch::manual_seed(0);
+  nn::Sequential net(nn::Flatten(), nn::Linear(6, 9), nn::ReLU(), nn::Dropout(0.3), nn::Linear(9, 10), Halves(), Gate(),
+                     nn::Linear(nn::LinearOptions(5, 7).bias(false)), nn::GELU(nn::GELUOptions().approximate("tanh")),
+                     nn::Linear(7, 7), nn::SiLU(), nn::Linear(7, 7), nn::GELU(), nn::Linear(7, 3));
+  const Batch batch = {{"inputs", torch::randn({11, 2, 3}) * 20}, {"labels", torch::randn({11, 3})}};
+  const auto with_gradients = [&](const std::function<at::Tensor()>& predict) {
+    torch::manual_seed(1);
+    const at::Tensor predictions = predict();
+    TensorList found = torch::autograd::grad({predictions.square().sum()}, net->parameters());
+    found.push_back(predictions);
+    std::ranges::transform(found, found.begin(), [](const at::Tensor& each) { return each.flatten(); });
+    return torch::cat(found);
+  };
+  EXPECT_TRUE(are_close(with_gradients([&] { return supervised(net, "mse")->forward(batch).predictions; }),
+                        with_gradients([&] { return net->forward(batch["inputs"]); }), 1e-5));
+}
+
 TEST(FusedLayers, NameAShapeThatDoesNotFit) {
   const at::Tensor input = torch::ones({2, 3});
   EXPECT_TRUE(fails<ModelError>([&] { fused::linear(input, torch::ones({4, 5})); }, {"[4, 5]", "3 features"}));

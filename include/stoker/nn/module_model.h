@@ -72,6 +72,9 @@ using Forward = std::function<ModelOutput(const Batch&)>;
 std::shared_ptr<Model> make_module_model(std::shared_ptr<torch::nn::Module> module, Forward forward);
 ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const Loss& loss,
                       const SupervisedOptions& options);
+/// Runs a `torch::nn::Sequential` with `fused::linear` for its linear layers. Undefined for any other module, or where
+/// the CPU kernels do not apply.
+at::Tensor run_fused_sequential(torch::nn::Module& module, const at::Tensor& inputs);
 [[noreturn]] void fail_without_forward();
 /// Null where `unwrap_model` would throw.
 torch::nn::Module* find_module(Model& model);
@@ -131,7 +134,9 @@ template <ModulePointer Pointer>
 std::shared_ptr<Model> supervised(Pointer module, Loss loss, SupervisedOptions options = {}) {
   return from_module(std::move(module),
                      [loss = std::move(loss), options = std::move(options)](Pointer& self, const Batch& batch) {
-                       return detail::with_loss(self->forward(batch[options.input_name]), batch, loss, options);
+                       const at::Tensor& inputs = batch[options.input_name];
+                       const at::Tensor fused = detail::run_fused_sequential(*self, inputs);
+                       return detail::with_loss(fused.defined() ? fused : self->forward(inputs), batch, loss, options);
                      });
 }
 
