@@ -32,9 +32,13 @@ at::Tensor on_device_of(const at::Tensor& weight, const at::Tensor& scores) {
   return weight.defined() ? upload(weight, scores.device(), scores.scalar_type()) : weight;
 }
 
-/// Rows of scores, and a label a row.
-std::pair<at::Tensor, at::Tensor> rows_and_labels(const at::Tensor& scores, const at::Tensor& labels, int64_t class_dim,
-                                                  std::string_view name) {
+struct LabelledRows {
+  at::Tensor scores;
+  at::Tensor labels;
+};
+
+LabelledRows rows_and_labels(const at::Tensor& scores, const at::Tensor& labels, int64_t class_dim,
+                             std::string_view name) {
   const at::Tensor targets = class_labels(labels, scores, class_dim, name);
   // Widened, or the sum would overflow or lose digits.
   return {widened(item_rows(scores, class_dim)), targets.dim() == 1 ? targets : targets.flatten()};

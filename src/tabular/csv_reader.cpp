@@ -97,7 +97,10 @@ void read_rows(CsvScanner& scanner, const Record& header, bool has_header, const
 }  // namespace
 
 void read_csv(std::string_view text, const ReadOptions& options, TableData& table) {
-  const ReadOptions from_the_top{.delimiter = options.delimiter, .header_line = options.header_line.value_or(1)};
+  // A tab is seldom part of a value, and with no header a stray quote could hide it from the search for a delimiter.
+  const bool starts_with_tabs = text.substr(0, text.find('\n')).find('\t') != std::string_view::npos;
+  const ReadOptions from_the_top{.delimiter = starts_with_tabs ? options.delimiter.value_or('\t') : options.delimiter,
+                                 .header_line = options.header_line.value_or(1)};
   CsvLayout layout = find_layout(text, options.has_header ? options : from_the_top);
   layout.dialect.quoting = !has_plain_quotes(layout, options.has_header);
   CsvScanner scanner(layout.text, layout.dialect, layout.header);
