@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .job import Job, Sample
+from .job import END_TOKEN, Job, Sample
 from .usual_models import load_model
 
-END_TOKEN = 1
 Layer = Callable[[Tensor], Tensor]
 
 

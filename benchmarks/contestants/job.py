@@ -11,6 +11,7 @@ from torch import Tensor
 
 Sample = dict[str, Tensor]
 IGNORE_INDEX = -100
+END_TOKEN = 1
 
 
 def collate(samples: list[Sample]) -> Sample:
@@ -51,8 +52,10 @@ class Job:
         self.step_ends.append(time.time())
 
     def add_tokens(self, generated: list[list[int]]) -> None:
-        """T5's rows, without start tokens and padding."""
-        self.values += [token for row in generated for token in row if token > 0]
+        """T5's rows, without start tokens and padding. transformers pads beams with the end token."""
+        for row in generated:
+            end = row.index(END_TOKEN) + 1 if END_TOKEN in row else len(row)
+            self.values += [token for token in row[:end] if token > 0]
 
     def finish(self) -> None:
         seconds = time.time() - self.step_ends[self.settings["warmup_steps"] - 1]
