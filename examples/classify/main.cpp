@@ -46,7 +46,7 @@ Bert load_model(const ClassifyFlags& flags, const std::vector<std::string>& labe
                                               : stoker::JsonObject(),
                     .logger = is_for_training ? logger : stoker::Logger(nullptr, stoker::LogLevel::Error)});
   const stoker::models::BertConfig& config = bert->config();
-  if (!is_for_training && !bert->load_report().newly_initialized.empty()) {
+  if (!is_for_training && !bert->load_report().missing.empty()) {
     throw stoker::ArgumentError(fmt::format(
         "'{}' is not a trained classifier; give --train FILE, or the output_dir of a run as --model", flags.model));
   }
@@ -62,7 +62,7 @@ void compress_and_adapt(const Bert& bert, const ClassifyFlags& flags, const stok
     logger.info(stoker::compress_svd(*bert.ptr(), {.rank = flags.svd_rank}).to_text());
   }
   std::vector<std::string> trained_whole = {"classifier"};
-  if (std::ranges::count(bert->load_report().newly_initialized, "bert.pooler.dense.weight") > 0) {
+  if (std::ranges::count(bert->load_report().missing, "bert.pooler.dense.weight") > 0) {
     trained_whole.emplace_back("pooler");
   }
   flags.adapter.add_to(*bert.ptr(), flags.args.seed, trained_whole);
@@ -177,7 +177,7 @@ void run(const ClassifyFlags& flags) {
         {"adapter", flags.adapter.kind},
         {"adapter_rank", flags.adapter.rank},
         {"train_checksum", example::checksum(texts)},
-        {"model_checksum", example::weights_checksum(*config.model, bert->load_report().newly_initialized)}};
+        {"model_checksum", example::weights_checksum(*config.model, bert->load_report().missing)}};
   }
   if (eval) {
     config.eval_dataset = tokenize(with_labels(*eval, flags.eval));

@@ -160,8 +160,7 @@ void train(Flags flags, const example::CommandLine& command_line, const stoker::
                           {"text_checksum", corpus.checksum()}},
   };
   if (is_pretrained) {
-    config.resume_settings.set("model_checksum",
-                               example::weights_checksum(*config.model, gpt->load_report().newly_initialized));
+    config.resume_settings.set("model_checksum", example::weights_checksum(*config.model, gpt->load_report().missing));
   }
   const std::unique_ptr<stoker::Trainer> owned = is_pretrained
                                                      ? std::make_unique<stoker::Trainer>(config)

@@ -40,7 +40,7 @@ fs::path find_schema_file(const RecommendFlags& flags) {
 }
 
 stoker::Schema read_named_schema(const RecommendFlags& flags, const fs::path& file, const stoker::Logger& logger) {
-  const stoker::Schema schema = stoker::read_schema(file).excluding_by_tag("target");
+  const stoker::Schema schema = stoker::load_schema(file).excluding_by_tag("target");
   logger.info(fmt::format("the schema is that of '{}'", file.string()));
   return flags.item_column.empty() ? schema : with_item_column(schema, flags.item_column);
 }

@@ -113,8 +113,7 @@ stoker::JsonObject resume_settings(const T5& t5, const Seq2SeqFlags& flags, cons
                    {"adapter_rank", flags.adapter.rank},
                    {"train_checksum", example::checksum(train)}});
   if (!flags.model.empty()) {
-    settings.set("model_checksum",
-                 example::weights_checksum(*stoker::from_module(t5), t5->load_report().newly_initialized));
+    settings.set("model_checksum", example::weights_checksum(*stoker::from_module(t5), t5->load_report().missing));
   }
   return settings;
 }

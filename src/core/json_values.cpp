@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 
+#include "core/suggest.h"
 #include "core/text.h"
 
 namespace stoker {

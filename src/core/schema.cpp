@@ -8,9 +8,9 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/schema.h>
-#include <stoker/core/suggest.h>
 
 #include "core/range.h"
+#include "core/suggest.h"
 #include "core/text.h"
 
 namespace stoker {

@@ -4,9 +4,9 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/spec.h>
-#include <stoker/core/suggest.h>
 
 #include "core/json_values.h"
+#include "core/suggest.h"
 
 namespace stoker {
 

@@ -1,9 +1,11 @@
+#include "core/suggest.h"
+
 #include <algorithm>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <stoker/core/suggest.h>
+#include <stoker/core/registry.h>
 
 #include "core/edit_distance.h"
 #include "core/text.h"
@@ -55,6 +57,11 @@ std::string unknown_name_message(std::string_view kind, std::string_view given,
     message += fmt::format(" (known: {})", fmt::join(choices, ", "));
   }
   return message;
+}
+
+void detail::throw_unknown_name(const std::string& kind, const std::string& name,
+                                const std::vector<std::string>& known) {
+  throw ArgumentError(unknown_name_message(kind, name, known));
 }
 
 }  // namespace stoker

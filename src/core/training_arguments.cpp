@@ -4,11 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/core/training_arguments.h>
 
 #include "core/argument_table.h"
 #include "core/json_values.h"
+#include "core/suggest.h"
 
 namespace stoker {
 namespace {

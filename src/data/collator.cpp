@@ -108,7 +108,7 @@ at::Tensor attention_mask(const std::vector<int64_t>& lengths, const PadOptions&
 
 Batch pad_samples(const std::vector<Sample>& samples, const PadOptions& options) {
   const std::vector<Column> columns = columns_of(samples);
-  const auto sequence = std::ranges::find(columns, options.sequence_name, &Column::name);
+  const auto sequence = std::ranges::find(columns, options.input_name, &Column::name);
   const std::vector<int64_t> sequence_lengths =
       sequence != columns.end() ? sequence->lengths() : std::vector<int64_t>();
   Batch batch;
@@ -139,10 +139,6 @@ Batch stack_samples(const std::vector<Sample>& samples) {
     batch.set(column.name, column.stack());
   }
   return batch;
-}
-
-Collator stack_collator() {
-  return stack_samples;
 }
 
 Collator pad_collator(PadOptions options) {

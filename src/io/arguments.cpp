@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/io/arguments.h>
 #include <stoker/io/text_file.h>
 
 #include "core/argument_table.h"
 #include "core/json_values.h"
+#include "core/suggest.h"
 #include "core/text.h"
 
 namespace stoker {

@@ -23,7 +23,7 @@ std::filesystem::path schema_file_at(const std::filesystem::path& path) {
 
 }  // namespace
 
-Schema read_schema(const std::filesystem::path& path) {
+Schema load_schema(const std::filesystem::path& path) {
   const std::filesystem::path file = schema_file_at(path);
   const std::string text = read_text_file(file);
   try {
@@ -40,7 +40,7 @@ Schema read_schema(const std::filesystem::path& path) {
   }
 }
 
-void write_schema(const std::filesystem::path& path, const Schema& schema) {
+void save_schema(const std::filesystem::path& path, const Schema& schema) {
   write_text_file(path, dump_json(schema.to_json().json(), 2) + "\n");
 }
 

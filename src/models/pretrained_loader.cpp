@@ -7,10 +7,10 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
-#include <stoker/core/suggest.h>
 #include <stoker/nn/structure.h>
 
 #include "core/rethrow.h"
+#include "core/suggest.h"
 #include "core/text.h"
 #include "nn/layer.h"
 #include "nn/unfilled_weights.h"
@@ -192,20 +192,20 @@ void PretrainedLoader::fill(PretrainedModel& model, const TensorDict& weights, d
     }
   }
   loaded.unexpected.insert(loaded.unexpected.end(), replaced_.begin(), replaced_.end());
-  model.report_ = {.newly_initialized = std::move(loaded.missing), .unused = std::move(loaded.unexpected)};
+  model.report_ = std::move(loaded);
   model.other_config_ = unread_config_;
   model.eval();
   report(model.report_);
 }
 
-void PretrainedLoader::report(const PretrainedReport& report) const {
-  if (!report.unused.empty()) {
+void PretrainedLoader::report(const LoadReport& report) const {
+  if (!report.unexpected.empty()) {
     options_.logger.info(
-        fmt::format("weights of '{}' that are not used: {}", files_.name(), join_first(report.unused)));
+        fmt::format("weights of '{}' that are not used: {}", files_.name(), join_first(report.unexpected)));
   }
-  if (!report.newly_initialized.empty()) {
+  if (!report.missing.empty()) {
     options_.logger.warn(fmt::format("newly initialised, not loaded from '{}', and so in need of training: {}",
-                                     files_.name(), join_first(report.newly_initialized)));
+                                     files_.name(), join_first(report.missing)));
   }
 }
 

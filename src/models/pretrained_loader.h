@@ -41,7 +41,7 @@ class PretrainedLoader {
   void fill(PretrainedModel& model, const TensorDict& weights, double initializer_range);
 
  private:
-  void report(const PretrainedReport& report) const;
+  void report(const LoadReport& report) const;
 
   AutogradScope autograd_;  // A model made under the host's InferenceMode could not be trained.
   PretrainedOptions options_;

@@ -1,7 +1,7 @@
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/nn/hooks.h>
 
+#include "core/suggest.h"
 #include "nn/hook_list.h"
 
 namespace stoker {

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/nn/module_model.h>
 
+#include "core/suggest.h"
 #include "core/text.h"
 #include "nn/walk.h"
 

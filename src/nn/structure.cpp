@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/io/safetensors.h>
 #include <stoker/nn/structure.h>
 
 #include "core/json_values.h"
 #include "core/rethrow.h"
+#include "core/suggest.h"
 #include "nn/layer.h"
 #include "nn/norm_layers.h"
 #include "runtime/scopes.h"

@@ -99,6 +99,10 @@ bool are_finite(const std::vector<at::Tensor>& tensors) {
   return std::ranges::all_of(l2_norms(tensors), [](double norm) { return std::isfinite(norm); });
 }
 
+double clip_factor(double grad_norm, double max_grad_norm) {
+  return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (grad_norm + 1e-6)) : 1.0;
+}
+
 void scale_gradients(const std::vector<at::Tensor>& parameters, const Number& factor) {
   if (factor.known() == 1) {
     return;

@@ -17,6 +17,8 @@ std::vector<double> l2_norms(const std::vector<at::Tensor>& tensors);
 at::Tensor stacked_l2_norms(const std::vector<at::Tensor>& tensors);
 bool are_finite(const std::vector<at::Tensor>& tensors);
 
+/// What to multiply a gradient of the given norm by. It is `clip_grad_norm_`'s formula.
+double clip_factor(double grad_norm, double max_grad_norm);
 void scale_gradients(const std::vector<at::Tensor>& parameters, const Number& factor);
 /// Throws where a trainable parameter is float16, whose gradient would lose in unscaling what scaling had saved.
 void require_scalable(const std::vector<at::Tensor>& parameters);

@@ -14,10 +14,6 @@
 
 namespace stoker {
 
-double clip_factor(double grad_norm, double max_grad_norm) {
-  return max_grad_norm > 0 ? std::min(1.0, max_grad_norm / (grad_norm + 1e-6)) : 1.0;
-}
-
 Optimizer::Optimizer(const std::vector<at::Tensor>& parameters) {
   std::unordered_set<const at::TensorImpl*> seen;
   for (const at::Tensor& parameter : parameters) {

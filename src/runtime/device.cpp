@@ -8,9 +8,9 @@
 #include <torch/version.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/runtime/device.h>
 
+#include "core/suggest.h"
 #include "core/text.h"
 #include "runtime/launch.h"
 

@@ -8,9 +8,9 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 #include <stoker/tabular/table.h>
 
+#include "core/suggest.h"
 #include "core/text.h"
 #include "tabular/names.h"
 #include "tabular/number_text.h"

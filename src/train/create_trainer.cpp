@@ -38,19 +38,19 @@ TrainerConfig fine_tuning_config(FineTuningConfig config) {
           .train_dataset = std::move(config.train_dataset),
           .eval_dataset = std::move(config.eval_dataset),
           .eval_datasets = std::move(config.eval_datasets),
+          .test_dataset = std::move(config.test_dataset),
           .data_collator = std::move(config.data_collator),
           .eval_data_collator = std::move(config.eval_data_collator),
           .metrics = std::move(config.metrics),
           .compute_metrics = std::move(config.compute_metrics),
           .optimizer = std::move(config.optimizer),
           .lr_scheduler = std::move(config.lr_scheduler),
+          .grad_scaler = std::move(config.grad_scaler),
           .callbacks = std::move(config.callbacks),
           .pre_train_callback = std::move(config.pre_train_callback),
           .post_train_callback = std::move(config.post_train_callback),
           .logger = std::move(config.logger),
-          .resume_settings = std::move(config.resume_settings),
-          .grad_scaler = std::move(config.grad_scaler),
-          .test_dataset = std::move(config.test_dataset)};
+          .resume_settings = std::move(config.resume_settings)};
 }
 
 Trainer create_trainer(FineTuningConfig config) {

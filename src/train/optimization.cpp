@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/core/suggest.h>
 
 #include "core/range.h"
+#include "core/suggest.h"
 #include "core/text.h"
 
 namespace stoker {

@@ -53,14 +53,14 @@ TEST(Schema, ReadsEachSpellingOfMerlinsJson) {
 
 TEST(Schema, GoesThroughAFileUnchanged) {
   const TempFolder folder;
-  write_schema(folder / "schema.json", shop_schema());
-  EXPECT_EQ(read_schema(folder.path()), shop_schema());
+  save_schema(folder / "schema.json", shop_schema());
+  EXPECT_EQ(load_schema(folder.path()), shop_schema());
 }
 
 TEST(Schema, AFileThatIsNotOneIsNamedWithTheCause) {
   const TempFolder folder;
   const auto refuses = [&](std::string_view text, std::string_view cause) {
-    return fails<IoError>([&] { read_schema(folder.write("s.json", text)); }, {"s.json", cause});
+    return fails<IoError>([&] { load_schema(folder.write("s.json", text)); }, {"s.json", cause});
   };
   EXPECT_TRUE(refuses(R"({"columns": []})", "'feature'"));
   EXPECT_TRUE(refuses(R"({"feature": []})", "no features"));

@@ -89,7 +89,7 @@ int main(int argc, char** argv) try {
   if (arguments.size() == 3 && arguments[1] == "copy") {
     copy_as_csv(arguments[0], arguments[2]);
   } else if (arguments.size() > 1 && arguments[1] == "batches") {
-    print_batches(arguments[0], arguments.size() > 2 ? stoker::read_schema(arguments[2]) : stoker::Schema());
+    print_batches(arguments[0], arguments.size() > 2 ? stoker::load_schema(arguments[2]) : stoker::Schema());
   } else {
     const std::string& file = arguments.at(0);
     print_columns(file, std::span(arguments).subspan(1));

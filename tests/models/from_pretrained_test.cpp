@@ -45,8 +45,8 @@ TEST_F(SavedBert, ReadsAnOldBaseModelAndReportsWhatDiffers) {
   }
   rewrite_weights(old);
   const Bert loaded = load({.labels = {"no", "yes"}});
-  EXPECT_THAT(loaded->load_report().newly_initialized, ElementsAre("classifier.weight", "classifier.bias"));
-  EXPECT_THAT(loaded->load_report().unused, ElementsAre("cls.predictions.bias"));
+  EXPECT_THAT(loaded->load_report().missing, ElementsAre("classifier.weight", "classifier.bias"));
+  EXPECT_THAT(loaded->load_report().unexpected, ElementsAre("cls.predictions.bias"));
   EXPECT_TRUE(mentions(log.text(), {"newly initialised", "classifier.weight", "not used: cls.predictions.bias"}));
   const TensorDict weights = state_dict(*from_module(loaded));
   EXPECT_NEAR(weights["classifier.weight"].std().item<double>(), 0.5, 0.3);
@@ -91,7 +91,7 @@ TEST_F(SavedBert, MatchesNumberedLabelsByNameWhereItCan) {
 TEST_F(SavedBert, KeepsItsHeadOnlyForTheSameLabels) {
   EXPECT_TRUE(are_close(logits_of(load({.labels = {"c", "a", "b"}})), logits_of(bert).roll(1, 1), 1e-6));
   EXPECT_THAT(log.text(), IsEmpty());
-  EXPECT_THAT(load({.labels = {"x", "y", "z"}})->load_report().newly_initialized, ::testing::SizeIs(2));
+  EXPECT_THAT(load({.labels = {"x", "y", "z"}})->load_report().missing, ::testing::SizeIs(2));
   EXPECT_EQ(log.count("is for other labels (a, b, c)"), 1);
   change_config(folder, {{"problem_type", "regression"}});
   const Bert smaller = load({.labels = {"x", "y"}});
@@ -100,7 +100,8 @@ TEST_F(SavedBert, KeepsItsHeadOnlyForTheSameLabels) {
   EXPECT_EQ(log.count("has 3 outputs, not 2"), 1);
   EXPECT_EQ(logits_of(load({.config = {{"num_labels", 5}}})).size(1), 5);
   change_config(folder, {{"architectures", {"BertForTokenClassification"}}});
-  EXPECT_THAT(load()->load_report().unused, ::testing::UnorderedElementsAre("classifier.weight", "classifier.bias"));
+  EXPECT_THAT(load()->load_report().unexpected,
+              ::testing::UnorderedElementsAre("classifier.weight", "classifier.bias"));
   EXPECT_TRUE(fails<ArgumentError>([&] { load({.labels = {"x", "x"}}); }, {"'x'", "twice"}));
 }
 
@@ -182,7 +183,7 @@ TEST(SavedGpt2, ReadsTheOriginalLayoutAndEitherNameOfItsTiedWeight) {
   weights.set("lm_head.weight", weights["wte.weight"] + 1);
   EXPECT_TRUE(fails<ModelError>(load, {"lm_head", "not tied"}));
   weights.set("lm_head.weight", weights["wte.weight"]);
-  EXPECT_THAT(load()->load_report().unused, IsEmpty());
+  EXPECT_THAT(load()->load_report().unexpected, IsEmpty());
   weights.erase("wte.weight");
   EXPECT_TRUE(are_close(logits_of(load()), logits_of(gpt)));
   change_config(folder, {{"scale_attn_by_inverse_layer_idx", true}});

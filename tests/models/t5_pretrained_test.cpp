@@ -67,7 +67,7 @@ TEST_F(SavedT5, ReportsAMissingWeightAndDrawsItAsANewModelWould) {
   weights.erase(name);
   rewrite_weights(weights);
   const models::T5 loaded = load();
-  EXPECT_THAT(loaded->load_report().newly_initialized, ElementsAre(name));
+  EXPECT_THAT(loaded->load_report().missing, ElementsAre(name));
   EXPECT_NEAR(loaded->named_parameters()[name].std().item<double>(), 1 / std::sqrt(48), 0.05);
 }
 

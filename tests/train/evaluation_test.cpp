@@ -71,7 +71,7 @@ TEST(Predict, GathersInOrderWithoutLabelsAndPadsWidths) {
       {{{"input_ids", at::tensor({1})}}, {{"input_ids", at::tensor({2, 3})}}, {{"input_ids", at::tensor({4, 5, 6})}}});
   Trainer trainer({.model = std::make_shared<EchoModel>(),
                    .args = quiet_args({{"per_device_eval_batch_size", 2}}),
-                   .data_collator = stack_collator(),
+                   .data_collator = stack_samples,
                    .eval_data_collator = pad_collator(),
                    .metrics = {accuracy()}});
   const PredictionOutput output = trainer.predict(data, {.ignore_keys = {"cache"}});

@@ -31,8 +31,8 @@ TrainerConfig mirror_config(const JsonObject& changes) {
   return {.model = std::make_shared<MirrorModel>(),
           .args = args,
           .eval_dataset = tensor_dataset(rotating_scores(7)),
-          .metrics = {recall_at({1, 2})},
-          .test_dataset = tensor_dataset(rotating_scores(5))};
+          .test_dataset = tensor_dataset(rotating_scores(5)),
+          .metrics = {recall_at({1, 2})}};
 }
 
 struct PredictionLog : Callback {
@@ -142,8 +142,8 @@ TEST(Predict, ReadsItsOwnTestSetWhereItIsGivenNone) {
   const DataSource unlabelled = tensor_dataset({{"inputs", at::ones({3, 2})}});
   const PredictionOutput output = create_trainer({.model = std::make_shared<MirrorModel>(),
                                                   .args = {{"output_dir", ""}, {"disable_tqdm", true}},
-                                                  .metrics = {recall_at({1})},
-                                                  .test_dataset = unlabelled})
+                                                  .test_dataset = unlabelled,
+                                                  .metrics = {recall_at({1})}})
                                       .predict();
   EXPECT_TRUE(are_close(output.predictions, at::ones({3, 2})));
   EXPECT_FALSE(output.metrics.contains("test_recall_at_1"));

@@ -9,9 +9,14 @@
 
 #include <stoker/core/error.h>
 #include <stoker/core/spec.h>
-#include <stoker/core/suggest.h>
 
 namespace stoker {
+namespace detail {
+
+[[noreturn]] void throw_unknown_name(const std::string& kind, const std::string& name,
+                                     const std::vector<std::string>& known);
+
+}  // namespace detail
 
 /// Builds a `Product` from a `Spec`. Safe to use from any thread.
 template <class Product, class... Context>
@@ -59,7 +64,7 @@ class Registry {
         return found->second;
       }
     }
-    throw ArgumentError(unknown_name_message(kind_, name, names()));
+    detail::throw_unknown_name(kind_, name, names());
   }
 
   std::string kind_;

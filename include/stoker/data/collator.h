@@ -39,7 +39,6 @@ class Collator {
 
 /// Stacks each field along a new first dimension. The samples must have the same fields and shapes.
 Batch stack_samples(const std::vector<Sample>& samples);
-Collator stack_collator();
 
 enum class PaddingSide : uint8_t { Right, Left };
 
@@ -48,7 +47,7 @@ struct PadOptions {
   std::map<std::string, double> pad_values{};
   /// The field whose real positions `attention_mask` marks. No mask is added where the samples have one, or lack
   /// this field.
-  std::string sequence_name = "input_ids";
+  std::string input_name = "input_ids";
   std::optional<int64_t> pad_to_multiple_of{};
   PaddingSide padding_side = PaddingSide::Right;
 };

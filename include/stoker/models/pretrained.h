@@ -13,6 +13,7 @@
 #include <stoker/core/logger.h>
 #include <stoker/core/model_output.h>
 #include <stoker/core/model_source.h>
+#include <stoker/core/state_dict.h>
 #include <stoker/models/tokenizer.h>
 #include <stoker/nn/module_model.h>
 
@@ -29,13 +30,6 @@ struct PretrainedOptions {
   bool load_tokenizer = true;
   /// Is told of newly initialised and unused weights.
   Logger logger = Logger();
-};
-
-struct PretrainedReport {
-  /// Not in the files, or of a head that was replaced, and so in need of training.
-  std::vector<std::string> newly_initialized{};
-  /// In the files but not in the model, such as the head of another task.
-  std::vector<std::string> unused{};
 };
 
 struct SavePretrainedOptions {
@@ -66,8 +60,8 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   const Tokenizer& tokenizer() const;
   void set_tokenizer(Tokenizer tokenizer) { tokenizer_ = std::move(tokenizer); }
 
-  /// What `from_pretrained` found.
-  const PretrainedReport& load_report() const { return report_; }
+  /// What `from_pretrained` found. Missing weights, such as a replaced head's, are newly initialised and need training.
+  const LoadReport& load_report() const { return report_; }
 
  protected:
   bool skips_logits() const { return trains_without_logits_ && is_training(); }
@@ -85,7 +79,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   std::string config_text(const TensorDict& weights, const JsonObject& structure) const;
 
   std::optional<Tokenizer> tokenizer_;
-  PretrainedReport report_;
+  LoadReport report_;
   bool saves_compact_ = false;
   bool trains_without_logits_ = false;
   JsonObject other_config_;  // Entries that only Python reads, kept to be saved again.

@@ -24,9 +24,6 @@ struct StepOptions {
   std::optional<double> loss{};
 };
 
-/// What to multiply a gradient of the given norm by. It is `clip_grad_norm_`'s formula.
-double clip_factor(double grad_norm, double max_grad_norm);
-
 class Optimizer : public Stateful {
  public:
   /// Clips the gradients and updates the parameters that have one. Returns false, with the parameters unchanged, where

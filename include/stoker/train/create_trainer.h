@@ -21,19 +21,19 @@ struct FineTuningConfig {
   DataSource train_dataset{};
   DataSource eval_dataset{};
   std::map<std::string, DataSource> eval_datasets{};
+  DataSource test_dataset{};
   Collator data_collator{};
   Collator eval_data_collator{};
   std::vector<std::shared_ptr<Metric>> metrics{};
   ComputeMetrics compute_metrics{};
   std::shared_ptr<Optimizer> optimizer{};
   std::shared_ptr<Scheduler> lr_scheduler{};
+  std::shared_ptr<GradScaler> grad_scaler{};
   std::vector<std::shared_ptr<Callback>> callbacks{};
   ModelCallback pre_train_callback{};
   ModelCallback post_train_callback{};
   std::shared_ptr<spdlog::logger> logger{};
   JsonObject resume_settings{};
-  std::shared_ptr<GradScaler> grad_scaler{};
-  DataSource test_dataset{};
 };
 
 /// With no evaluation set, evaluation and best-model loading are off. With no metrics, the best goes by `eval_loss`.

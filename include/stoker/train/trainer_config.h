@@ -28,6 +28,8 @@ struct TrainerConfig {
   DataSource eval_dataset{};
   /// Each is reported as `eval_<name>_<metric>`.
   std::map<std::string, DataSource> eval_datasets{};
+  /// What `predict` reads where it is given no data.
+  DataSource test_dataset{};
   /// Unset stacks the samples.
   Collator data_collator{};
   /// For evaluation and prediction. Unset uses `data_collator`.
@@ -39,6 +41,8 @@ struct TrainerConfig {
   std::shared_ptr<Optimizer> optimizer{};
   /// In place of the one that `args` describe.
   std::shared_ptr<Scheduler> lr_scheduler{};
+  /// In place of the one that `fp16` brings.
+  std::shared_ptr<GradScaler> grad_scaler{};
   std::vector<std::shared_ptr<Callback>> callbacks{};
   /// Runs before the optimizer is built, so it may replace or freeze layers.
   ModelCallback pre_train_callback{};
@@ -48,10 +52,6 @@ struct TrainerConfig {
   std::shared_ptr<spdlog::logger> logger{};
   /// Facts of your own that a resumed run must share with the saved one, such as a dropout rate or a data version.
   JsonObject resume_settings{};
-  /// In place of the one that `fp16` brings.
-  std::shared_ptr<GradScaler> grad_scaler{};
-  /// What `predict` reads where it is given no data.
-  DataSource test_dataset{};
 };
 
 }  // namespace stoker
