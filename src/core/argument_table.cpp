@@ -171,6 +171,17 @@ const std::vector<ArgumentField>& argument_table() {
            Range::between(1, 1e4)),
       make(FIELD(log_generated_texts), "Generated texts that each evaluation records beside their labels.",
            Range::between(0, 1e4)),
+
+      make(FIELD(dry_run), "Makes train() only try one step, one evaluation and one save, and undo them."),
+      make(FIELD(find_learning_rate), "Makes train() only try rising rates, plot their losses and suggest one."),
+      fixed(make(FIELD(ema_decay),
+                 "Evaluates and saves a moving average of the weights, with this decay a step. 0 keeps none.",
+                 Range::below_one())),
+      make(FIELD(log_model_summary), "Logs the model's modules and their parameter counts as a run begins."),
+      make(FIELD(log_step_times), "Logs a step's time in data, forward, backward, optimizer and callbacks."),
+
+      fixed(make(FIELD(use_fused_kernels),
+                 "On a CPU, trains LibTorch's own linear, norm, dropout and attention layers on Stoker's kernels.")),
   };
   return table;
 }

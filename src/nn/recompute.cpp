@@ -10,6 +10,7 @@
 #include <stoker/nn/recompute.h>
 #include <stoker/runtime/autocast.h>
 
+#include "nn/fused/substitution.h"
 #include "nn/graph_boundary.h"
 #include "runtime/scopes.h"
 
@@ -34,11 +35,13 @@ struct BlockRecord : torch::CustomClassHolder {
         device(device),
         rng(capture_global_rng(device)),
         host_autocast(autocast_dtype(at::kCPU)),
-        device_autocast(autocast_dtype(device.type())) {}
+        device_autocast(autocast_dtype(device.type())),
+        substitutes(fused::SubstitutionScope::is_active()) {}
 
   Tensors run(const Tensors& inputs) const {
     const AutocastScope on_host(at::kCPU, host_autocast);
     const AutocastScope on_device(device.type(), device_autocast);
+    const fused::SubstitutionScope substitution(substitutes);
     return block(inputs);
   }
 
@@ -54,6 +57,7 @@ struct BlockRecord : torch::CustomClassHolder {
   TensorDict rng;
   std::optional<at::ScalarType> host_autocast;
   std::optional<at::ScalarType> device_autocast;
+  bool substitutes;
   GraphBoundary boundary;
   /// The positions of the outputs that have a gradient.
   std::vector<size_t> differentiable;

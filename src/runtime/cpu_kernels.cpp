@@ -32,8 +32,12 @@ bool is_ordinary_float(const at::Tensor& tensor) {
 
 }  // namespace
 
+bool has_cpu_kernels() {
+  return chosen_kernels() != nullptr;
+}
+
 bool fit_cpu_kernels(at::ArrayRef<at::Tensor> tensors) {
-  return chosen_kernels() != nullptr && !at::tracer::impl::is_dispatch_enabled() &&
+  return has_cpu_kernels() && !at::tracer::impl::is_dispatch_enabled() &&
          std::ranges::all_of(tensors,
                              [](const at::Tensor& each) { return !each.defined() || is_ordinary_float(each); });
 }

@@ -6,6 +6,8 @@
 
 namespace stoker {
 
+/// Whether this processor has them.
+bool has_cpu_kernels();
 /// Whether this processor has kernels, and each of `tensors` is undefined or an ordinary float32 CPU tensor that is
 /// not empty.
 bool fit_cpu_kernels(at::ArrayRef<at::Tensor> tensors);

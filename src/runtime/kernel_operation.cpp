@@ -7,6 +7,8 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "runtime/substitution_key.h"
+
 namespace stoker {
 namespace {
 
@@ -55,6 +57,7 @@ struct FusedOperation : torch::autograd::Function<FusedOperation> {
 
 Tensors OperationWithPlainForm::differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
                                                         const std::vector<bool>& wanted) const {
+  const StockOperatorsScope stock;
   const bool keeps_graph = c10::GradMode::is_enabled();
   const c10::AutoGradMode with_gradients(true);
   Tensors inputs;
@@ -101,6 +104,11 @@ SharedSum::SharedSum(int64_t parts, at::IntArrayRef shape) {
     const at::Tensor& copy = copies_.emplace_back(empty_floats(shape));
     std::fill_n(mutable_floats_of(copy), copy.numel(), 0.0F);
   }
+}
+
+int64_t SharedSum::affordable_parts(int64_t parts, const at::Tensor& like) {
+  constexpr int64_t kMostInCopies = int64_t{1} << 24;
+  return std::min(parts, std::max<int64_t>(kMostInCopies / like.numel(), 2));
 }
 
 at::Tensor SharedSum::total() const {

@@ -30,7 +30,7 @@ class KernelOperation {
 class OperationWithPlainForm : public KernelOperation {
  public:
   Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
-                                  const std::vector<bool>& wanted) const final;
+                                  const std::vector<bool>& wanted) const override;
 
  private:
   virtual at::Tensor plain_form(const Tensors& inputs) const = 0;
@@ -46,6 +46,8 @@ at::Tensor empty_floats(at::IntArrayRef shape);
 class SharedSum {
  public:
   SharedSum(int64_t parts, at::IntArrayRef shape);
+  /// `parts`, or fewer where that many copies of `like` would be large.
+  static int64_t affordable_parts(int64_t parts, const at::Tensor& like);
 
   float* of(int64_t part) const { return mutable_floats_of(copies_[static_cast<size_t>(part)]); }
   /// Call it once.

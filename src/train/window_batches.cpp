@@ -12,6 +12,7 @@
 #include <stoker/runtime/device.h>
 
 #include "core/rethrow.h"
+#include "nn/fused/substitution.h"
 #include "optim/gradients.h"
 #include "train/model_call.h"
 #include "train/parallel/replicas.h"
@@ -138,6 +139,7 @@ void UpdateWindow::run_micro_batch(const Batch& batch, double share, bool is_las
   }
   const ModelOutput output = call_model("training", batch, [this](const Batch& given) {
     const AutocastScope autocast(device_.type(), mixed_precision(*args_));
+    const fused::SubstitutionScope substitution(args_->use_fused_kernels && device_.is_cpu());
     return training_step_(given);
   });
   check_for_unseen_edits();

@@ -141,6 +141,16 @@ struct TrainingArguments {
   std::optional<int64_t> generation_num_beams{};
   int64_t log_generated_texts = 0;
 
+  // Tools
+  bool dry_run = false;
+  bool find_learning_rate = false;
+  double ema_decay = 0.0;
+  bool log_model_summary = false;
+  bool log_step_times = false;
+
+  // Speed
+  bool use_fused_kernels = true;
+
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;
   /// Sets the named fields. An unknown name or unreadable value throws and changes nothing.

@@ -82,10 +82,7 @@ class AttentionOperation final : public OperationWithPlainForm {
       found[1].zero_();
       found[2].zero_();
     }
-    // Each thread needs its own copy of the bias's gradient, so a large bias limits their number.
-    constexpr int64_t kMostInBiasCopies = int64_t{1} << 24;
-    const int64_t count =
-        wanted[3] ? std::min(parts(), std::max<int64_t>(kMostInBiasCopies / saved[3].numel(), 2)) : parts();
+    const int64_t count = wanted[3] ? SharedSum::affordable_parts(parts(), saved[3]) : parts();
     const SharedSum of_bias(wanted[3] ? count : 0, wanted[3] ? saved[3].sizes() : at::IntArrayRef());
     for_each_head(saved, count, [&](const kernels::Head& head, const Place& place, float* scratch) {
       const kernels::HeadGradients gradients{

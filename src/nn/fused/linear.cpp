@@ -91,6 +91,18 @@ class LinearOperation final : public OperationWithPlainForm {
     return {of_input, wanted[1] ? weight_gradient(saved[1], Operand(saved[0]), gradient) : at::Tensor(), of_bias};
   }
 
+  /// Without an activation, the forward pass need not be run again.
+  Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
+                                  const std::vector<bool>& wanted) const override {
+    if (activation_ != Activation::None) {
+      return OperationWithPlainForm::differentiable_backward(saved, gradient, wanted);
+    }
+    const auto as_rows = [](const at::Tensor& tensor) { return tensor.reshape({-1, tensor.size(-1)}); };
+    return {wanted[0] ? gradient.matmul(saved[1]) : at::Tensor(),
+            wanted[1] ? as_rows(gradient).t().mm(as_rows(saved[0])) : at::Tensor(),
+            wanted[2] ? as_rows(gradient).sum(0) : at::Tensor()};
+  }
+
  private:
   /// Zeros of the same shape, in the memory of one.
   static at::Tensor stand_in_for(const at::Tensor& input) {

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+namespace stoker::fused {
+
+/// Runs this thread's `linear`, `dropout`, `gelu`, `silu`, `layer_norm`, `scaled_dot_product_attention` and
+/// `cross_entropy_loss` on the CPU kernels where those apply, which is how an unmodified module gets them.
+class SubstitutionScope {
+ public:
+  /// False turns an outer scope off.
+  explicit SubstitutionScope(bool is_wanted);
+
+  static bool is_active();
+
+ private:
+  c10::impl::ForceDispatchKeyGuard guard_;
+};
+
+}  // namespace stoker::fused
