@@ -112,16 +112,17 @@ ArgumentField make(const std::string& name, T TrainingArguments::* member, const
       .get = [member](const TrainingArguments& args) { return write(args.*member); },
       .set = [member, name](TrainingArguments& args, const nlohmann::json& json) { read(json, name, args.*member); },
       .check = [member, name, range](const TrainingArguments& args) { check(args.*member, name, range); },
+      .range = range,
   };
 }
 
 /// A field that is a whole number of steps, or a share of the run below 1.
 template <class T>
 ArgumentField make_interval(const std::string& name, T TrainingArguments::* member, const std::string& help) {
-  ArgumentField field = make(name, member, help);
-  field.check = [member, name](const TrainingArguments& args) {
+  ArgumentField field = make(name, member, help, {.low = 0, .high = 1e15, .excludes_low = true});
+  field.check = [member, name, range = field.range](const TrainingArguments& args) {
     const double steps = std::optional<double>(args.*member).value_or(1);
-    Range{.low = 0, .high = 1e15, .excludes_low = true}.check(name, steps);
+    range.check(name, steps);
     if (steps > 1 && steps != std::floor(steps)) {
       throw ArgumentError(fmt::format("{} must be a whole number, or a share below 1, but is {}", name, steps));
     }

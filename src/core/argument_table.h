@@ -9,6 +9,8 @@
 
 #include <stoker/core/training_arguments.h>
 
+#include "core/range.h"
+
 namespace stoker {
 
 /// Whether a run must resume with the value that it had, to end as an unbroken one would.
@@ -31,6 +33,8 @@ struct ArgumentField {
   std::function<void(TrainingArguments&, const nlohmann::json&)> set;
   std::function<void(const TrainingArguments&)> check;
   ResumeRule resume_rule = ResumeRule::MayChange;
+  /// What `check` allows of a number, for the manual.
+  Range range{};
 };
 
 const std::vector<ArgumentField>& argument_table();

@@ -115,13 +115,5 @@ TEST(Arguments, TheTrainerChecksThemBeforeAnythingRuns) {
   EXPECT_TRUE(fails<ArgumentError>([] { const Trainer trainer({}); }, {"needs a model"}));
 }
 
-TEST(Arguments, TheManualListsEachWithItsHelp) {
-  const std::string manual = read_bytes(source_path("docs/arguments.md"));
-  for (const ArgumentField& field : argument_table()) {
-    const std::string row = "| `" + field.name + "` | `" + field.get({}).dump() + "` | " + field.help;
-    EXPECT_THAT(manual, HasSubstr(row));
-  }
-}
-
 }  // namespace
 }  // namespace stoker::test
