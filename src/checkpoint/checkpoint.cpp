@@ -23,7 +23,7 @@ Manifest read_manifest(const std::filesystem::path& checkpoint) {
   if (file.size() > Manifest::kMaxBytes) {
     throw IoError(fmt::format("its manifest has more than {} bytes", Manifest::kMaxBytes));
   }
-  return Manifest::parse(file.read_rest());
+  return Manifest::parse(file.read_rest(Manifest::kMaxBytes));
 }
 
 void verify_files(const std::filesystem::path& checkpoint, const Manifest& manifest) {

@@ -13,6 +13,7 @@
 #include "core/json_values.h"
 #include "core/rethrow.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 
 namespace stoker {
 namespace {
@@ -46,7 +47,7 @@ void write_parts(const std::map<std::string, SavedState>& parts, const fs::path&
 }
 
 std::map<std::string, SavedState> read_parts(const fs::path& folder) {
-  const JsonObject values = JsonObject::parse(InputFile(folder / layout::kPartValues).read_rest());
+  const JsonObject values = JsonObject::parse(InputFile(folder / layout::kPartValues).read_rest(max_data_bytes()));
   const TensorDict tensors = load_safetensors(folder / layout::kPartTensors).tensors;
   std::map<std::string, SavedState> parts;
   for (const auto& item : values.json().items()) {
@@ -112,8 +113,9 @@ void CheckpointContents::write(const fs::path& checkpoint) const {
 CheckpointContents CheckpointContents::read(const fs::path& checkpoint) {
   try {
     return {.weights = load_safetensors(checkpoint / layout::kWeights).tensors,
-            .trainer_state = TrainerState::from_json_text(InputFile(checkpoint / layout::kTrainerState).read_rest()),
-            .settings = JsonObject::parse(InputFile(checkpoint / layout::kSettings).read_rest()),
+            .trainer_state =
+                TrainerState::from_json_text(InputFile(checkpoint / layout::kTrainerState).read_rest(max_data_bytes())),
+            .settings = JsonObject::parse(InputFile(checkpoint / layout::kSettings).read_rest(max_data_bytes())),
             .parts = read_parts(checkpoint)};
   } catch (const Error&) {
     rethrow_as<IoError>(fmt::format("reading the checkpoint '{}'", checkpoint.string()));

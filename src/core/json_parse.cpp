@@ -43,8 +43,6 @@ class JsonChecker final : public json::json_sax_t {
   }
 
  private:
-  static constexpr size_t kMaxDepth = 64;
-
   bool count() {
     if (++values_ > max_values_) {
       throw ArgumentError(fmt::format("the JSON has more than {} values", max_values_));
@@ -53,8 +51,8 @@ class JsonChecker final : public json::json_sax_t {
   }
 
   bool enter() {
-    if (keys_.size() == kMaxDepth) {
-      throw ArgumentError(fmt::format("the JSON is nested more than {} levels deep", kMaxDepth));
+    if (keys_.size() == kMaxJsonDepth) {
+      throw ArgumentError(fmt::format("the JSON is nested more than {} levels deep", kMaxJsonDepth));
     }
     keys_.emplace_back();
     return count();

@@ -13,6 +13,9 @@
 
 namespace stoker {
 
+/// Copying, comparing and writing JSON all recurse.
+inline constexpr size_t kMaxJsonDepth = 64;
+
 struct JsonRules {
   bool allow_comments = false;
   size_t max_values = SIZE_MAX;

@@ -9,12 +9,12 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/io/text_file.h>
 
 #include "core/json_values.h"
 #include "core/range.h"
 #include "core/text.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 
 namespace stoker::hub {
 namespace {
@@ -86,7 +86,7 @@ std::string stored_token(const Logger& logger) {
     return {};
   }
   try {
-    return checked_token(read_text_file(*file), fmt::format("'{}'", file->string()));
+    return checked_token(read_text_file(*file, kMaxSettingsBytes), fmt::format("'{}'", file->string()));
   } catch (const Error& error) {  // In a shared HF_HOME it may be another user's, and public models need none.
     logger.warn(fmt::format("going on without a token: {}", error.what()));
     return {};

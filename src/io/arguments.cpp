@@ -10,12 +10,13 @@
 #include "core/json_values.h"
 #include "core/suggest.h"
 #include "core/text.h"
+#include "io/size_limits.h"
 
 namespace stoker {
 namespace {
 
 void update_from_file(TrainingArguments& args, const std::filesystem::path& path) {
-  const std::string text = read_text_file(path);
+  const std::string text = read_text_file(path, kMaxSettingsBytes);
   try {
     args.update(JsonObject::parse(text));
   } catch (const ArgumentError& error) {

@@ -65,14 +65,23 @@ void InputFile::read(void* destination, size_t count) {
   throw IoError(fmt::format("cannot read '{}': it ends early", path_.string()));
 }
 
-std::string InputFile::read_rest() {
+std::string InputFile::read_rest(uint64_t max_bytes) {
+  const auto check_size = [&](uint64_t count) {
+    if (count > max_bytes) {
+      throw IoError(fmt::format("cannot read '{}': it is larger than the limit of {} bytes for a file of its kind",
+                                path_.string(), max_bytes));
+    }
+  };
+  check_size(size());
   std::string bytes;
+  bytes.reserve(size());
   std::array<char, 65536> chunk{};
   while (std::feof(file_.get()) == 0) {
     bytes.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file_.get()));
     if (std::ferror(file_.get()) != 0) {
       fail("read", path_);
     }
+    check_size(bytes.size());
   }
   return bytes;
 }

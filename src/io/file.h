@@ -27,8 +27,8 @@ class InputFile {
   uint64_t size() const;
   /// Reads exactly `count` bytes.
   void read(void* destination, size_t count);
-  /// Works on a pipe too.
-  std::string read_rest();
+  /// Works on a pipe too. A plain file of more than `max_bytes` is refused before any of it is read.
+  std::string read_rest(uint64_t max_bytes);
 
  private:
   std::filesystem::path path_;

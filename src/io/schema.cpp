@@ -7,6 +7,7 @@
 #include "core/json_values.h"
 #include "core/text.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 
 namespace stoker {
 namespace {
@@ -25,7 +26,7 @@ std::filesystem::path schema_file_at(const std::filesystem::path& path) {
 
 Schema load_schema(const std::filesystem::path& path) {
   const std::filesystem::path file = schema_file_at(path);
-  const std::string text = read_text_file(file);
+  const std::string text = read_text_file(file, kMaxSettingsBytes);
   try {
     if (trim(text).starts_with("feature")) {
       throw ArgumentError("it is in protobuf's text format; have Merlin write it as JSON, or infer the schema");

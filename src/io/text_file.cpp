@@ -5,11 +5,16 @@
 
 #include "io/encoding.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 
 namespace stoker {
 
 std::string read_text_file(const std::filesystem::path& path) {
-  const std::string bytes = InputFile(path).read_rest();
+  return read_text_file(path, max_data_bytes());
+}
+
+std::string read_text_file(const std::filesystem::path& path, uint64_t max_bytes) {
+  const std::string bytes = InputFile(path).read_rest(max_bytes);
   try {
     return with_unix_line_ends(decode_text(bytes));
   } catch (const IoError& error) {

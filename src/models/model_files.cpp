@@ -7,7 +7,6 @@
 
 #include <stoker/core/error.h>
 #include <stoker/io/safetensors.h>
-#include <stoker/io/text_file.h>
 
 #include "core/json_values.h"
 #include "core/rethrow.h"
@@ -17,9 +16,9 @@
 namespace stoker::models {
 namespace {
 
-nlohmann::json read_json_object(const std::filesystem::path& path) {
+nlohmann::json read_json_object(const std::filesystem::path& path, uint64_t max_bytes) {
   try {
-    return JsonObject::parse(read_text_file(path)).json();
+    return JsonObject::parse(read_text_file(path, max_bytes)).json();
   } catch (const ArgumentError&) {
     rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
   }
@@ -27,7 +26,7 @@ nlohmann::json read_json_object(const std::filesystem::path& path) {
 
 /// The names of the tensors in each shard.
 std::map<std::string, std::vector<std::string>> read_shard_index(const std::filesystem::path& path) {
-  const nlohmann::json weight_map = read_json_object(path).value("weight_map", nlohmann::json());
+  const nlohmann::json weight_map = read_json_object(path, kMaxSettingsBytes).value("weight_map", nlohmann::json());
   if (!weight_map.is_object()) {
     throw IoError(fmt::format("'{}' has no weight_map", path.string()));
   }
@@ -75,9 +74,9 @@ std::optional<std::filesystem::path> ModelFiles::find(const std::string& file) c
   return path_exists(path) ? std::optional(path) : std::nullopt;
 }
 
-std::optional<nlohmann::json> ModelFiles::read_object(const std::string& file) const {
+std::optional<nlohmann::json> ModelFiles::read_object(const std::string& file, uint64_t max_bytes) const {
   const auto path = find(file);
-  return path ? std::optional(read_json_object(*path)) : std::nullopt;
+  return path ? std::optional(read_json_object(*path, max_bytes)) : std::nullopt;
 }
 
 nlohmann::json ModelFiles::read_config() const {

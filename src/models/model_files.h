@@ -10,6 +10,8 @@
 #include <stoker/core/model_source.h>
 #include <stoker/core/tensor_dict.h>
 
+#include "io/size_limits.h"
+
 namespace stoker::models {
 
 /// The files of one saved model, in a folder or behind a `ModelSource`.
@@ -22,7 +24,7 @@ class ModelFiles {
   bool has(const std::string& file) const { return find(file).has_value(); }
   nlohmann::json read_config() const;
   /// Unset where there is no such file.
-  std::optional<nlohmann::json> read_object(const std::string& file) const;
+  std::optional<nlohmann::json> read_object(const std::string& file, uint64_t max_bytes = kMaxSettingsBytes) const;
   /// From model.safetensors, or from the shards that its index lists.
   TensorDict read_weights() const;
 

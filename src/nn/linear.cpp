@@ -42,6 +42,7 @@ LinearImpl::LinearImpl(int64_t in_features, int64_t out_features, LinearOptions 
 }
 
 void LinearImpl::reset() {
+  UnfilledWeightsScope::count_weight(out_features_, in_features_);
   const double bound = 1 / std::sqrt(static_cast<double>(in_features_));
   const auto drawn = [&](at::IntArrayRef shape) {
     const at::Tensor values = torch::empty(shape);
@@ -114,6 +115,7 @@ EmbeddingImpl::EmbeddingImpl(int64_t num_embeddings, int64_t embedding_dim, Embe
 }
 
 void EmbeddingImpl::reset() {
+  UnfilledWeightsScope::count_weight(num_embeddings_, embedding_dim_);
   const at::Tensor values = torch::empty({num_embeddings_, embedding_dim_});
   if (!UnfilledWeightsScope::is_active()) {
     values.normal_(0, options_.init_std);

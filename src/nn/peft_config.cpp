@@ -8,10 +8,10 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/io/text_file.h>
 
 #include "core/json_values.h"
 #include "core/text.h"
+#include "io/size_limits.h"
 
 namespace stoker::detail {
 namespace {
@@ -73,7 +73,8 @@ T value_or(const JsonObject& settings, const char* key, const T& fallback) {
 
 }  // namespace
 
-PeftConfig::PeftConfig(const std::filesystem::path& file) : settings_(JsonObject::parse(read_text_file(file))) {
+PeftConfig::PeftConfig(const std::filesystem::path& file)
+    : settings_(JsonObject::parse(read_text_file(file, kMaxSettingsBytes))) {
   std::vector<std::string> unsupported;
   for (const auto& item : settings_.json().items()) {
     if (!is_supported(item.key(), item.value())) {

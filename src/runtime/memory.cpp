@@ -105,6 +105,11 @@ void empty_cache(at::Device device) {
 #endif
 }
 
+uint64_t host_memory_bytes() {
+  const int64_t pages = ::sysconf(_SC_PHYS_PAGES);
+  return pages > 0 ? static_cast<uint64_t>(pages) * static_cast<uint64_t>(::sysconf(_SC_PAGESIZE)) : UINT64_MAX;
+}
+
 MemoryWatch::MemoryWatch(at::Device device) : device_(device), process_peak_at_start_(process_peak_bytes()) {
   if (device.is_cuda()) {  // Or the sampler could ask an allocator that is half set up.
     at::globalContext().lazyInitDevice(device.type());

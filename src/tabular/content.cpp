@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <system_error>
@@ -16,6 +17,7 @@
 #include "core/text.h"
 #include "io/encoding.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 #include "tabular/arrow_support.h"
 #include "tabular/readers.h"
 
@@ -93,6 +95,10 @@ std::shared_ptr<arrow::io::BufferReader> memory_file(std::string bytes) {
 }
 
 std::string decompress(std::string bytes, arrow::Compression::type compression) {
+  // Real tables shrink by far less, so a small file cannot fill the memory.
+  constexpr uint64_t kMaxRatio = 2000;
+  constexpr uint64_t kAlwaysUnpacked = 100'000'000;
+  const uint64_t limit = std::min(std::max<uint64_t>(bytes.size() * kMaxRatio, kAlwaysUnpacked), max_data_bytes());
   try {
     const auto codec = value_of(arrow::util::Codec::Create(compression));
     const auto stream = value_of(arrow::io::CompressedInputStream::Make(codec.get(), memory_file(std::move(bytes))));
@@ -103,6 +109,9 @@ std::string decompress(std::string bytes, arrow::Compression::type compression) 
         return plain;
       }
       plain += std::string_view(*chunk);
+      if (plain.size() > limit) {
+        throw IoError(fmt::format("it unpacks to more than the limit of {} bytes; unpack or split it first", limit));
+      }
     }
   } catch (const IoError&) {
     rethrow_as<IoError>("it is compressed, and cannot be unpacked");
@@ -129,7 +138,7 @@ Content open_content(const std::filesystem::path& path) {
   if (is_parquet_on_disk(path)) {
     return {.parquet = value_of(arrow::io::ReadableFile::Open(path.string()))};
   }
-  return {.bytes = InputFile(path).read_rest()};
+  return {.bytes = InputFile(path).read_rest(max_data_bytes())};
 }
 
 Content decode_content(Content content) {

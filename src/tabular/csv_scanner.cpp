@@ -2,8 +2,13 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
 #include "core/text.h"
 #include "tabular/names.h"
+#include "tabular/readers.h"
 
 namespace stoker::tabular {
 
@@ -30,6 +35,10 @@ bool CsvScanner::next(Record& record) {
   record.place = place_;
   size_t at = 0;
   for (;; ++at) {
+    if (record.fields.size() == kMaxColumns) {
+      throw IoError(fmt::format("line {}: cut at '{}', it has more than the limit of {} columns", place_.line,
+                                dialect_.delimiter, kMaxColumns));
+    }
     const size_t start = at;
     record.fault = read_field(at, record.fields.emplace_back());
     if (record.fault != QuoteFault::None) {

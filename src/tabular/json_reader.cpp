@@ -9,6 +9,7 @@
 
 #include <stoker/core/error.h>
 
+#include "core/json_values.h"
 #include "core/text.h"
 #include "io/encoding.h"
 #include "tabular/arrow_support.h"
@@ -21,6 +22,8 @@ namespace {
 /// Adds each object to columns of text. Arrow's own JSON reader refuses a column with both 3 and "3".
 class RecordHandler final : public nlohmann::json::json_sax_t {
  public:
+  explicit RecordHandler(size_t file_bytes) : max_cells_(std::max(file_bytes, kCellsOfAnyFile)) {}
+
   bool null() override { return add(std::nullopt); }
   bool boolean(bool value) override { return add(value ? "true" : "false"); }
   bool number_integer(int64_t value) override { return add(fmt::to_string(value)); }
@@ -70,6 +73,8 @@ class RecordHandler final : public nlohmann::json::json_sax_t {
   }
 
  private:
+  static constexpr size_t kCellsOfAnyFile = 100'000'000;
+
   struct Field {
     std::string name{};
     arrow::LargeStringBuilder values{};
@@ -84,10 +89,24 @@ class RecordHandler final : public nlohmann::json::json_sax_t {
       if (alike == nullptr || alike->values.length() > rows_) {
         alike = &fields_.emplace_back();
         alike->name = clean_name(key);
+        check_size();
       }
       field = alike;
     }
     return *field;
+  }
+
+  /// Every record gets a cell for every key, so records with keys of their own take the square of their number.
+  void check_size() const {
+    if (fields_.size() > kMaxColumns) {
+      throw IoError(fmt::format("the records have more than the limit of {} different keys", kMaxColumns));
+    }
+    if (fields_.size() * static_cast<size_t>(rows_) > max_cells_) {
+      throw IoError(
+          fmt::format("{} different keys in {} records are more than the limit of {} cells; give the records "
+                      "the same keys, and put what varies into their values",
+                      fields_.size(), rows_, max_cells_));
+    }
   }
 
   /// For the records that lacked the key.
@@ -101,6 +120,9 @@ class RecordHandler final : public nlohmann::json::json_sax_t {
   }
 
   bool enter() {
+    if (std::cmp_equal(depth_, kMaxJsonDepth)) {
+      throw IoError(fmt::format("the JSON is nested more than {} levels deep", kMaxJsonDepth));
+    }
     if (depth_ == 1) {
       current_->nested_row = current_->nested_row.value_or(rows_);
       add(std::nullopt);
@@ -111,9 +133,11 @@ class RecordHandler final : public nlohmann::json::json_sax_t {
 
   bool leave() {
     rows_ += static_cast<int64_t>(--depth_ == 0);
+    check_size();
     return true;
   }
 
+  size_t max_cells_;
   std::deque<Field> fields_;
   std::map<std::string, Field*> by_key_;
   std::map<std::string, Field*> by_folded_key_;
@@ -130,7 +154,7 @@ void read_json_records(std::string text, const ReadOptions& options, TableData& 
   // The parser takes one object at a time from the stream, so objects may span lines or share one.
   std::istringstream stream(std::move(text));
   const std::string_view all = stream.view();
-  RecordHandler handler;
+  RecordHandler handler(all.size());
   Place place{.line = 1, .row = 1};
   bool in_array = false;
   try {

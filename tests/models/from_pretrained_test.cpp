@@ -154,6 +154,18 @@ TEST_F(SavedBert, SaysWhichFileIsMissingOrBroken) {
   EXPECT_TRUE(fails<IoError>([&] { load(); }, {"no config.json"}));
 }
 
+TEST_F(SavedBert, IsRefusedWhereItsSizesTogetherExceedTheMemory) {
+  change_config(folder, {{"num_hidden_layers", 10'000}, {"hidden_size", 10'000}});  // 16 TB, in weights of 400 MB.
+  EXPECT_TRUE(fails<ModelError>([&] { load(); }, {"config.json", "more than this machine's memory"}));
+}
+
+TEST_F(SavedBert, IsRefusedWithAnOversizedFileOfSettings) {
+  for (const std::string name : {"tokenizer.json", "config.json"}) {
+    std::filesystem::resize_file(folder.write(name, "{}"), 100'000'001);
+    EXPECT_TRUE(fails<IoError>([&] { load(); }, {name, "limit of 100000000 bytes"}));
+  }
+}
+
 TEST_F(SavedBert, IsFoundByNameThroughASource) {
   struct OneModel : ModelSource {
     std::optional<std::filesystem::path> find(const std::string& model, const std::string& file) override {

@@ -255,5 +255,18 @@ TEST(Tokenizer, ThreadsShareOne) {
   }
 }
 
+TEST(Tokenizer, LimitsTheStepsOfItsPreTokenizerHoweverTheyAreNested) {
+  const auto sequence = [](const json& step, size_t count) {
+    return json{{"type", "Sequence"}, {"pretokenizers", std::vector(count, step)}};
+  };
+  const auto load = [](const json& steps) {
+    return load_tokenizer(with_value(word_piece_file(), "/pre_tokenizer", steps));
+  };
+  const json split = {{"type", "WhitespaceSplit"}};
+  EXPECT_THAT(load(sequence(split, 16)).encode("a b").tokens, ElementsAre("[CLS]", "a", "b", "[SEP]"));
+  EXPECT_TRUE(fails<IoError>([&] { load(sequence(split, 17)); }, {"17 steps", "limit is 16"}));
+  EXPECT_TRUE(fails<IoError>([&] { load(sequence(sequence(split, 4), 4)); }, {"20 steps"}));
+}
+
 }  // namespace
 }  // namespace stoker::test

@@ -34,7 +34,7 @@ std::string item_ids_text(const std::vector<std::string>& ids) {
 }
 
 std::vector<std::string> read_item_ids(const ModelFiles& files) {
-  const std::optional<nlohmann::json> file = files.read_object(kItemIdsFile);
+  const std::optional<nlohmann::json> file = files.read_object(kItemIdsFile, max_data_bytes());
   if (!file || !file->contains("item_ids") || !file->at("item_ids").is_array()) {
     throw IoError(fmt::format("'{}' has no {} with a list named item_ids, so it is not a whole next-item model",
                               files.name(), kItemIdsFile));

@@ -1,10 +1,10 @@
 #include "models/tokenizer/files.h"
 
 #include <stoker/core/error.h>
-#include <stoker/io/text_file.h>
 
 #include "core/rethrow.h"
 #include "io/file.h"
+#include "io/size_limits.h"
 #include "models/tokenizer/part.h"
 #include "models/tokenizer/t5_files.h"
 
@@ -17,7 +17,7 @@ std::optional<json> read_json_file(const std::optional<std::filesystem::path>& p
   if (!path) {
     return std::nullopt;
   }
-  const std::string text = read_text_file(*path);
+  const std::string text = read_text_file(*path, kMaxSettingsBytes);
   try {
     json object = parse_json(text);
     if (!object.is_object()) {
@@ -38,7 +38,7 @@ json convert_spiece_file(const std::filesystem::path& path, json& config) {
   }
   config["tokenizer_class"] = name;
   try {
-    return t5_document(read_spiece_model(InputFile(path).read_rest()), config);
+    return t5_document(read_spiece_model(InputFile(path).read_rest(kMaxSettingsBytes)), config);
   } catch (const ArgumentError&) {
     rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <stoker/core/error.h>
+
 namespace stoker::models::tokenization {
 namespace {
 
@@ -20,9 +22,22 @@ Normalizer make_normalizer(const nlohmann::json& object) {
 
 PreTokenizer make_pre_tokenizer(const nlohmann::json& object);
 
+size_t count_steps(const Part& sequence) {
+  size_t count = 0;
+  for (const nlohmann::json& step : sequence.list("pretokenizers")) {
+    count += 1 + (step.is_object() ? count_steps(Part(step, "pre-tokenizer")) : 0);
+  }
+  return count;
+}
+
 /// Each step cuts up the words of the one before.
 PreTokenizer make_pre_tokenizer_sequence(const Part& part) {
   part.allow_only({"pretokenizers"});
+  // Each step runs within the one before, and may double the text.
+  constexpr size_t kMaxSteps = 16;
+  if (const size_t steps = count_steps(part); steps > kMaxSteps) {
+    throw ArgumentError(fmt::format("the pre-tokenizer has {} steps, and the limit is {}", steps, kMaxSteps));
+  }
   PreTokenizer joined = make_pre_tokenizer(nullptr);
   for (const nlohmann::json& step : part.list("pretokenizers")) {
     joined = [first = std::move(joined), next = make_pre_tokenizer(step)](std::string_view text, const WordSink& sink) {
