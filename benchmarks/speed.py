@@ -79,7 +79,7 @@ def prepare(folder: Path, settings: Record, program: Path) -> Record:
 
 
 def contestants_for(workload: str, folder: Path, args: argparse.Namespace) -> list[str]:
-    absent = {"t5": ("libtorch", "stoker_stock"), "mlp": ("stoker_stock",)}.get(workload, ())
+    absent = ("libtorch", "stoker_stock") if workload == "t5" else ()
     names = [name for name in TITLES if name not in absent and (name == "stoker" or name in args.peers)]
     if "by_hand" in names:
         variants = ["by_hand:eager", "by_hand:prepacked" if workload == "t5" else "by_hand:compiled"]

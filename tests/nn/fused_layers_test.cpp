@@ -1,5 +1,6 @@
 #include <ATen/Version.h>
 
+#include "nn/fused/substitution.h"
 #include "nn/plain_form.h"
 #include "runtime/scopes.h"
 
@@ -191,8 +192,12 @@ TEST(FusedSequential, GivesWhatTheModuleItselfGives) {
     std::ranges::transform(found, found.begin(), [](const at::Tensor& each) { return each.flatten(); });
     return torch::cat(found);
   };
-  EXPECT_TRUE(are_close(with_gradients([&] { return supervised(net, "mse")->forward(batch).predictions; }),
-                        with_gradients([&] { return net->forward(batch["inputs"]); }), 1e-5));
+  const auto on_kernels = [&] {
+    const fused::SubstitutionScope scope(true);
+    return supervised(net, "mse")->forward(batch).predictions;
+  };
+  EXPECT_TRUE(
+      are_close(with_gradients(on_kernels), with_gradients([&] { return net->forward(batch["inputs"]); }), 1e-5));
 }
 
 TEST(FusedLayers, NameAShapeThatDoesNotFit) {

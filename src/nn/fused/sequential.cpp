@@ -8,6 +8,7 @@
 #include <stoker/nn/module_model.h>
 
 #include "nn/fused/product.h"
+#include "nn/fused/substitution.h"
 
 namespace stoker::detail {
 namespace {
@@ -41,7 +42,7 @@ bool takes_on_kernels(const nn::LinearImpl* linear, const at::Tensor& input) {
 
 at::Tensor run_fused_sequential(nn::Module& module, const at::Tensor& inputs) {
   auto* layers = as_stock<nn::SequentialImpl>(module);
-  if (layers == nullptr || layers->is_empty() || !fused::fit_product_kernels({}) || !inputs.is_cpu()) {
+  if (layers == nullptr || layers->is_empty() || !fused::SubstitutionScope::is_active()) {
     return {};
   }
   at::Tensor hidden = inputs;

@@ -1,0 +1,185 @@
+#include "nn/fused/substitution.h"
+
+#include <thread>
+
+#include <stoker/nn/recompute.h>
+
+#include "nn/plain_form.h"
+#include "runtime/cpu_kernels.h"
+#include "support/models.h"
+
+namespace stoker::test {
+namespace {
+
+class Substitution : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!has_cpu_kernels()) {
+      GTEST_SKIP() << "this processor has no kernels";
+    }
+    torch::manual_seed(0);
+  }
+};
+
+bool ran_on_kernels(const at::Tensor& result) {
+  return result.grad_fn()->name().find("FusedOperation") != std::string::npos;
+}
+
+at::Tensor substituted(const FusedFunction& function, const TensorList& inputs) {
+  const fused::SubstitutionScope scope(true);
+  return function(inputs);
+}
+
+/// Whether the kernels take the call, and give LibTorch's layout, values and first and second derivatives.
+::testing::AssertionResult is_replaced_faithfully(const FusedFunction& function, const TensorList& inputs,
+                                                  int highest_order = 2) {
+  TensorList leaves;
+  std::ranges::transform(inputs, std::back_inserter(leaves), [](auto& each) { return each.detach().requires_grad_(); });
+  const at::Tensor result = substituted(function, leaves);
+  if (!ran_on_kernels(result)) {
+    return ::testing::AssertionFailure() << "LibTorch ran it";
+  }
+  if (const at::Tensor stock = function(leaves); result.strides() != stock.strides()) {
+    return ::testing::AssertionFailure() << "the strides are " << result.strides() << ", not " << stock.strides();
+  }
+  for (int order = 1; order <= highest_order; ++order) {
+    if (auto agreement = agrees_with(std::bind_front(substituted, function), function, inputs, order); !agreement) {
+      return agreement << " at order " << order;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+TEST_F(Substitution, GivesWhatLibTorchGivesForLayersAndTheLoss) {
+  const at::Tensor input = torch::randn({3, 17, 37});
+  const at::Tensor weight = torch::randn({29, 37}) / 6;
+  const auto linear = [](const TensorList& x) { return torch::linear(x[0], x[1], x.size() > 2 ? x[2] : at::Tensor()); };
+  EXPECT_TRUE(is_replaced_faithfully(linear, {input, weight, torch::randn({29})}));
+  EXPECT_TRUE(is_replaced_faithfully(linear, {input.transpose(0, 1), weight.t().contiguous().t()}));
+  EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::gelu(x[0]); }, {input}));
+  EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::gelu(x[0], "tanh"); }, {input}));
+  EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::silu(x[0]); }, {input}));
+  EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::layer_norm(x[0], {37}, x[1], x[2]); },
+                                     {input.transpose(0, 1), torch::randn({37}), torch::randn({37})}));
+  const at::Tensor labels = torch::randint(37, {51}, at::kLong).index_fill(0, torch::tensor({4, 9}), -100);
+  EXPECT_TRUE(is_replaced_faithfully(
+      [&](const TensorList& x) { return torch::cross_entropy_loss(x[0], labels, {}, at::Reduction::Mean, -100, 0.1); },
+      {input.flatten(0, 1)}));
+}
+
+TEST_F(Substitution, GivesWhatLibTorchGivesForAttention) {
+  const int64_t rows = at::get_num_threads() + 1;
+  const auto heads = [&](int64_t tokens) { return torch::randn({rows, tokens, 3, 11}).transpose(1, 2); };
+  const auto attend = [](const std::optional<at::Tensor>& mask, bool is_causal, std::optional<double> scale = {}) {
+    return [=](const TensorList& x) {
+      return torch::scaled_dot_product_attention(x[0], x[1], x[2], x.size() > 3 ? x[3] : mask, 0, is_causal, scale);
+    };
+  };
+  const TensorList cross = {heads(19), heads(23), heads(23)};
+  // LibTorch's flash kernel has no second derivative to compare with.
+  EXPECT_TRUE(is_replaced_faithfully(attend({}, false, 0.7), cross, 1));
+  EXPECT_TRUE(is_replaced_faithfully(attend({}, true), cross, 1));
+  EXPECT_TRUE(is_replaced_faithfully(attend({}, true), {heads(23).contiguous(), heads(19), heads(19)}, 1));
+  const at::Tensor visible = torch::rand({rows, 1, 1, 23}) > 0.3;
+  visible[0].zero_();  // A row that sees nothing gives zeros.
+  EXPECT_TRUE(is_replaced_faithfully(attend(visible, false), cross, 1));
+  EXPECT_TRUE(is_replaced_faithfully(attend(torch::rand({19, 23}) > 0.3, false), cross, 1));
+  EXPECT_TRUE(is_replaced_faithfully(attend({}, false), {cross[0], cross[1], cross[2], torch::randn({1, 3, 19, 23})}));
+}
+
+TEST_F(Substitution, DropsAtTheGivenRateAndDifferentiatesTheSameMask) {
+  const fused::SubstitutionScope scope(true);
+  const at::Tensor ones = torch::ones({200, 500}).requires_grad_();
+  const at::Tensor dropped = torch::dropout(ones, 0.25, true);
+  EXPECT_TRUE(ran_on_kernels(dropped));
+  EXPECT_NEAR(dropped.eq(0).to(at::kDouble).mean().item<double>(), 0.25, 0.01);
+  EXPECT_NEAR(dropped.max().item<double>(), 4.0 / 3, 1e-4);
+  EXPECT_TRUE(are_close(torch::autograd::grad({dropped.sum()}, {ones})[0], dropped));
+  EXPECT_TRUE(torch::dropout(ones, 0.25, false).is_same(ones));
+
+  const at::Tensor heads = torch::randn({2, 2, 17, 9}).requires_grad_();
+  const at::Tensor mixed = torch::scaled_dot_product_attention(heads, heads, heads, {}, 0.4);
+  EXPECT_TRUE(ran_on_kernels(mixed));
+  const auto gradient = [&](bool keeps_graph) {  // Which takes it through the plain form.
+    return torch::autograd::grad({mixed.square().sum()}, {heads}, {}, true, keeps_graph)[0];
+  };
+  EXPECT_TRUE(are_close(gradient(true), gradient(false), 1e-4));
+}
+
+TEST_F(Substitution, LeavesErrorsOtherTypesAndOtherThreadsToLibTorch) {
+  const at::Tensor input = torch::randn({64, 64}).requires_grad_();
+  const fused::SubstitutionScope scope(true);
+  EXPECT_TRUE(ran_on_kernels(torch::linear(input, input)));
+  EXPECT_TRUE(fails<c10::Error>([&] { torch::linear(input, torch::ones({64, 63})); }, {"cannot be multiplied"}));
+  EXPECT_TRUE(fails<c10::Error>([&] { torch::cross_entropy_loss(input, torch::full({64}, 64, at::kLong)); },
+                                {"out of bounds"}));
+  EXPECT_TRUE(fails<c10::Error>([&] { torch::dropout(input, 2, true); }, {"between 0 and 1"}));
+  EXPECT_FALSE(ran_on_kernels(torch::linear(input.to(at::kDouble), input.to(at::kDouble))));
+  EXPECT_FALSE(ran_on_kernels(torch::gelu(input.t())));
+  std::thread([&] { EXPECT_FALSE(ran_on_kernels(torch::linear(input, input))); }).join();
+  const AutocastScope autocast(at::kCPU, at::kBFloat16);
+  EXPECT_EQ(torch::linear(input, input).scalar_type(), at::kBFloat16);
+}
+
+/// LibTorch's own encoder, large enough for every substitute.
+struct StockEncoder : torch::nn::Module {
+  explicit StockEncoder(double dropout)
+      : layer(register_module(
+            "layer",
+            torch::nn::TransformerEncoderLayer(
+                torch::nn::TransformerEncoderLayerOptions(32, 2).dim_feedforward(64).dropout(dropout).activation(
+                    torch::kGELU)))) {}
+
+  at::Tensor forward(const Batch& batch) {
+    const auto encode = [this](const at::Tensor& input) { return layer(input); };
+    const at::Tensor hidden = recompute_if_enabled(encode, batch["inputs"].transpose(0, 1));
+    fused_steps += is_training() && ran_on_kernels(torch::gelu(hidden)) ? 1 : 0;
+    return torch::cross_entropy_loss(hidden.flatten(0, 1), batch["labels"].t().flatten());
+  }
+
+  torch::nn::TransformerEncoderLayer layer;
+  int fused_steps = 0;
+};
+
+struct EncoderRun {
+  TensorDict weights;
+  int fused_steps;
+};
+
+EncoderRun train_encoder(double dropout, const JsonObject& changes,
+                         std::vector<std::shared_ptr<Callback>> callbacks = {}) {
+  torch::manual_seed(0);
+  const auto encoder = std::make_shared<StockEncoder>(dropout);
+  TrainingArguments args = sgd_args({{"per_device_train_batch_size", 4}, {"learning_rate", 0.1}});
+  args.update(changes);
+  Trainer trainer({.model = from_module(encoder, [&](const Batch& batch) { return encoder->forward(batch); }),
+                   .args = args,
+                   .train_dataset = tensor_dataset(
+                       {{"inputs", torch::randn({16, 12, 32})}, {"labels", torch::randint(32, {16, 12}, at::kLong)}}),
+                   .callbacks = std::move(callbacks)});
+  trainer.train();
+  EXPECT_FALSE(fused::SubstitutionScope::is_active());
+  return {copy_state_dict(trainer.model()), encoder->fused_steps};
+}
+
+TEST_F(Substitution, TrainsAStockModuleToTheSameWeightsUnlessTurnedOff) {
+  const EncoderRun on = train_encoder(0, {});
+  const EncoderRun off = train_encoder(0, {{"use_fused_kernels", false}});
+  EXPECT_EQ(on.fused_steps, 4);
+  EXPECT_EQ(off.fused_steps, 0);
+  EXPECT_TRUE(are_close(on.weights, off.weights, 1e-6));
+}
+
+TEST_F(Substitution, KeepsResumeAndGradientCheckpointingExact) {
+  const TensorDict unbroken = train_encoder(0.2, {}).weights;
+  EXPECT_TRUE(are_close(train_encoder(0.2, {{"gradient_checkpointing", true}}).weights, unbroken));
+  const TempFolder folder;
+  const JsonObject resuming = {{"output_dir", folder.path()}, {"resume_from_checkpoint", "auto"}};
+  train_encoder(0.2, resuming, {interrupt_at(2)});
+  const EncoderRun rest = train_encoder(0.2, resuming);
+  EXPECT_EQ(rest.fused_steps, 2);
+  EXPECT_TRUE(are_close(rest.weights, unbroken));
+}
+
+}  // namespace
+}  // namespace stoker::test
