@@ -29,6 +29,7 @@
 #include <stoker/nn/recompute.h>
 #include <stoker/nn/script_model.h>
 #include <stoker/nn/structure.h>
+#include <stoker/nn/summary.h>
 #include <stoker/nn/svd.h>
 #include <stoker/nn/token_layout.h>
 #include <stoker/optim/fused.h>
@@ -48,5 +49,7 @@
 #include <stoker/train/callbacks/progress.h>
 #include <stoker/train/callbacks/svd.h>
 #include <stoker/train/create_trainer.h>
+#include <stoker/train/dry_run.h>
+#include <stoker/train/learning_rate_finder.h>
 #include <stoker/train/seq2seq_trainer.h>
 #include <stoker/train/trainer.h>

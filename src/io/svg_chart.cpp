@@ -128,20 +128,37 @@ std::string escape_markup(std::string_view text) {
 }
 
 std::string to_svg(const Chart& chart) {
-  const Axis x{.low = 0, .high = std::max(chart.last_step, 1.0), .from_pixel = kLeft, .to_pixel = kRight};
+  const Axis x{.low = chart.log_x_start.value_or(0),
+               .high = chart.log_x_start ? chart.x_end : std::max(chart.x_end, 1.0),
+               .from_pixel = kLeft,
+               .to_pixel = kRight,
+               .is_log = chart.log_x_start.has_value()};
   const Axis y = value_axis(chart);
   std::string svg = fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">)", kWidth, kHeight,
                                 escape_markup(chart.title));
   svg += draw_axes(x, y);
-  if (chart.marked_step) {
+  if (chart.marked_x) {
     svg += fmt::format(
-        R"(<g class="best"><path d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">best</text></g>)",
-        x.pixel(*chart.marked_step), kTop, kBottom, kTop - 5);
+        R"(<g class="best"><path d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text></g>)",
+        x.pixel(*chart.marked_x), kTop, kBottom, kTop - 5, escape_markup(chart.mark_label));
   }
   for (const ChartLine& line : chart.lines) {
     svg += draw_line(line, x, y);
   }
   return svg + "</svg>";
+}
+
+std::string to_svg_file(const Chart& chart) {
+  constexpr std::string_view kStyle =
+      "text { font: 11.5px sans-serif; fill: #5f6b7c; } .grid { stroke: #e3e7ed; } .axis { stroke: #5f6b7c; } "
+      "polyline { fill: none; stroke: currentColor; stroke-width: 1.7; } circle, polygon { fill: currentColor; } "
+      ".c0 { color: #b5cdf3; } .c1 { color: #2a6fdb; } .best path { stroke: #1a8a4a; stroke-dasharray: 4 3; } "
+      ".best text { fill: #1a8a4a; }";
+  return fmt::format(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {0} {1}"><style>{2}</style><path fill="#fff" d="M0 0H{0}V{1}H0z"/>)"
+      R"(<text x="{3}" y="16" text-anchor="middle">{4}</text><svg y="26" height="{5}">{6}</svg></svg>)"
+      "\n",
+      kWidth, kHeight + 30, kStyle, kWidth / 2, escape_markup(chart.title), kHeight, to_svg(chart));
 }
 
 }  // namespace stoker

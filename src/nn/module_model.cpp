@@ -156,8 +156,8 @@ void fail_without_forward() {
       "override the Trainer's compute_loss");
 }
 
-Module* find_module(Model& model) {
-  const auto* adapter = dynamic_cast<ModuleModel*>(&model);
+Module* find_module(const Model& model) {
+  const auto* adapter = dynamic_cast<const ModuleModel*>(&model);
   return adapter != nullptr ? &adapter->module() : nullptr;
 }
 

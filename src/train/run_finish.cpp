@@ -2,6 +2,7 @@
 
 #include "checkpoint/layout.h"
 #include "core/rethrow.h"
+#include "eval/evaluator.h"
 #include "train/best_model.h"
 #include "train/run_impl.h"
 
@@ -28,6 +29,9 @@ TrainOutput TrainingRun::Impl::finish() {
     checkpointer_->wait();
   }
   TrainOutput output = progress().tally.output(state_);
+  if (args_.log_step_times) {
+    output.metrics.merge(with_prefix("train", times_.of_run()));
+  }
   if (memory_) {
     output.metrics.merge(memory_->report("train"));
     output.metrics.merge(std::exchange(core_.init_memory, {}));
@@ -77,6 +81,7 @@ Metrics TrainingRun::Impl::settle_final_weights() {
 
 TrainingRun::Impl::~Impl() {
   state_.in_training = false;
+  core_.step_times = nullptr;
   if (!window_) {
     return;
   }

@@ -96,6 +96,7 @@ class TrainingRun::Impl {
 
   std::unique_ptr<Replicas> replicas_;  // Null with one rank.
   StepQueue steps_;
+  StepTimes times_;
 
   TrainOptions options_;
   std::unique_ptr<RunPlan> plan_;

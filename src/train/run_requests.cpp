@@ -87,6 +87,9 @@ void TrainingRun::Impl::log_steps() {
   if (core_.config.grad_scaler) {
     entry["loss_scale"] = core_.config.grad_scaler->get_scale();
   }
+  if (args_.log_step_times) {
+    entry.merge(times_.take_log_entry());
+  }
   trainer_.log(std::move(entry));
 }
 

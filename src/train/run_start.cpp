@@ -64,7 +64,8 @@ TrainingRun::Impl::Impl(Trainer& trainer)
       signals_(args_.stop_on_signal ? catch_stop_signals() : ScopeExit({})),
       cache_(emptying_cache(core_)),
       memory_(core_.watch_memory()),
-      steps_(core_) {
+      steps_(core_),
+      times_(core_.placement.device()) {
   core_.steps = &steps_;
   check_arguments_can_be_met();
   if (!args_.output_dir.empty()) {
@@ -143,6 +144,7 @@ void TrainingRun::Impl::start(const TrainOptions& options, const EpochSize& own_
     checkpointer_->take_over_folder();
   }
   resumption ? go_on_from(*resumption) : begin_afresh();
+  core_.step_times = args_.log_step_times ? &times_ : nullptr;
 }
 
 std::optional<std::filesystem::path> TrainingRun::Impl::find_checkpoint_to_resume() {

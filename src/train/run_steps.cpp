@@ -100,6 +100,7 @@ void TrainingRun::Impl::drop_window() {
 }
 
 void TrainingRun::Impl::update_weights() {
+  const PhaseScope phase(core_.step_times, StepPhase::Optimizer);
   try {
     window_->average_gradients();
     core_.notify(&Callback::on_pre_optimizer_step);
@@ -148,6 +149,7 @@ StepOutput TrainingRun::Impl::finish_window() {
     trainer_.lr_scheduler().step();
   }
   ++state_.global_step;
+  times_.count_step();
   place.in_step = false;
   if (const std::optional<int64_t> batches = place.epoch_size.batches) {
     state_.epoch = static_cast<double>(place.epochs_done) +

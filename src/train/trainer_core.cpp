@@ -17,6 +17,7 @@
 #include "data/rank_share.h"
 #include "train/callbacks/report.h"
 #include "train/callbacks/tensorboard.h"
+#include "train/callbacks/weight_average.h"
 
 namespace stoker {
 namespace {
@@ -66,6 +67,9 @@ std::string usual_watched_metric(const TrainerConfig& config) {
 
 Callbacks with_built_ins(const TrainerConfig& config, const Ranks& ranks) {
   Callbacks callbacks = config.callbacks;
+  if (config.args.ema_decay > 0) {
+    callbacks.insert(callbacks.begin(), std::make_shared<WeightAverage>());
+  }
   if (config.args.log_attention_maps) {
     add_unless_present<AttentionCallback>(callbacks);
   }
@@ -100,6 +104,10 @@ TrainerCore::TrainerCore(Trainer& owner, TrainerConfig given)
   const std::unique_ptr<MemoryWatch> memory = watch_memory();
   placement.move(*config.model);
   init_memory = memory ? memory->report("init") : Metrics();
+}
+
+TrainerCore& TrainerCore::of(Trainer& trainer) {
+  return *trainer.impl_;
 }
 
 std::unique_ptr<MemoryWatch> TrainerCore::watch_memory() const {

@@ -19,6 +19,7 @@
 #include "train/placement.h"
 #include "train/run_progress.h"
 #include "train/step_queue.h"
+#include "train/step_times.h"
 #include "train/update_window.h"
 
 namespace stoker {
@@ -26,6 +27,7 @@ namespace stoker {
 /// What a Trainer and its runs share.
 struct TrainerCore {
   TrainerCore(Trainer& owner, TrainerConfig given);
+  static TrainerCore& of(Trainer& trainer);
 
   CallbackContext context() {
     return {.args = config.args,
@@ -38,6 +40,7 @@ struct TrainerCore {
 
   template <class... Parameters, class... Arguments>
   void notify(void (Callback::*event)(const CallbackContext&, Parameters...), const Arguments&... arguments) {
+    const PhaseScope phase(step_times, StepPhase::Callbacks);
     const CallbackContext shared = context();
     const auto listeners = callbacks;  // A callback may add or remove callbacks.
     for (const std::shared_ptr<Callback>& callback : *listeners) {
@@ -83,12 +86,15 @@ struct TrainerCore {
 
   /// While `train` runs under `eval_steps_on_train_set`: the batches that each evaluation scores.
   std::shared_ptr<DataLoader> train_sample;
+  /// Set in a dry run.
+  std::optional<int64_t> max_evaluation_batches;
 
   bool has_live_run = false;
   // The live run's.
   UpdateWindow* window = nullptr;
   Checkpointer* checkpointer = nullptr;
   StepQueue* steps = nullptr;
+  StepTimes* step_times = nullptr;  // Only under `log_step_times`.
 };
 
 struct Trainer::Impl : TrainerCore {

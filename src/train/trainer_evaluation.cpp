@@ -65,11 +65,14 @@ void widen(ModelOutput& output) {
 
 Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& options) {
   const CallScope call = impl_->enter_call();
+  const PhaseScope phase(impl_->step_times, StepPhase::Untimed);
   const ScopeExit rng = impl_->shield_global_rng();
   const std::string prefix = options.metric_key_prefix.value_or("eval");
   Metrics metrics;
   const auto run = [&](const std::shared_ptr<DataLoader>& loader, std::string set_prefix) {
-    const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix), .ignore_keys = options.ignore_keys};
+    const EvaluationPass pass{.metric_key_prefix = std::move(set_prefix),
+                              .ignore_keys = options.ignore_keys,
+                              .max_batches = impl_->max_evaluation_batches};
     metrics.merge(run_timed(*impl_, loader, pass, std::bind_front(&Trainer::evaluation_loop, this)).metrics);
   };
   const auto score = [&](const DataSource& set, std::string set_prefix) {
@@ -98,6 +101,7 @@ Metrics Trainer::evaluate(const DataSource& dataset, const EvaluateOptions& opti
 
 PredictionOutput Trainer::predict(const DataSource& dataset, const EvaluateOptions& options) {
   const CallScope call = impl_->enter_call();
+  const PhaseScope phase(impl_->step_times, StepPhase::Untimed);
   const ScopeExit rng = impl_->shield_global_rng();
   const EvaluationPass pass{.metric_key_prefix = options.metric_key_prefix.value_or("test"),
                             .ignore_keys = options.ignore_keys,

@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
 #include <stoker/optim/optimizer_registry.h>
+#include <stoker/train/dry_run.h>
+#include <stoker/train/learning_rate_finder.h>
 
 #include "train/label_smoothing.h"
 #include "train/parallel/same_data.h"
@@ -18,7 +21,8 @@ namespace {
 constexpr const char* kNoBatches =
     "the training data gave no batch; it is empty, or dataloader_drop_last dropped its only, short one";
 
-std::vector<Batch> read_window(const BatchReader& next, int64_t size) {
+std::vector<Batch> read_window(const BatchReader& next, int64_t size, StepTimes* times) {
+  const PhaseScope phase(times, StepPhase::Data);
   std::vector<Batch> window;
   while (std::ssize(window) < size) {
     std::optional<Batch> batch = next();
@@ -31,12 +35,12 @@ std::vector<Batch> read_window(const BatchReader& next, int64_t size) {
 }
 
 /// Reads windows until the epoch or the run ends. Returns false where the epoch had no batch at all.
-bool train_epoch(TrainingRun& run, const BatchReader& next, const Ranks& ranks) {
+bool train_epoch(TrainingRun& run, const BatchReader& next, const TrainerCore& core) {
   const int64_t epoch = run.epochs_done();
   while (!run.should_stop() && run.epochs_done() == epoch) {
     const int64_t size = run.next_window_size();
-    const std::vector<Batch> window = read_window(next, size);
-    const int64_t longest = ranks.maximum("beginning a step", std::ssize(window));
+    const std::vector<Batch> window = read_window(next, size, core.step_times);
+    const int64_t longest = core.ranks.maximum("beginning a step", std::ssize(window));
     if (longest > 0) {
       run.step_window(window);
     } else if (run.batches_done_in_epoch() == 0) {
@@ -52,6 +56,15 @@ bool train_epoch(TrainingRun& run, const BatchReader& next, const Ranks& ranks) 
 }  // namespace
 
 TrainOutput Trainer::train(const TrainOptions& options) {
+  if (args().dry_run) {
+    dry_run(*this);
+  }
+  if (args().find_learning_rate) {
+    find_learning_rate(*this);
+  }
+  if (args().dry_run || args().find_learning_rate) {
+    return {.training_loss = NAN, .interrupted = true};
+  }
   const CallScope call = impl_->enter_call();
   TrainingRun run(*this);  // Runs `pre_train_callback`, which may change the data, so the loader comes after.
   require_same_data(impl_->ranks, config().train_dataset,
@@ -68,7 +81,7 @@ TrainOutput Trainer::train(const TrainOptions& options) {
   const std::shared_ptr<DataLoader> loader = impl_->own_share(given);
   run.live().start(options, {.batches = loader->num_batches(), .samples = loader->num_samples()});
   while (!run.should_stop()) {
-    if (train_epoch(run, run.live().open_epoch(*loader, /*is_shared_out=*/loader != given), impl_->ranks)) {
+    if (train_epoch(run, run.live().open_epoch(*loader, /*is_shared_out=*/loader != given), *impl_)) {
       continue;
     }
     if (state().global_step == 0) {
@@ -82,6 +95,9 @@ TrainOutput Trainer::train(const TrainOptions& options) {
 }
 
 TrainingRun Trainer::begin(const RunOptions& options) {
+  if (args().dry_run || args().find_learning_rate) {
+    throw ArgumentError("dry_run and find_learning_rate are for train(), not for a run whose batches the host pushes");
+  }
   const CallScope call = impl_->enter_call();
   TrainingRun run(*this);
   run.live().start(options.train, {.batches = options.batches_per_epoch});

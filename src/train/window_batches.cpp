@@ -80,6 +80,7 @@ void UpdateWindow::rewind() {
 }
 
 void UpdateWindow::add(const Batch& batch) {
+  const PhaseScope phase(core_->step_times, StepPhase::Data);
   batches_.push_back(upload(batch, device_, args_->dataloader_pin_memory));
   for (size_t position = batches_.size() - 1; position < batches_.size();) {
     try {
@@ -120,6 +121,7 @@ void UpdateWindow::run_batch(size_t position) {
 }
 
 void UpdateWindow::run_micro_batch(const Batch& batch, double share, bool is_last) {
+  const PhaseScope phase(core_->step_times, StepPhase::Forward);
   current_ = {.batch = &batch, .share = share, .is_last = is_last};
   const ScopeExit leave([this] {
     current_.batch = nullptr;
@@ -204,6 +206,7 @@ void UpdateWindow::backward(const ModelOutput& output, const BackwardOptions& op
 }
 
 void UpdateWindow::differentiate(const at::Tensor& loss, const BackwardOptions& options) {
+  const PhaseScope phase(core_->step_times, StepPhase::Backward);
   std::vector<at::Tensor> only;
   if (options.optimizer) {
     std::ranges::copy_if(core_->owner.optimizer(*options.optimizer).parameters(), std::back_inserter(only),

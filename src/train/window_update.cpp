@@ -80,6 +80,7 @@ bool UpdateWindow::may_be_fit_for_update() {
 }
 
 void UpdateWindow::update(std::string_view optimizer, const Closure& closure) {
+  const PhaseScope phase(core_->step_times, StepPhase::Optimizer);
   const AutocastScope full_precision(device_.type(), std::nullopt);
   const size_t position = core_->optimization.position_of(optimizer);
   if (is_averaged_) {

@@ -77,7 +77,7 @@ ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const L
 at::Tensor run_fused_sequential(torch::nn::Module& module, const at::Tensor& inputs);
 [[noreturn]] void fail_without_forward();
 /// Null where `unwrap_model` would throw.
-torch::nn::Module* find_module(Model& model);
+torch::nn::Module* find_module(const Model& model);
 
 /// A tensor with no dimensions is the loss, and any other is the predictions.
 ModelOutput to_output(const at::Tensor& tensor);

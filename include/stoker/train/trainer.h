@@ -146,6 +146,7 @@ class Trainer {
 
  private:
   friend class TrainingRun;
+  friend struct TrainerCore;
   struct Impl;
 
   std::unique_ptr<Impl> impl_;

@@ -33,7 +33,8 @@ struct TrainOutput {
   double training_loss = 0.0;
   /// The `train_*` figures, and the `eval_*` ones of the final weights where those were evaluated.
   Metrics metrics{};
-  /// Whether the run was cut short. It then left a checkpoint to resume from, and no final weights.
+  /// Whether the run was cut short. It then left a checkpoint to resume from, and no final weights. Also true under
+  /// `dry_run` and `find_learning_rate`, which leave neither.
   bool interrupted = false;
 };
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <stoker/nn/summary.h>
 #include <stoker/train/callbacks/logging.h>
 #include <stoker/train/trainer.h>
 
@@ -27,6 +28,11 @@ void LoggingCallback::on_train_begin(const CallbackContext& context) {
   context.logger.info(fmt::format("training {} parameters{} on {}{}", count_trainable(context.model),
                                   steps > 0 ? fmt::format(" for {} steps", steps) : "", context.trainer.device().str(),
                                   ranks > 1 ? fmt::format(", with {} ranks", ranks) : ""));
+  if (context.args.log_model_summary) {
+    const std::string summary = summarize(context.model);
+    context.logger.info("the model:\n" + summary);
+    context.trainer.log_text("model", summary);
+  }
 }
 
 void LoggingCallback::on_log(const CallbackContext& context, const Metrics& logs) {

@@ -42,6 +42,7 @@ polygon { fill: var(--line); opacity: .16; } circle { fill: var(--line); }
 table { width: 100%; border-collapse: collapse; font-size: 14px; }
 td { padding: 5px 0; border-top: 1px solid var(--rule); } tr:first-child td { border: 0; }
 td + td { padding-left: 16px; text-align: right; }
+meter { width: 100%; min-width: 140px; }
 summary { cursor: pointer; font-weight: 600; }
 pre { margin: 8px 0 0; white-space: pre-wrap; font: 13px/1.45 ui-monospace, monospace; }
 #readout { position: fixed; padding: 6px 10px; white-space: pre; font-size: 13px; pointer-events: none;

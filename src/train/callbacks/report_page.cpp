@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "io/svg_chart.h"
 #include "train/callbacks/report_assets.h"
+#include "train/step_times.h"
 
 namespace stoker {
 namespace {
@@ -31,7 +32,8 @@ size_t evaluation_prefix_length(const std::string& name) {
 /// The run's totals and speeds are read from the table, not from a curve.
 bool is_plotted(const std::string& name) {
   const bool is_total = name.starts_with("train_") && evaluation_prefix_length(name) == 0;
-  return !is_total && !name.ends_with("_runtime") && !name.ends_with("_per_second");
+  return !is_total && !name.starts_with(kStepTimePrefix) && !name.ends_with("_runtime") &&
+         !name.ends_with("_per_second");
 }
 
 std::string chart_title_for(const std::string& name) {
@@ -76,8 +78,8 @@ std::vector<Chart> plan_charts(const ReportContent& content, const TrainerState&
           charts, [&](const Chart& each) { return each.title == title && each.lines.size() < kMaxLinesPerChart; });
       if (chart == charts.end()) {
         chart = charts.insert(chart, {.title = title,
-                                      .last_step = now + static_cast<double>(std::max<int64_t>(steps_left, 0)),
-                                      .marked_step = best_step(state),
+                                      .x_end = now + static_cast<double>(std::max<int64_t>(steps_left, 0)),
+                                      .marked_x = best_step(state),
                                       .allows_log_scale = title != "Learning rate"});
       }
       const size_t least_colour = chart->lines.empty() ? 0 : chart->lines.back().colour + 1;
@@ -156,6 +158,30 @@ std::string render_texts(const ReportContent& content) {
   return html.empty() ? "" : fmt::format(R"(<h2>Text</h2><section class="cards">{}</section>)", html);
 }
 
+/// The whole run's once it has ended, and until then the latest logged.
+std::string render_step_times(const ReportContent& content) {
+  std::vector<std::pair<std::string_view, double>> phases;
+  double total = 0;
+  for (const std::string_view phase : kStepPhaseNames) {
+    const std::string_view of_run = content.status == RunStatus::Finished ? "train_" : "";
+    const auto found = content.curves.find(fmt::format("{}{}{}", of_run, kStepTimePrefix, phase));
+    if (found != content.curves.end()) {
+      total += phases.emplace_back(phase, found->second.last().mean).second;
+    }
+  }
+  if (total <= 0) {
+    return "";
+  }
+  std::string rows;
+  for (const auto& [phase, time] : phases) {
+    rows +=
+        fmt::format(R"(<tr><td>{0}</td><td><meter value="{1:.3f}"></meter></td><td>{2:.0f}%</td><td>{3} ms</td></tr>)",
+                    phase, time / total, 100 * time / total, format_figure(time));
+  }
+  return fmt::format(R"(<article class="card"><h3>Time of a step: {} ms</h3><table>{}</table></article>)",
+                     format_figure(total), rows);
+}
+
 std::string render_tables(const ReportContent& content, const TrainingArguments& args) {
   std::string figures;
   for (const auto& [name, curve] : content.curves) {
@@ -168,11 +194,11 @@ std::string render_tables(const ReportContent& content, const TrainingArguments&
     const nlohmann::json value = field.get(args);
     (value == field.get(defaults) ? unchanged : changed) += row(field.name, shorten(as_plain_text(value)));
   }
-  return fmt::format(R"(<h2>Details</h2><section class="cards">
+  return fmt::format(R"(<h2>Details</h2><section class="cards">{}
 <article class="card"><h3>Latest figures</h3><table>{}</table></article>
 <article class="card"><h3>Settings</h3><table>{}</table>
 <details><summary>Left at their defaults</summary><table>{}</table></details></article></section>)",
-                     figures, changed, unchanged);
+                     render_step_times(content), figures, changed, unchanged);
 }
 
 }  // namespace

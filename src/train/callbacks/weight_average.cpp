@@ -1,0 +1,136 @@
+#include "train/callbacks/weight_average.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include <ATen/ops/_foreach_lerp.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+#include <stoker/core/saved_state.h>
+#include <stoker/train/trainer.h>
+
+#include "core/rethrow.h"
+#include "core/ties.h"
+
+namespace stoker {
+
+void WeightAverage::on_train_begin(const CallbackContext& context) {
+  weights_.clear();
+  shows_average_ = false;
+  edits_at_step_end_.reset();
+  std::unordered_set<const at::TensorImpl*> optimized;
+  for (const NamedOptimizer& named : context.trainer.optimizers()) {
+    for (const at::Tensor& parameter : named.optimizer->parameters()) {
+      optimized.insert(parameter.unsafeGetTensorImpl());
+    }
+  }
+  const TensorDict parameters = context.model.named_parameters();
+  const std::vector<size_t> first = first_of_each_tie(parameters.tensors());
+  std::map<size_t, Weight> ties;
+  for (size_t i = 0; const auto& [name, parameter] : parameters) {
+    ties.try_emplace(first[i++], Weight{name, {}, parameter.detach(), {}})
+        .first->second.parameters.push_back(parameter);
+  }
+  for (auto& [position, weight] : ties) {
+    if (std::ranges::none_of(weight.parameters,
+                             [&](const at::Tensor& each) { return optimized.contains(each.unsafeGetTensorImpl()); })) {
+      continue;
+    }
+    if (weight.trained.element_size() < 4) {
+      throw ArgumentError(
+          fmt::format("ema_decay cannot average '{}', which is {}: small changes would be rounded away; keep the "
+                      "weights in float32, "
+                      "and set bf16 or fp16",
+                      weight.name, describe(weight.trained)));
+    }
+    weight.average = weight.trained.clone();
+    weights_.push_back(std::move(weight));
+  }
+}
+
+void WeightAverage::on_step_begin(const CallbackContext& context) {
+  if (const std::optional<int64_t> before = std::exchange(edits_at_step_end_, std::nullopt);
+      before && before != count_edits() && !std::exchange(has_warned_, true)) {
+    context.logger.warn(
+        "weights were changed between steps, which under ema_decay changes only their average; change them in "
+        "on_optimizer_step");
+  }
+  show_average(false);
+}
+
+void WeightAverage::on_step_end(const CallbackContext& context) {
+  std::vector<at::Tensor> averages;
+  std::vector<at::Tensor> trained;
+  for (const Weight& weight : weights_) {
+    averages.push_back(weight.average);
+    trained.push_back(weight.trained);
+  }
+  // A short memory at first, or the initial weights would linger.
+  const auto steps = static_cast<double>(context.state.global_step);
+  if (!weights_.empty()) {
+    at::_foreach_lerp_(averages, trained, 1 - std::min(context.args.ema_decay, (1 + steps) / (10 + steps)));
+  }
+  show_average(true);
+  edits_at_step_end_ = count_edits();
+}
+
+void WeightAverage::on_epoch_end(const CallbackContext& /*context*/) {
+  show_average(true);  // The last window may have been dropped.
+}
+
+/// Moves the average into the parameters' first memory, to which the host may hold views.
+void WeightAverage::on_cleanup(const CallbackContext& context) noexcept {
+  try {
+    show_average(true);
+    for (Weight& weight : weights_) {
+      if (weight.parameters.front().is_alias_of(weight.average)) {  // Unless `post_train_callback` has replaced it.
+        at::Tensor home = std::exchange(weight.trained, weight.trained.clone());
+        weight.average = home.copy_(weight.average);
+        std::ranges::for_each(weight.parameters, [&](const at::Tensor& each) { each.set_data(weight.average); });
+      }
+    }
+  } catch (...) {
+    context.logger.warn("putting the weights' average in place failed: " + current_error_message());
+  }
+}
+
+void WeightAverage::save_state(SavedState& state) const {
+  for (const Weight& weight : weights_) {
+    state.tensors.set(weight.name, shows_average_ ? weight.trained : weight.average);
+  }
+  if (!weights_.empty()) {
+    state.values.set("model_has_average", shows_average_);
+  }
+}
+
+void WeightAverage::load_state(const SavedState& state) {
+  show_average(state.values.get<bool>("model_has_average"));
+  edits_at_step_end_.reset();
+  for (const Weight& weight : weights_) {
+    copy_into(shows_average_ ? weight.trained : weight.average, state.tensors[weight.name]);
+  }
+}
+
+void WeightAverage::show_average(bool wanted) {
+  if (std::exchange(shows_average_, wanted) == wanted) {
+    return;
+  }
+  for (const Weight& weight : weights_) {
+    for (const at::Tensor& parameter : weight.parameters) {
+      parameter.set_data(wanted ? weight.average : weight.trained);
+    }
+  }
+}
+
+int64_t WeightAverage::count_edits() const {
+  int64_t edits = 0;
+  for (const Weight& weight : weights_) {
+    edits += weight.parameters.front()._version();
+  }
+  return edits;
+}
+
+}  // namespace stoker

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <stoker/train/dry_run.h>
+
+#include "train/callbacks/report.h"
+#include "train/callbacks/tensorboard.h"
+#include "train/trainer_core.h"
+#include "train/trial.h"
+
+namespace stoker {
+namespace {
+
+constexpr int64_t kDryRunBatches = 2;
+
+/// Has the first step followed by all that would follow some later one.
+class FirstStepOnly final : public Callback {
+ public:
+  void on_step_end(const CallbackContext& context) override {
+    const TrainerConfig& config = context.trainer.config();
+    const bool has_data = config.eval_dataset || !config.eval_datasets.empty();
+    context.control = {.should_training_stop = true,
+                       .should_log = true,
+                       .should_evaluate = has_data || context.args.eval_strategy != IntervalStrategy::No,
+                       .should_save = context.args.save_strategy != IntervalStrategy::No};
+    tried = {"a step"};
+    if (context.control.should_evaluate) {
+      tried.emplace_back("an evaluation");
+    }
+    if (!context.args.output_dir.empty()) {
+      tried.emplace_back("a save");
+    }
+  }
+
+  std::vector<std::string> tried;
+};
+
+/// Those hold the records of real runs.
+bool keeps_records(const std::shared_ptr<Callback>& callback) {
+  return dynamic_cast<ReportCallback*>(callback.get()) != nullptr ||
+         dynamic_cast<TensorBoardCallback*>(callback.get()) != nullptr;
+}
+
+}  // namespace
+
+void dry_run(Trainer& trainer) {
+  // Within output_dir, so that the save meets the real disk and its permissions.
+  const std::filesystem::path output = trainer.args().output_dir;
+  const std::filesystem::path folder = output.empty() ? output : output / ".dry-run";
+  const auto adjust = [&](TrainerConfig& config) {
+    TrainingArguments& args = config.args;
+    args.output_dir = folder.string();
+    args.overwrite_output_dir = true;
+    args.max_non_finite_steps = std::min<int64_t>(args.max_non_finite_steps, 1);
+    args.eval_steps_on_train_set = std::min(args.eval_steps_on_train_set, kDryRunBatches);
+  };
+  const auto ending = std::make_shared<FirstStepOnly>();
+  std::vector<std::shared_ptr<Callback>> callbacks = *TrainerCore::of(trainer).callbacks;
+  std::erase_if(callbacks, keeps_records);
+  callbacks.push_back(ending);
+
+  const ScopeExit remove_files([&] {
+    if (std::error_code ignored; !folder.empty() && trainer.state().is_world_process_zero) {
+      std::filesystem::remove_all(folder, ignored);
+    }
+  });
+  const TrainOutput result =
+      run_trial(trainer, {.adjust = adjust, .callbacks = callbacks, .max_evaluation_batches = kDryRunBatches});
+  if (!result.interrupted) {
+    trainer.logger().info(
+        fmt::format("the dry run passed, and is undone; it tried {}", fmt::join(ending->tried, ", ")));
+  }
+}
+
+}  // namespace stoker

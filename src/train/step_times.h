@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <c10/core/Device.h>
+
+#include <stoker/core/metrics.h>
+
+namespace stoker {
+
+/// Within `Untimed`, such as an evaluation, no other phase counts.
+enum class StepPhase : uint8_t { Data, Forward, Backward, Optimizer, Callbacks, Untimed };
+
+inline constexpr std::array<std::string_view, 5> kStepPhaseNames = {"data", "forward", "backward", "optimizer",
+                                                                    "callbacks"};
+inline constexpr std::string_view kStepTimePrefix = "step_ms_";
+
+/// Shares a run's time out among the phases of its steps. Time counts for the innermost phase alone.
+class StepTimes {
+ public:
+  explicit StepTimes(at::Device device) : device_(device) {}
+
+  void count_step();
+  /// Milliseconds a step in each phase, since the last call or in the whole run.
+  Metrics take_log_entry();
+  Metrics of_run() const;
+
+ private:
+  friend class PhaseScope;
+
+  struct Sums {
+    std::array<double, kStepPhaseNames.size()> seconds{};
+    int64_t steps = 0;
+
+    Metrics per_step() const;
+  };
+
+  /// Returns the phase that it ends.
+  std::optional<StepPhase> change_to(std::optional<StepPhase> phase) noexcept;
+
+  at::Device device_;
+  std::optional<StepPhase> phase_;
+  std::chrono::steady_clock::time_point since_;
+  Sums since_log_;
+  Sums in_run_;
+};
+
+class PhaseScope {
+ public:
+  /// With null, it does nothing.
+  PhaseScope(StepTimes* times, StepPhase phase)
+      : times_(times != nullptr && times->phase_ != StepPhase::Untimed ? times : nullptr),
+        outer_(times_ != nullptr ? times_->change_to(phase) : std::nullopt) {}
+  PhaseScope(const PhaseScope&) = delete;
+  PhaseScope& operator=(const PhaseScope&) = delete;
+  ~PhaseScope() {
+    if (times_ != nullptr) {
+      times_->change_to(outer_);
+    }
+  }
+
+ private:
+  StepTimes* times_;
+  std::optional<StepPhase> outer_;
+};
+
+}  // namespace stoker
