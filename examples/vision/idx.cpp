@@ -10,6 +10,7 @@
 #include <ATen/ops/from_blob.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <stoker/core/error.h>
@@ -34,44 +35,62 @@ fs::path find_file(const fs::path& folder, const std::string& stem, int dimensio
       folder.string(), stem, dimensions));
 }
 
-std::vector<uint8_t> read_unzipped(const fs::path& path) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(::gzopen(path.c_str(), "rb"), ::gzclose);
-  if (!file) {
-    throw stoker::IoError(fmt::format("cannot open '{}': {}", path.string(), std::generic_category().message(errno)));
-  }
+/// The next `limit` bytes, or as many as there are. It takes memory only for those that it finds.
+std::vector<uint8_t> read_up_to(gzFile file, size_t limit) {
   std::vector<uint8_t> bytes;
   std::array<uint8_t, 1U << 16U> piece{};
-  for (int count = 0; (count = ::gzread(file.get(), piece.data(), piece.size())) > 0;) {
+  for (int count = 0; (count = ::gzread(file, piece.data(), std::min(piece.size(), limit - bytes.size()))) > 0;) {
     bytes.insert(bytes.end(), piece.begin(), piece.begin() + count);
   }
   int status = Z_OK;
-  if (const char* reason = ::gzerror(file.get(), &status); status != Z_OK) {
+  if (const char* reason = ::gzerror(file, &status); status != Z_OK) {
     throw stoker::IoError(fmt::format("cannot read {}", reason));  // zlib's text begins with the path.
   }
   return bytes;
 }
 
-/// Two zero bytes, 8 for unsigned bytes, the number of dimensions, each size in four bytes, and then the values.
-at::Tensor read_idx(const fs::path& path, uint8_t dimensions) {
-  std::vector<uint8_t> bytes = read_unzipped(path);
-  const size_t header = size_t{4} * (1U + dimensions);
+/// Two zero bytes, 8 for unsigned bytes, the number of dimensions, and each size in four bytes.
+std::vector<int64_t> read_shape(gzFile file, const fs::path& path, uint8_t dimensions) {
+  const size_t length = size_t{4} * (1U + dimensions);
+  const std::vector<uint8_t> header = read_up_to(file, length);
   const std::array<uint8_t, 4> magic = {0, 0, 8, dimensions};
-  if (bytes.size() < header || !std::equal(magic.begin(), magic.end(), bytes.begin())) {
+  if (header.size() < length || !std::equal(magic.begin(), magic.end(), header.begin())) {
     throw stoker::IoError(fmt::format("'{}' is not an IDX file of bytes in {} dimensions", path.string(), dimensions));
   }
   std::vector<int64_t> shape(dimensions);
-  for (size_t i = 4; i < header; ++i) {
-    shape[(i / 4) - 1] = (shape[(i / 4) - 1] * 256) + bytes[i];
+  for (size_t i = 4; i < length; ++i) {
+    shape[(i / 4) - 1] = (shape[(i / 4) - 1] * 256) + header[i];
   }
-  double expected = 1;  // It cannot overflow.
+  return shape;
+}
+
+at::Tensor read_idx(const fs::path& path, uint8_t dimensions) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(::gzopen(path.c_str(), "rb"), ::gzclose);
+  if (!file) {
+    throw stoker::IoError(fmt::format("cannot open '{}': {}", path.string(), std::generic_category().message(errno)));
+  }
+  const std::vector<int64_t> shape = read_shape(file.get(), path, dimensions);
+  double product = 1;  // It cannot overflow.
   for (const int64_t size : shape) {
-    expected *= static_cast<double>(size);
+    product *= static_cast<double>(size);
   }
-  if (expected == 0 || expected != static_cast<double>(bytes.size() - header)) {
+  // Reading holds up to three copies of the values.
+  const int64_t limit = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 3;
+  if (product > static_cast<double>(limit)) {
+    throw stoker::IoError(fmt::format("'{}' has {} values by its header, but the limit is {}, a third of the memory",
+                                      path.string(), fmt::join(shape, " by "), limit));
+  }
+  const auto expected = static_cast<size_t>(product);
+  std::vector<uint8_t> values = read_up_to(file.get(), expected + 1);
+  if (values.size() > expected) {
+    throw stoker::IoError(
+        fmt::format("'{}' has more values than the {} that its header says", path.string(), fmt::join(shape, " by ")));
+  }
+  if (values.empty() || values.size() < expected) {
     throw stoker::IoError(fmt::format("'{}' has {} values, but its header says {}; it may be cut short or empty",
-                                      path.string(), bytes.size() - header, fmt::join(shape, " by ")));
+                                      path.string(), values.size(), fmt::join(shape, " by ")));
   }
-  return at::from_blob(bytes.data() + header, shape, at::kByte).clone();
+  return at::from_blob(values.data(), shape, at::kByte).clone();
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "io/file.h"
 #include "io/safetensors_header.h"
+#include "runtime/memory.h"
 
 namespace stoker {
 namespace {
@@ -72,6 +73,10 @@ at::Tensor as_plain_bytes(const at::Tensor& tensor) {
 
 SafetensorsFile load_safetensors(const std::filesystem::path& path) {
   InputFile file(path);
+  if (const uint64_t memory = host_memory_bytes(); file.size() > memory) {
+    throw IoError(fmt::format("cannot read '{}': its {} bytes are more than this machine's memory of {} bytes",
+                              path.string(), file.size(), memory));
+  }
   SafetensorsHeader header;
   try {
     header = read_header(file);

@@ -177,6 +177,12 @@ void Layer::set_svd_energy(std::optional<double> energy) const {
 }
 
 Adapter& Layer::set_adapter(const AdapterSpec& spec) const {
+  // A few bytes of a file give the rank. This keeps the memory that they ask for in proportion to the model.
+  constexpr int64_t kRankOfAnyLayer = 1024;
+  if (const int64_t limit = std::max(kRankOfAnyLayer, std::min(inputs(), outputs())); spec.rank > limit) {
+    throw ArgumentError(fmt::format("the layer '{}' of {} by {} cannot have an adapter of rank {}; the limit is {}",
+                                    name(), outputs(), inputs(), spec.rank, limit));
+  }
   Parts changed = parts();
   std::shared_ptr<Adapter>& slot = spec.is_lora() ? changed.adapters.lora : changed.adapters.bottleneck;
   slot = std::make_shared<Adapter>(spec, spec.is_lora() ? inputs() : outputs(), outputs(), stored().options());

@@ -47,6 +47,10 @@ TEST(Vision, NamesTheFileThatItCannotUse) {
   EXPECT_TRUE(refuses({"300 images, but 7 labels"}));
   folder.write("train-images-idx3-ubyte", idx_bytes(at::zeros({3, 8, 8})).substr(0, 100));
   EXPECT_TRUE(refuses({"train-images", "84 values", "3 by 8 by 8"}));
+  folder.write("train-images-idx3-ubyte", idx_bytes(at::zeros({3, 8, 8})) + "more");
+  EXPECT_TRUE(refuses({"more values than the 3 by 8 by 8"}));
+  folder.write("train-images-idx3-ubyte", idx_bytes(at::zeros({1, 1, 1})).replace(4, 12, 12, '\xFF'));
+  EXPECT_TRUE(refuses({"4294967295 by 4294967295 by 4294967295", "a third of the memory"}));
   folder.write("train-images-idx3-ubyte", "<html>Not found</html>");
   EXPECT_TRUE(refuses({"not an IDX file"}));
 }

@@ -37,9 +37,15 @@ TEST(SizeLimits, RefuseSettingsAndTextsBeforeReadingThem) {
   const TempFolder folder;
   const std::string settings = sparse_file(folder, "settings.json", kMaxSettingsBytes + 1);
   EXPECT_TRUE(fails<IoError>([&] { load_arguments(settings); }, {settings, "limit of 100000000 bytes"}));
-  EXPECT_TRUE(fails<IoError>([&] { read_schema(settings); }, {settings, "limit of 100000000 bytes"}));
+  EXPECT_TRUE(fails<IoError>([&] { load_schema(settings); }, {settings, "limit of 100000000 bytes"}));
   const std::string text = sparse_file(folder, "text", max_data_bytes() + 1);
   EXPECT_TRUE(fails<IoError>([&] { read_text_file(text); }, {text, "larger than the limit"}));
+}
+
+TEST(SizeLimits, RefuseWeightsThatTheMemoryCannotHold) {
+  const TempFolder folder;
+  const std::string weights = sparse_file(folder, "model.safetensors", host_memory_bytes() + 1);
+  EXPECT_TRUE(fails<IoError>([&] { load_safetensors(weights); }, {weights, "more than this machine's memory"}));
 }
 
 }  // namespace

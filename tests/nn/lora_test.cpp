@@ -206,5 +206,18 @@ TEST(AdapterFiles, ThatDoNotFitAreRefusedByNameAndChangeNothing) {
   EXPECT_EQ(trainable_names(*net), trainable_names(*role_net()));
 }
 
+TEST(AdapterRank, IsLimitedByTheLayerOrElseTo1024) {
+  auto net = role_net();
+  const auto saved = JsonObject::parse(R"({"version": 1, "layers": {"mix": {
+      "lora": {"rank": 1025, "alpha": 1, "dropout": 0, "modules_to_save": []}}}})");
+  EXPECT_TRUE(fails<ModelError>([&] { apply_structure(*net, saved); }, {"'mix'", "rank 1025", "limit is 1024"}));
+  EXPECT_TRUE(describe_structure(*net).empty());
+  EXPECT_THAT(add_lora(*net, {.targets = {"mix"}, .rank = 1024}), ElementsAre("mix"));
+
+  torch::nn::Sequential wide({{"layer", Linear(1100, 1200)}});
+  EXPECT_TRUE(fails<ArgumentError>([&] { add_bottleneck(*wide, {.rank = 1101}); }, {"limit is 1100"}));
+  EXPECT_THAT(add_lora(*wide, {.rank = 1100}), ElementsAre("layer"));
+}
+
 }  // namespace
 }  // namespace stoker::test
