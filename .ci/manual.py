@@ -1,4 +1,4 @@
-"""Compiles every C++ block of the manual, and follows every relative link in it."""
+"""Compiles every C++ block of the manual, and follows every relative link in it. CONTRIBUTING.md has the rules."""
 
 import re
 import sys
@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from compile_commands import ROOT, check_all, read_commands, run
 
+README = ROOT / "README.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # Any other mark is refused, so that no C++ goes uncompiled under a mark such as `c++`, or under none.
 LANGUAGES = ("cpp", "cmake", "json", "python", "sh", "text")
@@ -29,12 +30,18 @@ class Block(NamedTuple):
         return "\n".join([f'#line {self.first_line} "{self.page}"', *lines, ""])
 
 
+class Link(NamedTuple):
+    place: str
+    target: Path
+    anchor: str
+
+
 def read_page(page: Path) -> tuple[list[str], list[Block]]:
     """The page's lines with its fenced blocks blanked out, and those blocks."""
     prose: list[str] = []
     blocks: list[Block] = []
     open_fence = ""
-    for number, line in enumerate(page.read_text().splitlines(), 1):
+    for number, line in enumerate(page.read_text(encoding="utf-8").splitlines(), 1):
         fence = re.fullmatch(r"[\s>]*(`{3,}|~{3,})([^`]*)", line)
         prose.append("" if open_fence or fence else line)
         if not open_fence and fence:
@@ -51,27 +58,32 @@ def read_page(page: Path) -> tuple[list[str], list[Block]]:
 
 def anchors_of(page: Path) -> set[str]:
     """As GitHub makes them from the headings."""
-    names = [re.sub(r"[^\w\- ]", "", line.lstrip("#").strip().lower()) for line in read_page(page)[0] if line[:1] == "#"]
-    anchors = set()
-    for at, name in enumerate(names):
-        repeats = names[:at].count(name)
-        anchors.add(name.replace(" ", "-") + (f"-{repeats}" if repeats else ""))
-    return anchors
+    headings = [line.lstrip("#").strip() for line in read_page(page)[0] if re.match("#+ ", line)]
+    names = [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {f"{name}-{names[:at].count(name)}" if name in names[:at] else name for at, name in enumerate(names)}
 
 
-def check_links(page: Path) -> str:
-    problems = []
+def relative_links(page: Path) -> list[Link]:
+    links = []
     for number, line in enumerate(read_page(page)[0], 1):
         for link in re.findall(r"(?:\]\(|^\[[^]]+\]: +)([^)\s]+)", re.sub(r"`[^`]*`", "code", line)):
-            if re.match(r"[a-z]+:", link):
-                continue
-            path, _, anchor = unquote(link).partition("#")
-            target = page.parent / path if path else page
-            if not target.exists():
-                problems.append(f"{page}:{number}: there is no {path}")
-            elif anchor and (target.suffix != ".md" or anchor not in anchors_of(target)):
-                problems.append(f"{page}:{number}: {target.name} has no heading #{anchor}")
-    return "\n".join(problems)
+            if not re.match(r"[a-z]+:", link):
+                path, _, anchor = unquote(link).partition("#")
+                links.append(Link(f"{page}:{number}", (page.parent / path).resolve() if path else page, anchor))
+    return links
+
+
+def check_link(link: Link) -> str:
+    if not link.target.exists():
+        return f"{link.place}: there is no {link.target}"
+    if link.anchor and (link.target.suffix != ".md" or link.anchor not in anchors_of(link.target)):
+        return f"{link.place}: {link.target.name} has no heading #{link.anchor}"
+    return ""
+
+
+def check_is_listed(page: Path) -> str:
+    is_listed = page == README or any(link.target == page for link in relative_links(README))
+    return "" if is_listed else f"{page}: add this page to the table in {README.name}"
 
 
 def check_language(block: Block) -> str:
@@ -103,7 +115,8 @@ def main() -> None:
     sources = [block.placed(block.lines) for block in code if block.is_program()]
     sources.append(join_fragments([block for block in code if not block.is_program()]))
     check_all(f"sources made of the manual's {len(code)} C++ blocks", check_source, sources)
-    check_all("pages' links", check_links, PAGES)
+    check_all("pages in the README's table", check_is_listed, PAGES)
+    check_all("links", check_link, [link for page in PAGES for link in relative_links(page)])
 
 
 if __name__ == "__main__":
