@@ -100,9 +100,9 @@ at::Tensor substitute_cross_entropy(const at::Tensor& logits, const at::Tensor& 
   if (may_substitute(logits) && logits.dim() == 2 && logits.numel() >= kFewestElements &&
       reduction == at::Reduction::Mean && labels.scalar_type() == at::kLong && labels.layout() == at::kStrided &&
       labels.sizes().equals({logits.size(0)})) {
-    const CrossEntropyOptions options{.weight = weight.value_or(at::Tensor()),
-                                      .ignore_index = ignore_index.expect_int(),
-                                      .label_smoothing = smoothing};
+    const CrossEntropyOptions options{.ignore_index = ignore_index.expect_int(),
+                                      .label_smoothing = smoothing,
+                                      .weight = weight.value_or(at::Tensor())};
     if (std::optional<LossValue> mean = cross_entropy_on_kernels(logits, labels, options)) {
       return mean->loss;
     }
