@@ -146,6 +146,10 @@ def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]
     print(
         f"{workload}: matrix products reach {spread(rate / 1e9 for rate in rates)} GFLOP/s", *rows, sep="\n", flush=True
     )
+    if "libtorch" in results and "stoker_stock" in results:
+        pairs = zip(results["libtorch"], results["stoker_stock"], strict=True)
+        gain = spread(plain["seconds"] / stock["seconds"] for plain, stock in pairs)
+        print(f"{workload}: the stock module trains {gain} times as fast as in the plain loop", flush=True)
     return rows
 
 

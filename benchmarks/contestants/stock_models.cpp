@@ -46,15 +46,16 @@ class StockTransformer : public torch::nn::Module {
   }
 
  private:
+  /// As `torch::nn::Linear` computes it.
   at::Tensor linear(const std::string& name, const at::Tensor& input) const {
-    return torch::linear(input, weights_[name + "_weight"], weights_[name + "_bias"]);
+    return torch::nn::functional::linear(input, weights_[name + "_weight"], weights_[name + "_bias"]);
   }
   at::Tensor norm(const std::string& name, const at::Tensor& input) const {
     return torch::layer_norm(input, input.size(-1), weights_[name + "_weight"], weights_[name + "_bias"], epsilon_);
   }
   at::Tensor drop(const at::Tensor& input) const { return torch::dropout(input, dropout_, is_training()); }
   at::Tensor logits(const at::Tensor& hidden) const {
-    return torch::linear(norm("last_norm", hidden), weights_["tokens"]);
+    return torch::nn::functional::linear(norm("last_norm", hidden), weights_["tokens"]);
   }
 
   at::Tensor block(const std::string& name, at::Tensor hidden, const std::optional<at::Tensor>& mask) const {

@@ -56,6 +56,11 @@ TEST_F(Substitution, GivesWhatLibTorchGivesForLayersAndTheLoss) {
   const auto linear = [](const TensorList& x) { return torch::linear(x[0], x[1], x.size() > 2 ? x[2] : at::Tensor()); };
   EXPECT_TRUE(is_replaced_faithfully(linear, {input, weight, torch::randn({29})}));
   EXPECT_TRUE(is_replaced_faithfully(linear, {input.transpose(0, 1), weight.t().contiguous().t()}));
+  const auto of_module = [](const TensorList& x) { return torch::nn::functional::linear(x[0], x[1], x[2]); };
+  EXPECT_TRUE(is_replaced_faithfully(of_module, {input.flatten(0, 1), weight, torch::randn({29})}));
+  const auto product = [](const TensorList& x) { return x[0].matmul(x[1]); };
+  EXPECT_TRUE(is_replaced_faithfully(product, {input.transpose(0, 1), weight.t()}));
+  EXPECT_TRUE(is_replaced_faithfully(product, {torch::randn({200}), torch::randn({200, 400}).slice(1, 0, 400, 2) / 9}));
   EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::gelu(x[0]); }, {input}));
   EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::gelu(x[0], "tanh"); }, {input}));
   EXPECT_TRUE(is_replaced_faithfully([](const TensorList& x) { return torch::silu(x[0]); }, {input}));
@@ -116,6 +121,8 @@ TEST_F(Substitution, LeavesErrorsOtherTypesAndOtherThreadsToLibTorch) {
   EXPECT_TRUE(fails<c10::Error>([&] { torch::dropout(input, 2, true); }, {"between 0 and 1"}));
   EXPECT_FALSE(ran_on_kernels(torch::linear(input.to(at::kDouble), input.to(at::kDouble))));
   EXPECT_FALSE(ran_on_kernels(torch::gelu(input.t())));
+  EXPECT_FALSE(ran_on_kernels(torch::addmm(input, input, input)));
+  EXPECT_FALSE(ran_on_kernels(torch::addmm(input[0], input, input, 1, 2)));
   std::thread([&] { EXPECT_FALSE(ran_on_kernels(torch::linear(input, input))); }).join();
   const AutocastScope autocast(at::kCPU, at::kBFloat16);
   EXPECT_EQ(torch::linear(input, input).scalar_type(), at::kBFloat16);

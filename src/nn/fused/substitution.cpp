@@ -3,11 +3,13 @@
 #include <memory>
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/addmm.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/matmul.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/silu.h>
 #include <torch/library.h>
@@ -43,13 +45,33 @@ bool is_absent_or_of_size(const at::Tensor& vector, int64_t size) {
   return !vector.defined() || vector.sizes().equals({size});
 }
 
+/// `inputs_dim` is the dimension of `weight` that meets the input's features.
+bool may_substitute_product(const at::Tensor& input, const at::Tensor& weight, int64_t inputs_dim,
+                            const at::Tensor& bias) {
+  return may_substitute({input, weight, bias}) && input.dim() > 0 && weight.dim() == 2 &&
+         input.size(-1) == weight.size(inputs_dim) && is_absent_or_of_size(bias, weight.size(1 - inputs_dim)) &&
+         input.numel() * weight.size(1 - inputs_dim) >= kFewestProducts;
+}
+
 at::Tensor substitute_linear(const at::Tensor& input, const at::Tensor& weight, const std::optional<at::Tensor>& bias) {
   const StockOperatorsScope stock;
   const at::Tensor added = bias.value_or(at::Tensor());
-  const bool fits = may_substitute({input, weight, added}) && input.dim() > 0 && weight.dim() == 2 &&
-                    input.size(-1) == weight.size(1) && is_absent_or_of_size(added, weight.size(0)) &&
-                    input.numel() * weight.size(0) >= kFewestProducts;
-  return fits ? fused::linear(input, weight, added) : at::linear(input, weight, bias);
+  return may_substitute_product(input, weight, 1, added) ? fused::linear(input, weight, added)
+                                                         : at::linear(input, weight, bias);
+}
+
+// `torch::nn::Linear` calls these two, and not `linear`.
+at::Tensor substitute_matmul(const at::Tensor& input, const at::Tensor& matrix) {
+  const StockOperatorsScope stock;
+  return may_substitute_product(input, matrix, 0, {}) ? fused::linear(input, matrix.t()) : at::matmul(input, matrix);
+}
+
+at::Tensor substitute_addmm(const at::Tensor& bias, const at::Tensor& input, const at::Tensor& matrix,
+                            const at::Scalar& beta, const at::Scalar& alpha) {
+  const StockOperatorsScope stock;
+  return may_substitute_product(input, matrix, 0, bias) && input.dim() == 2 && beta.equal(1) && alpha.equal(1)
+             ? fused::linear(input, matrix.t(), bias)
+             : at::addmm(bias, input, matrix, beta, alpha);
 }
 
 at::Tensor substitute_dropout(const at::Tensor& input, double probability, bool is_training) {
@@ -116,6 +138,8 @@ class Substitutes {
   Substitutes() {
     others_.fallback(torch::CppFunction::makeFallthrough());
     own_.impl("linear", TORCH_FN(substitute_linear));
+    own_.impl("matmul", TORCH_FN(substitute_matmul));
+    own_.impl("addmm", TORCH_FN(substitute_addmm));
     own_.impl("dropout", TORCH_FN(substitute_dropout));
     own_.impl("gelu", TORCH_FN(substitute_gelu));
     own_.impl("silu", TORCH_FN(substitute_silu));

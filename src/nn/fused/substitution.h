@@ -4,8 +4,8 @@
 
 namespace stoker::fused {
 
-/// Runs this thread's `linear`, `dropout`, `gelu`, `silu`, `layer_norm`, `scaled_dot_product_attention` and
-/// `cross_entropy_loss` on the CPU kernels where those apply, which is how an unmodified module gets them.
+/// Runs this thread's calls of some of LibTorch's operators on the CPU kernels, where those apply. That is how an
+/// unmodified module gets them.
 class SubstitutionScope {
  public:
   /// False turns an outer scope off.
