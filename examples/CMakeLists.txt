@@ -22,6 +22,7 @@ stoker_add_example(stoker-minimal SOURCES minimal.cpp LIBRARIES stoker::stoker)
 stoker_add_example(stoker-distill SOURCES distill.cpp LIBRARIES stoker_example_support)
 stoker_add_example(stoker-online SOURCES online/main.cpp LIBRARIES stoker::stoker)
 stoker_add_example(stoker-gan SOURCES gan/main.cpp LIBRARIES stoker::stoker)
+stoker_add_example(stoker-pinn SOURCES pinn/main.cpp LIBRARIES stoker::stoker)
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
