@@ -7,17 +7,13 @@ option(STOKER_INSTALL "Install the libraries, headers and CMake package" ${PROJE
 option(STOKER_PRECOMPILE_HEADERS "Share one precompiled header between all targets" ON)
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-include(GNUInstallDirs)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/TopLevelSettings.cmake)
+else()
+  include(cmake/EmbeddedSettings.cmake)
 endif()
 
-find_package(Threads REQUIRED)
-find_package(Torch REQUIRED)
-find_package(fmt REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-
+include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 add_subdirectory(src)
 
@@ -31,4 +27,7 @@ if(STOKER_BUILD_TESTS)
 endif()
 if(STOKER_INSTALL)
   include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Archive.cmake)
+  endif()
 endif()

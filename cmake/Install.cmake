@@ -1,14 +1,23 @@
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/stoker")
+set(own_folder "$ORIGIN")
+if(APPLE)
+  set(own_folder "@loader_path")
+endif()
 
 get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
 # One export for each, so that a consumer needs the dependencies of only the components that it asks for.
 foreach(library IN LISTS libraries)
   get_target_property(component ${library} EXPORT_NAME)
-  install(TARGETS ${library} EXPORT ${component}-targets)
+  if(NOT DEFINED CMAKE_INSTALL_RPATH)
+    # A shared library finds its siblings wherever the folder is moved, and its dependencies where they were built.
+    set_target_properties(${library} PROPERTIES INSTALL_RPATH "${own_folder}" INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+  install(TARGETS ${library} EXPORT ${component}-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(EXPORT ${component}-targets NAMESPACE stoker:: DESTINATION "${package_dir}")
 endforeach()
-install(FILES cmake/modules/FindStokerText.cmake DESTINATION "${package_dir}")
+install(DIRECTORY cmake/modules DESTINATION "${package_dir}")
 install(DIRECTORY include/stoker TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 

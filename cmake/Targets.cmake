@@ -7,13 +7,14 @@ function(stoker_set_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -fPIC)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
   target_link_libraries(${target} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads)
+  stoker_put_fmt_headers_first(${target})
 endfunction()
 
 if(STOKER_PRECOMPILE_HEADERS)
   file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/stoker_pch.cpp" CONTENT "")
   add_library(stoker_pch OBJECT "${PROJECT_BINARY_DIR}/stoker_pch.cpp")
   stoker_set_compile_options(stoker_pch)
-  target_link_libraries(stoker_pch PRIVATE torch nlohmann_json::nlohmann_json)
+  target_link_libraries(stoker_pch PRIVATE StokerTorch::torch nlohmann_json::nlohmann_json)
   target_precompile_headers(stoker_pch PRIVATE
     <torch/torch.h> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem> <fstream> <thread>)
 endif()
@@ -30,27 +31,43 @@ endfunction()
 function(stoker_compile_in_batches target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
+  set(size 6)
+  if(CMAKE_UNITY_BUILD_BATCH_SIZE)
+    set(size ${CMAKE_UNITY_BUILD_BATCH_SIZE})
+  endif()
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)
     math(EXPR seen_${folder} "${seen_${folder}} + 1")
-    math(EXPR batch "(${seen_${folder}} - 1) / 6")
+    math(EXPR batch "(${seen_${folder}} - 1) / ${size}")
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${batch})
   endforeach()
 endfunction()
+
+# A host's spdlog may bundle another version of fmt, so a file that includes spdlog must see no other.
+function(stoker_isolate_spdlog_user source)
+  set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
+add_custom_target(stoker-libraries)
 
 # Adds the library `target`, which users link as stoker::<component>.
 function(stoker_add_library target component)
   add_library(${target} ${ARGN})
   add_library(stoker::${component} ALIAS ${target})
   set_property(GLOBAL APPEND PROPERTY STOKER_LIBRARIES ${target})
+  add_dependencies(stoker-libraries ${target})
   stoker_configure_target(${target})
   if(STOKER_PRECOMPILE_HEADERS)
     stoker_compile_in_batches(${target})
   endif()
   target_include_directories(${target}
-    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
     PRIVATE "${PROJECT_SOURCE_DIR}/src")
   # The promise is source compatibility only, so the shared library's name carries the whole version.
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${component} SOVERSION ${PROJECT_VERSION})
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT STOKER_INSTALL)
+    # A host builds only the components that it links.
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endfunction()

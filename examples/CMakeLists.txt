@@ -47,6 +47,6 @@ endif()
 
 file(CONFIGURE OUTPUT generated/libtorch_headers_path.h CONTENT [[
 #pragma once
-inline constexpr const char* kLibTorchHeaders = R"path(@TORCH_INSTALL_PREFIX@/include/torch/csrc/api/include)path";
+inline constexpr const char* kLibTorchHeaders = R"path(@StokerTorch_PREFIX@/include/torch/csrc/api/include)path";
 ]] @ONLY)
 target_include_directories(stoker-lm PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")

@@ -1,0 +1,15 @@
+# What stoker::stoker needs. A target that the host project already has is taken as it is, wherever it came from.
+list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}/modules")
+
+find_package(Threads REQUIRED)
+find_package(StokerTorch MODULE REQUIRED)
+if(NOT TARGET fmt::fmt)
+  find_package(fmt 9 REQUIRED)
+endif()
+if(NOT TARGET spdlog::spdlog)
+  find_package(spdlog 1.10 REQUIRED)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.11 REQUIRED)
+endif()
+include(StokerFmtHeaders)
