@@ -6,35 +6,18 @@
 #include <system_error>
 
 #include <fmt/format.h>
-#include <spdlog/details/null_mutex.h>
-#include <spdlog/logger.h>
-#include <spdlog/sinks/base_sink.h>
 #include <sys/stat.h>
 
 #include "core/rethrow.h"
+#include "hub/forwarding_logger.h"
 #include "io/file.h"
 
 namespace stoker::hub {
 namespace {
 
-class ForwardingSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
- public:
-  explicit ForwardingSink(std::function<void(std::string)> take) : take_(std::move(take)) {}
-
- protected:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    take_({message.payload.data(), message.payload.size()});
-  }
-  void flush_() override {}
-
- private:
-  std::function<void(std::string)> take_;
-};
-
 Settings background_settings(ConnectionOptions connection, std::function<void(std::string)> warn) {
   connection.progress = nullptr;
-  connection.logger =
-      Logger(std::make_shared<spdlog::logger>("hub", std::make_shared<ForwardingSink>(std::move(warn))));
+  connection.logger = forwarding_logger(std::move(warn));
   return Settings::for_upload(connection);
 }
 
