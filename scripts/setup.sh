@@ -41,16 +41,20 @@ select_toolchain() {
   fi
 }
 
-# build TARGET [CMAKE_ARGUMENT...]
-build() {
-  local target=$1 stamp=$STOKER_BUILD/toolchain.txt
-  shift
+# configure [CMAKE_ARGUMENT...]
+configure() {
+  local stamp=$STOKER_BUILD/toolchain.txt
   select_toolchain
   # CMake remembers where it found packages, so another toolchain needs a fresh cache.
   [[ -e $stamp && $(<"$stamp") == "${toolchain[*]}" ]] || set -- --fresh "$@"
   cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" --log-level=ERROR "${toolchain[@]}" "$@" >/dev/null
   echo "${toolchain[*]}" >"$stamp"
-  cmake --build "$STOKER_BUILD" --target "$target" --parallel "$STOKER_JOBS"
+}
+
+# build TARGET [CMAKE_ARGUMENT...]
+build() {
+  configure "${@:2}"
+  cmake --build "$STOKER_BUILD" --target "$1" --parallel "$STOKER_JOBS"
 }
 
 # run_python ARGUMENT...: Python with Hugging Face, on the same LibTorch build as environment.yml.
