@@ -90,8 +90,8 @@ function(stoker_add_torch_target)
   foreach(folder IN LISTS folders)
     target_link_options(StokerTorch::torch INTERFACE "LINKER:-rpath-link,${folder}")
   endforeach()
-  if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND StokerTorch_VERSION VERSION_LESS 2.14)
-    # PyPI's 2.11 exports a copy of std::filesystem whose remove_all crashes. So the real one is loaded first.
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    # PyPI's torch exports a copy of std::filesystem whose remove_all can crash. So the real one is loaded first.
     target_link_options(StokerTorch::torch INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
   endif()
 endfunction()
