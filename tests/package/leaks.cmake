@@ -7,7 +7,7 @@ macro(list_watched_variables)
   if(NOT HAS_DEPENDENCIES)
     # Most new ones then belong to the libraries that Stoker finds, so only those that steer a build are watched.
     list(FILTER names INCLUDE REGEX
-      "^(BUILD_|CPACK_|CTEST_|CMAKE_(BUILD|CXX_(FLAGS|STANDARD|COMPILER_L|VIS)|EXE|EXPORT|INSTALL|POSITION|PROJECT|RUNTIME|UNITY))")
+      "^(BUILD_|CPACK_|CTEST_|CMAKE_(BUILD|CXX_(FLAGS|STANDARD|COMPILER_L|VIS)|EXE_LINKER_FLAGS$|EXPORT|INSTALL|POSITION|PROJECT|RUNTIME|UNITY))")
   endif()
   list(FILTER names EXCLUDE REGEX "^(STOKER_|stoker_|StokerT|names$|ARG[CNV])")
   # What CMake's own commands and modules leave behind.
