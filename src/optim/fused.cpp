@@ -4,6 +4,7 @@
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
 #include <fmt/format.h>
+#include <torch/version.h>
 
 #include <stoker/core/error.h>
 #include <stoker/optim/fused.h>
@@ -127,6 +128,13 @@ class FusedSgd final : public FusedOptimizer {
 
  private:
   const char* kernel_name() const override { return "aten::_fused_sgd_"; }
+
+  /// 2.11's CPU kernel leaves most 16-bit weights as they were. 2.14's is right.
+  bool can_trust_kernel(const KernelCall& call) const override {
+    constexpr bool kIsMended = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 14;
+    const at::Tensor& first = call.parameters.front();
+    return kIsMended || !first.is_cpu() || !at::isReducedFloatingType(first.scalar_type());
+  }
 
   void run_kernel(const KernelCall& call) const override {
     at::_fused_sgd_(call.parameters, call.gradients, call.moments.empty() ? at::TensorList() : call.moments[0],

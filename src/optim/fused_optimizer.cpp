@@ -196,7 +196,7 @@ void FusedOptimizer::update_group(Group& group, const Number& grad_factor, const
 }
 
 void FusedOptimizer::run(const KernelCall& call) const {
-  if (has_kernel(kernel_name(), call)) {
+  if (has_kernel(kernel_name(), call) && can_trust_kernel(call)) {
     run_kernel(call);
     return;
   }

@@ -55,6 +55,8 @@ class FusedOptimizer : public Optimizer {
   FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup);
   /// ATen's name for the kernel, which not every device has.
   virtual const char* kernel_name() const = 0;
+  /// False for a call that this LibTorch's kernel is known to get wrong.
+  virtual bool can_trust_kernel(const KernelCall& /*call*/) const { return true; }
   virtual void run_kernel(const KernelCall& call) const = 0;
   /// The same in plain operations: the new parameter, then the new moments, of the call's tensor number `i`.
   virtual std::vector<at::Tensor> plain_update(const KernelCall& call, size_t i, const at::Tensor& gradient) const = 0;
