@@ -18,7 +18,7 @@ namespace stoker {
 namespace {
 
 /// On the CPU, so that the trial has the device's memory as a real run would.
-at::Tensor copy_on_host(const at::Tensor& tensor) {
+at::Tensor backup_of(const at::Tensor& tensor) {
   return tensor.detach().to(at::kCPU, tensor.scalar_type(), /*non_blocking=*/false, /*copy=*/true);
 }
 
@@ -29,7 +29,7 @@ class Undoer final : public Callback {
 
   void on_train_begin(const CallbackContext& context) override {
     for (const at::Tensor& tensor : state_dict(context.model).tensors()) {
-      tensors_.emplace_back(tensor, copy_on_host(tensor));
+      tensors_.emplace_back(tensor, backup_of(tensor));
     }
     for (const SavedPart& part : saved_parts(*core_)) {
       // Beside the run and `part`, something else must hold an optimizer for it to outlive the run.
@@ -58,7 +58,7 @@ class Undoer final : public Callback {
       rethrow_as<ArgumentError>(fmt::format("'{}' could not be put back as it was after a trial", part.name));
     }
     for (const auto& [name, tensor] : TensorDict(state.tensors)) {
-      state.tensors.set(name, copy_on_host(tensor));
+      state.tensors.set(name, backup_of(tensor));
     }
     if (!is_empty(state)) {
       parts_.emplace_back(part.stateful, std::move(state));
