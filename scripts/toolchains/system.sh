@@ -36,7 +36,7 @@ With micromamba, mamba or conda on PATH, the script needs no root."
 download_torch() {
   local folder=$STOKER_CACHE/torch-$STOKER_PYPI_TORCH python=${PYTHON:-python3}
   if [[ ! -e $folder/.complete ]]; then
-    echo "Downloading torch $STOKER_PYPI_TORCH into $folder, where it takes about 6 GB. This happens once." >&2
+    echo "Downloading torch $STOKER_PYPI_TORCH into $folder, where it takes about 5.5 GB. This happens once." >&2
     rm -rf "$folder"
     # pip unpacks in TMPDIR, which is often too small for this.
     mkdir -p "$folder/.unpacking"
