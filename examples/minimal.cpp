@@ -30,6 +30,8 @@ int main(int argc, char** argv) try {
   const stoker::Metrics metrics = trainer.evaluate();
   trainer.save_metrics(metrics);
   std::cout << "accuracy " << metrics.at("eval_accuracy") << '\n';
+} catch (const stoker::HelpRequested& help) {
+  std::cout << help.what();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

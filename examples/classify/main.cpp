@@ -146,7 +146,8 @@ void run(const ClassifyFlags& flags) {
   const std::optional<Table> train = read_if_given(flags.train, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> eval = read_if_given(flags.eval, {flags.text_column, flags.label_column}, logger);
   const std::optional<Table> unlabelled = read_if_given(flags.predict_file, {flags.text_column}, logger);
-  const std::vector<std::string> labels = train ? train->label_names(flags.label_column) : std::vector<std::string>();
+  const std::vector<std::string> labels =
+      train ? train->distinct_labels(flags.label_column) : std::vector<std::string>();
   if (labels.size() == 1) {
     throw stoker::DataError(
         fmt::format("every row of '{}' has the label '{}', so there is nothing to learn", flags.train, labels[0]));

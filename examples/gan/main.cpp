@@ -44,7 +44,8 @@ class GanTrainer : public stoker::Trainer {
 
  protected:
   std::vector<stoker::NamedOptimizer> create_optimizer() override {
-    return {{"generator", optimizer_for(*gan_->generator)}, {"critic", optimizer_for(*gan_->critic)}};
+    return {{"generator", make_optimizer({{gan_->generator->parameters()}})},
+            {"critic", make_optimizer({{gan_->critic->parameters()}})}};
   }
 
   stoker::ModelOutput training_step(const stoker::Batch& batch) override {
@@ -55,7 +56,9 @@ class GanTrainer : public stoker::Trainer {
     const at::Tensor critic_loss = torch::softplus(-gan_->critic->forward(real)).mean() +
                                    torch::softplus(gan_->critic->forward(fake.detach())).mean();
     backward({.loss = critic_loss}, {.optimizer = "critic"});
-    apply_update("critic");  // Now, so that the generator faces the new critic.
+    if (is_last_micro_batch()) {
+      apply_update("critic");  // Now, so that the generator faces the new critic.
+    }
 
     const at::Tensor generator_loss = torch::softplus(-gan_->critic->forward(fake)).mean();
     backward({.loss = generator_loss}, {.optimizer = "generator"});
@@ -63,16 +66,6 @@ class GanTrainer : public stoker::Trainer {
   }
 
  private:
-  /// An optimizer that a subclass makes follows only the arguments that it is handed.
-  std::shared_ptr<stoker::Optimizer> optimizer_for(const torch::nn::Module& part) const {
-    return stoker::get_optimizer(args().optim, {{.parameters = part.parameters()}},
-                                 {.learning_rate = args().learning_rate,
-                                  .weight_decay = args().weight_decay,
-                                  .adam_beta1 = args().adam_beta1,
-                                  .adam_beta2 = args().adam_beta2,
-                                  .adam_epsilon = args().adam_epsilon});
-  }
-
   std::shared_ptr<Gan> gan_;
 };
 
@@ -111,6 +104,8 @@ int main(int argc, char** argv) try {
   if (!trainer.train().interrupted) {
     trainer.save_metrics(trainer.evaluate());
   }
+} catch (const stoker::HelpRequested& help) {
+  std::cout << help.what();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

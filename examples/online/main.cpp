@@ -87,6 +87,8 @@ int main(int argc, char** argv) try {
   if (!run.finish().interrupted) {
     trainer.save_metrics(day);
   }
+} catch (const stoker::HelpRequested& help) {
+  std::cout << help.what();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

@@ -114,6 +114,8 @@ int main(int argc, char** argv) try {
   if (!lbfgs.train().interrupted) {
     lbfgs.save_metrics(lbfgs.evaluate());
   }
+} catch (const stoker::HelpRequested& help) {
+  std::cout << help.what();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

@@ -30,8 +30,8 @@ std::vector<Sample> one_by_one(Samples samples) {
   return rows;
 }
 
-int64_t length_of(const Sample& sample, const std::string& length_name) {
-  if (const at::Tensor length = sample.find(length_name); length.defined()) {
+int64_t length_of(const Sample& sample, const std::string& length_column_name) {
+  if (const at::Tensor length = sample.find(length_column_name); length.defined()) {
     return length.item<int64_t>();
   }
   return sample.contains("input_ids") ? sample["input_ids"].size(0) : num_rows(sample);
@@ -116,7 +116,7 @@ class DatasetLoader final : public DataLoader {
       std::iota(all.begin(), all.end(), 0);
       for (size_t start = 0; start < all.size(); start += static_cast<size_t>(options_.batch_size)) {
         for (const Sample& sample : one_by_one(fetch(request_at(all, start, 0)))) {
-          lengths_.push_back(length_of(sample, options_.length_name));
+          lengths_.push_back(length_of(sample, options_.length_column_name));
         }
       }
     }

@@ -87,7 +87,7 @@ TrainingArguments parse_flags(const std::vector<std::string>& flags, const Train
 TrainingArguments parse_flags(int argc, const char* const* argv, const TrainingArguments& defaults) {
   const std::vector<std::string> flags(argv + std::min(argc, 1), argv + argc);
   if (std::ranges::count(flags, "--help") > 0) {
-    throw ArgumentError("Flags:\n" + flags_help(defaults));
+    throw HelpRequested("Flags:\n" + flags_help(defaults));
   }
   return parse_flags(flags, defaults);
 }

@@ -33,7 +33,7 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
   }
 }
 
-std::map<std::string, std::string> PretrainedModel::files_beside_weights() const {
+std::map<std::string, std::string> PretrainedModel::description_files() const {
   std::map<std::string, std::string> files = other_files();
   files["config.json"] = config_text(state_dict(*detail::model_view(*this)), describe_structure(*this));
   return files;

@@ -5,13 +5,16 @@
 
 #include <fmt/format.h>
 
+#include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
 #include <stoker/core/state_dict.h>
 #include <stoker/nn/structure.h>
 
+#include "checkpoint/manifest.h"
 #include "core/rethrow.h"
 #include "core/suggest.h"
 #include "core/text.h"
+#include "io/file.h"
 #include "nn/layer.h"
 #include "nn/unfilled_weights.h"
 
@@ -59,11 +62,21 @@ std::optional<double> deviation_of(const std::vector<detail::Layer>& layers, con
   return std::nullopt;
 }
 
+std::string verified_if_checkpoint(const std::string& folder_or_name) {
+  if (path_exists(std::filesystem::path(folder_or_name) / Manifest::kFileName) &&
+      path_exists(std::filesystem::path(folder_or_name) / "trainer_state.json")) {
+    verify_checkpoint(folder_or_name);
+  }
+  return folder_or_name;
+}
+
 }  // namespace
 
 PretrainedLoader::PretrainedLoader(const std::string& folder_or_name, std::string_view model_type,
                                    PretrainedOptions options)
-    : options_(std::move(options)), files_(folder_or_name, options_.source), config_(files_.read_config()) {
+    : options_(std::move(options)),
+      files_(verified_if_checkpoint(folder_or_name), options_.source),
+      config_(files_.read_config()) {
   check_model_type(config_, model_type, files_.name());
 }
 

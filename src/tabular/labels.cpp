@@ -84,7 +84,7 @@ std::string unseen_label_message(const std::string& label, const std::vector<std
 
 }  // namespace
 
-std::vector<std::string> Table::label_names(std::string_view column) const {
+std::vector<std::string> Table::distinct_labels(std::string_view column) const {
   const size_t position = data_->header.find(column);
   std::map<std::string, int64_t> first_rows;
   for_each_label(*data_, position, [&](int64_t row, const std::string& label) { first_rows.try_emplace(label, row); });

@@ -28,7 +28,7 @@ bool needs_apostrophe(std::string_view text) {
   return (is_formula || is_number_or_date) && !survives_as_number(text);
 }
 
-void append_text(std::string& csv, std::string_view text, const WriteOptions& options) {
+void append_text(std::string& csv, std::string_view text, const CsvOptions& options) {
   // Always in quotes, since a spreadsheet may be set to cut at semicolons or tabs too.
   csv += options.for_spreadsheets && needs_apostrophe(text) ? "\"'" : "\"";
   for (const char c : with_valid_utf8(text)) {
@@ -37,7 +37,7 @@ void append_text(std::string& csv, std::string_view text, const WriteOptions& op
   csv += '"';
 }
 
-void append_value(std::string& csv, const CsvColumn& column, size_t row, const WriteOptions& options) {
+void append_value(std::string& csv, const CsvColumn& column, size_t row, const CsvOptions& options) {
   std::visit(
       [&]<class Value>(const std::vector<Value>& values) {
         if constexpr (std::is_same_v<Value, std::string>) {
@@ -55,7 +55,7 @@ size_t count_values(const CsvColumn& column) {
 
 }  // namespace
 
-void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns, const WriteOptions& options) {
+void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns, const CsvOptions& options) {
   if (columns.empty()) {
     throw ArgumentError(fmt::format("cannot write '{}': there are no columns", path.string()));
   }

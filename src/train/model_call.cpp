@@ -42,7 +42,10 @@ ModelOutput call_model(std::string_view activity, const Batch& batch,
     if (dynamic_cast<const c10::Error*>(&error) == nullptr) {
       throw;
     }
-    rethrow_as<ModelError>(fmt::format("the model failed in {} on the batch {}", activity, describe(batch)));
+    const bool lacks_gradients =
+        activity != "training" && current_error_message().find("not require grad") != std::string::npos;
+    rethrow_as<ModelError>(fmt::format("the model failed in {} on the batch {}{}", activity, describe(batch),
+                                       lacks_gradients ? " (to differentiate there, set eval_with_gradients)" : ""));
   }
 }
 

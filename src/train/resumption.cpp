@@ -57,7 +57,8 @@ void Resumption::check() {
     const std::string message =
         fmt::format("{} cannot give the result of an unbroken run: {}", doing, fmt::join(differences, "; "));
     if (!args.allow_inexact_resume) {
-      throw ArgumentError(message + ". Undo that, or set allow_inexact_resume to go on");
+      throw ArgumentError(message +
+                          ". Undo that, set allow_inexact_resume to go on, or start afresh in another output_dir");
     }
     core_->logger.warn(message);
   }

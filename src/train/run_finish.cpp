@@ -13,6 +13,7 @@ TrainOutput TrainingRun::Impl::finish() {
     finish_window();
   }
   steps_.count_all();
+  window_->warn_of_idle_optimizers();
   agree_on_requests();
   notice_interruption();
   if (state_.interrupted) {

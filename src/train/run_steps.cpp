@@ -14,6 +14,9 @@
 
 namespace stoker {
 
+/// Long enough for optimizers that take turns.
+constexpr int64_t kStepsBeforeIdleWarning = 100;
+
 bool is_wholly_in_evaluation_mode(const Model& model) {
   return !model.is_training() && std::ranges::count(model.modes(), true) == 0;
 }
@@ -61,6 +64,12 @@ BatchReader TrainingRun::Impl::open_epoch(DataLoader& loader, bool is_shared_out
 void TrainingRun::Impl::open_window(int64_t size) {
   progress().in_step = true;
   core_.optimization.apply_schedule();
+  if (state_.max_steps > 0 && state_.global_step == state_.max_steps && trainer_.lr_scheduler().factor() == 0) {
+    core_.logger.warn(
+        fmt::format("the run goes on beyond its {} steps, where the schedule's rate is 0; heed should_stop, or set "
+                    "lr_scheduler_type to constant",
+                    state_.max_steps));
+  }
   core_.notify(&Callback::on_step_begin);
   window_->open(size);
 }
@@ -158,6 +167,9 @@ StepOutput TrainingRun::Impl::finish_window() {
   steps_.add(record);
   if (!window_->is_decided_on_device()) {
     steps_.count_all();
+  }
+  if (state_.global_step == kStepsBeforeIdleWarning) {
+    window_->warn_of_idle_optimizers();
   }
   plan_->after_step(state_, core_.control);
   core_.notify(&Callback::on_step_end);

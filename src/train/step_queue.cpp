@@ -40,11 +40,11 @@ void StepQueue::count_oldest() {
   const detail::StepFigures figures = step.record->wait();
   core_->progress->tally.add_step(figures, step.record->contents().losses, step.record->contents().samples);
   if (figures.outcome != StepOutcome::Updated) {
-    report_skipped(step.number, figures);
+    report_skipped(step.number, figures, step.record->contents().updated.read() > 0);
   }
 }
 
-void StepQueue::report_skipped(int64_t number, const detail::StepFigures& step) {
+void StepQueue::report_skipped(int64_t number, const detail::StepFigures& step, bool updated_before) {
   const Logger& logger = core_->logger;
   if (step.outcome == StepOutcome::Empty) {
     if (!std::exchange(warned_of_empty_step_, true)) {
@@ -64,11 +64,12 @@ void StepQueue::report_skipped(int64_t number, const detail::StepFigures& step) 
   const int64_t limit = core_->config.args.max_non_finite_steps;
   if (const int64_t in_a_row = core_->progress->tally.non_finite_in_a_row(); limit > 0 && in_a_row >= limit) {
     failure_ = fmt::format(
-        "{} steps in a row, up to step {}, met a NaN or an infinity ({}). None of them changed the weights. Check the "
+        "{} steps in a row, up to step {}, met a NaN or an infinity ({}). No such value reached the weights. Check the "
         "data, lower learning_rate, or raise max_non_finite_steps",
         in_a_row, number, figures);
   } else {
-    logger.warn(fmt::format("step {} met a NaN or an infinity, and was skipped ({})", number, figures));
+    logger.warn(fmt::format("step {} met a NaN or an infinity, and was skipped ({}){}", number, figures,
+                            updated_before ? ", but for what apply_update had already done" : ""));
   }
 }
 

@@ -32,7 +32,7 @@ class StepQueue {
   };
 
   void count_oldest();
-  void report_skipped(int64_t number, const detail::StepFigures& step);
+  void report_skipped(int64_t number, const detail::StepFigures& step, bool updated_before);
 
   TrainerCore* core_;
   std::deque<Step> steps_;

@@ -61,7 +61,7 @@ std::shared_ptr<DataLoader> Trainer::get_train_dataloader() {
   options.shuffle = !source.stream() && args().train_sampling_strategy == SamplingStrategy::Random;
   options.drop_last = args().dataloader_drop_last;
   options.group_by_length = args().group_by_length;
-  options.length_name = args().length_column_name;
+  options.length_column_name = args().length_column_name;
   options.collator = config().data_collator;
   return loader_for(config().train_dataset.is_per_rank() ? per_rank(source) : source, options, *impl_);
 }

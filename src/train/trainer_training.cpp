@@ -129,6 +129,10 @@ void Trainer::apply_update(std::string_view optimizer, const Closure& closure) {
   impl_->open_window("apply_update").update(optimizer, closure);
 }
 
+bool Trainer::is_last_micro_batch() const {
+  return impl_->open_window("is_last_micro_batch").is_in_last_micro_batch();
+}
+
 bool Trainer::is_fit_for_update() const {
   return impl_->open_window("is_fit_for_update").is_fit_for_update();
 }
@@ -142,14 +146,24 @@ std::vector<NamedOptimizer> Trainer::create_optimizer() {
     if (std::ranges::all_of(groups, [](const ParameterGroup& group) { return group.parameters.empty(); })) {
       throw ModelError("the model has no trainable parameter; register its layers, and leave some of them unfrozen");
     }
-    optimizer = get_optimizer(args().optim, groups,
-                              {.learning_rate = args().learning_rate,
-                               .weight_decay = args().weight_decay,
-                               .adam_beta1 = args().adam_beta1,
-                               .adam_beta2 = args().adam_beta2,
-                               .adam_epsilon = args().adam_epsilon});
+    optimizer = make_optimizer(groups);
   }
   return {{.name = "optimizer", .optimizer = std::move(optimizer)}};
+}
+
+std::shared_ptr<Optimizer> Trainer::make_optimizer(const std::vector<ParameterGroup>& groups) const {
+  std::shared_ptr<Optimizer> optimizer = get_optimizer(args().optim, groups,
+                                                       {.learning_rate = args().learning_rate,
+                                                        .weight_decay = args().weight_decay,
+                                                        .adam_beta1 = args().adam_beta1,
+                                                        .adam_beta2 = args().adam_beta2,
+                                                        .adam_epsilon = args().adam_epsilon});
+  const double usual_rate = TrainingArguments().learning_rate;
+  if (args().optim.name == "lbfgs" && std::ranges::count(optimizer->learning_rates(), usual_rate) > 0) {
+    logger().warn(fmt::format("learning_rate has its default of {}, but L-BFGS usually takes 1, on a constant schedule",
+                              usual_rate));
+  }
+  return optimizer;
 }
 
 std::shared_ptr<Scheduler> Trainer::create_scheduler(const SchedulerOptions& options) {

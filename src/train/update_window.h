@@ -36,6 +36,7 @@ class UpdateWindow {
   void open(int64_t size);
   bool is_open() const { return size_ > 0; }
   bool is_full() const { return std::ssize(batches_) >= size_; }
+  bool is_in_last_micro_batch() const { return current_.is_last; }
   /// Runs the training step on the batch.
   void add(const Batch& batch);
   void backward(const ModelOutput& output, const BackwardOptions& options);
@@ -58,6 +59,8 @@ class UpdateWindow {
   /// Of the rank that had most.
   int64_t num_batches() const { return totals_.batches; }
   std::shared_ptr<StepRecord> record() const;
+  /// Of each among several optimizers that has had no gradient yet. Only the first call warns.
+  void warn_of_idle_optimizers();
 
  private:
   struct MicroBatch {
@@ -104,6 +107,7 @@ class UpdateWindow {
   std::vector<PendingUpdate> pending_;
   bool is_decided_on_device_;
   bool has_looked_for_recomputing_ = false;
+  std::vector<bool> is_idle_;  // One for each optimizer.
 
   int64_t size_ = 0;
   std::vector<Batch> batches_;

@@ -50,6 +50,7 @@ UpdateWindow::UpdateWindow(TrainerCore& core, Replicas* replicas, TrainingStep t
       require_scalable(named.optimizer->parameters());
     }
   }
+  is_idle_.assign(pending_.size(), pending_.size() > 1 && !core.state.resumed);
 }
 
 void UpdateWindow::open(int64_t size) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include <stoker/core/error.h>
 
 #include "optim/gradients.h"
@@ -65,6 +67,7 @@ std::optional<Number> UpdateWindow::measure(size_t optimizer) {
   }
   std::optional<Number> norm = pending_[optimizer].gradient_norm(device_);
   if (norm) {
+    is_idle_[optimizer] = false;
     norms_[optimizer] = norm = is_decided_on_device_ ? *norm : norm->read();
     // A device differentiates a window with no items too, and its 0 / 0 is no fault.
     bad_gradient_ += norm.value_or(0).is_non_finite() * (is_averaged_ ? totals_.losses.num_items().is_positive() : 1);
@@ -121,6 +124,17 @@ void UpdateWindow::apply(size_t optimizer, const Number& items, const Closure& c
 std::optional<double> UpdateWindow::objective() const {
   const double weight = totals_.weight.read();
   return weight > 0 ? std::optional(totals_.weighted_loss.read() / weight) : std::nullopt;
+}
+
+void UpdateWindow::warn_of_idle_optimizers() {
+  for (size_t i = 0; i < is_idle_.size(); ++i) {
+    if (is_idle_[i] && core_->state.global_step > core_->state.skipped_updates) {
+      core_->logger.warn(
+          fmt::format("the optimizer '{}' has had no gradient up to step {}; check which loss goes to it",
+                      core_->optimization.optimizers()[i].name, core_->state.global_step));
+    }
+    is_idle_[i] = false;
+  }
 }
 
 std::shared_ptr<StepRecord> UpdateWindow::record() const {

@@ -28,6 +28,9 @@ TEST(Examples, TheMinimalOneIsTheReadmesCodeAndLearns) {
   const ProcessResult result = Process("stoker-minimal", {}, folder.path()).wait();
   ASSERT_EQ(result.status, 0) << result.output;
   EXPECT_GT(result_in(folder / "runs/circle", "eval_accuracy"), 0.95);
+  const ProcessResult help = Process("stoker-minimal", {"--help"}, folder.path()).wait();
+  EXPECT_EQ(help.status, 0);
+  EXPECT_THAT(help.output, HasSubstr("--learning_rate"));
 }
 
 TEST(Examples, TheSubclassLearnsAndLogsItsTerms) {

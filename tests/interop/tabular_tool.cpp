@@ -29,7 +29,7 @@ nlohmann::json read_column(const Table& table, const std::string& kind, const st
     return table.texts(column);
   }
   if (kind == "label") {
-    const std::vector<std::string> names = table.label_names(column);
+    const std::vector<std::string> names = table.distinct_labels(column);
     return {{"names", names}, {"ids", to_list<int64_t>(table.label_ids(column, names))}};
   }
   if (kind == "time") {

@@ -19,7 +19,7 @@ TEST_F(JsonRecords, AreReadFromLinesOrAnArray) {
     SCOPED_TRACE(bytes);
     const auto table = read(bytes);
     EXPECT_THAT(table.texts("text"), ElementsAre("NA", "é", "1.10"));
-    EXPECT_THAT(table.label_names("label"), ElementsAre("3", "10"));
+    EXPECT_THAT(table.distinct_labels("label"), ElementsAre("3", "10"));
   }
 }
 
@@ -42,8 +42,8 @@ TEST_F(JsonRecords, AreRefusedByLine) {
 TEST_F(ParquetFile, GivesEachTypeAcrossRowGroups) {
   const auto table = read(stored("types.parquet"));
   EXPECT_THAT(table.texts("text"), ElementsAre("Hello, world", "Café", "NA"));
-  EXPECT_THAT(to_vector(table.label_ids("label", table.label_names("label"))), ElementsAre(1, 0, 1));
-  EXPECT_THAT(table.label_names("stars"), ElementsAre("2", "10"));
+  EXPECT_THAT(to_vector(table.label_ids("label", table.distinct_labels("label"))), ElementsAre(1, 0, 1));
+  EXPECT_THAT(table.distinct_labels("stars"), ElementsAre("2", "10"));
   EXPECT_THAT(table.texts("day"), ElementsAre("2024-01-01", "2024-01-02", "2024-01-03"));
   EXPECT_THAT(to_vector(table.numbers("id", {.dtype = at::kLong})), ElementsAre(9007199254740993, 2, 3));
   EXPECT_TRUE(are_close(table.matrix({"small", "flag", "price", "gap"}, {.fill_missing = 9}),
@@ -56,7 +56,7 @@ TEST_F(ParquetFile, NamesWhatCannotBeUsed) {
   EXPECT_TRUE(fails<DataError>([&] { table.numbers("items"); }, {"column 'items'", "list<"}));
   EXPECT_TRUE(fails<DataError>([&] { table.texts("image"); }, {"row 2, column 'image'", "binary"}));
   EXPECT_TRUE(fails<DataError>([&] { table.numbers("price"); }, {"row 3, column 'price'", "missing"}));
-  EXPECT_TRUE(fails<DataError>([&] { table.label_names("gap"); }, {"row 2, column 'gap'", "empty"}));
+  EXPECT_TRUE(fails<DataError>([&] { table.distinct_labels("gap"); }, {"row 2, column 'gap'", "empty"}));
   EXPECT_TRUE(is_refused(bytes.substr(0, bytes.size() / 2), {"Parquet", "cut short"}));
 }
 

@@ -9,9 +9,9 @@ using TableLabels = TableFiles;
 using TableNumbers = TableFiles;
 
 TEST_F(TableLabels, AreSortedWhateverTheOrderOfTheRows) {
-  EXPECT_THAT(read("y\nnull\n007\nNA\n7\n").label_names("y"), ElementsAre("007", "7", "NA", "null"));
-  EXPECT_THAT(read("y\n10\n2.0\n-1\n2\n2.5\n").label_names("y"), ElementsAre("-1", "2", "2.5", "10"));
-  EXPECT_THAT(read("y\ncafé au lait\ncafe\u0301\u00A0au lait \n").label_names("y"), ElementsAre("café au lait"));
+  EXPECT_THAT(read("y\nnull\n007\nNA\n7\n").distinct_labels("y"), ElementsAre("007", "7", "NA", "null"));
+  EXPECT_THAT(read("y\n10\n2.0\n-1\n2\n2.5\n").distinct_labels("y"), ElementsAre("-1", "2", "2.5", "10"));
+  EXPECT_THAT(read("y\ncafé au lait\ncafe\u0301\u00A0au lait \n").distinct_labels("y"), ElementsAre("café au lait"));
   EXPECT_THAT(warnings(), IsEmpty());
 }
 
@@ -25,16 +25,16 @@ TEST_F(TableLabels, AreReportedWhereUnseenOrEmpty) {
   const auto table = read("text,y\n\"two\nlines\",food\nb,Greet\nc, \n");
   EXPECT_TRUE(fails<DataError>([&] { table.label_ids("y", {"food", "greet"}); },
                                {"data.csv', line 4 (row 3), column 'y'", "'Greet'", "did you mean 'greet'?"}));
-  EXPECT_TRUE(fails<DataError>([&] { table.label_names("y"); }, {"line 5 (row 4), column 'y'", "empty"}));
+  EXPECT_TRUE(fails<DataError>([&] { table.distinct_labels("y"); }, {"line 5 (row 4), column 'y'", "empty"}));
 }
 
 TEST_F(TableLabels, ThatLookAlikeGetAWarning) {
-  EXPECT_THAT(read("y\nfood\nFood.\n").label_names("y"), ElementsAre("Food.", "food"));
+  EXPECT_THAT(read("y\nfood\nFood.\n").distinct_labels("y"), ElementsAre("Food.", "food"));
   EXPECT_TRUE(mentions(warnings(), {"line 2", "'food'", "'Food.' of line 3", "two labels"}));
 }
 
 TEST_F(TableLabels, ThatStandOutAmongNumbersGetAWarning) {
-  EXPECT_THAT(read("y\n0\nNaN\n1\n").label_names("y"), ElementsAre("0", "1", "NaN"));
+  EXPECT_THAT(read("y\n0\nNaN\n1\n").distinct_labels("y"), ElementsAre("0", "1", "NaN"));
   EXPECT_TRUE(mentions(warnings(), {"line 3", "'NaN'", "most labels are numbers"}));
 }
 

@@ -41,7 +41,7 @@ struct LoaderOptions {
   bool drop_last = false;
   bool group_by_length = false;
   /// The field that holds a sample's length. Without it, the length is that of "input_ids" or of the first field.
-  std::string length_name = "length";
+  std::string length_column_name = "length";
   Collator collator{};
   /// The batches are the same, in the same order, with any number.
   int64_t num_workers = 0;

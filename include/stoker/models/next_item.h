@@ -58,7 +58,7 @@ struct RecommendOptions {
 /// - "labels": the item that follows each list, or -100. Without them, each list's last item is the label.
 /// - "shift_labels": the item that follows each place, or -100, to train on some places only.
 /// - "seen_items": more items for `exclude_seen`, padded with negative ids or with "seen_items_length" beside them.
-class NextItemImpl : public PretrainedModel, public SelfDescribing {
+class NextItemImpl : public PretrainedModel {
  public:
   explicit NextItemImpl(NextItemConfig config);
 
@@ -84,7 +84,6 @@ class NextItemImpl : public PretrainedModel, public SelfDescribing {
  private:
   class Network;
 
-  std::map<std::string, std::string> description_files() const override { return files_beside_weights(); }
   void check_description(const std::filesystem::path& checkpoint) const override;
 
   NextItemConfig config_;

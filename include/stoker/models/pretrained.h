@@ -41,7 +41,7 @@ struct SavePretrainedOptions {
 };
 
 /// A model that moves to and from `transformers`. `from_module` makes a `Model` of it, which a Trainer saves whole.
-class PretrainedModel : public torch::nn::Module, public SelfSaving {
+class PretrainedModel : public torch::nn::Module, public SelfSaving, public SelfDescribing {
  public:
   virtual ModelOutput forward(const Batch& batch) = 0;
 
@@ -69,13 +69,14 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving {
   virtual JsonObject config_json() const = 0;
   /// The contents, by name, of any files that define the model beside config.json.
   virtual std::map<std::string, std::string> other_files() const { return {}; }
-  /// Those and config.json, for the weights as they are, with any low-rank layers and adapters.
-  std::map<std::string, std::string> files_beside_weights() const;
 
  private:
   friend class PretrainedLoader;
 
   void save_folder(const std::filesystem::path& folder, const Logger& logger) const override;
+  /// config.json and `other_files`, for the weights as they are, with any low-rank layers and adapters.
+  std::map<std::string, std::string> description_files() const override;
+  void check_description(const std::filesystem::path& /*checkpoint*/) const override {}
   std::string config_text(const TensorDict& weights, const JsonObject& structure) const;
 
   std::optional<Tokenizer> tokenizer_;

@@ -75,7 +75,7 @@ class Table {
   Times times(std::string_view column, const TimeOptions& options = {}) const;
 
   /// The distinct labels of a column, sorted: as numbers where they all are.
-  std::vector<std::string> label_names(std::string_view column) const;
+  std::vector<std::string> distinct_labels(std::string_view column) const;
   /// The position in `names` of each row's label, as int64 of shape [rows].
   at::Tensor label_ids(std::string_view column, const std::vector<std::string>& names) const;
 

@@ -13,7 +13,7 @@ struct CsvColumn {
   std::variant<std::vector<std::string>, std::vector<int64_t>, std::vector<float>, std::vector<double>> values{};
 };
 
-struct WriteOptions {
+struct CsvOptions {
   /// Puts an apostrophe before text that a spreadsheet would run or rewrite ("=1+1", "007"), and a byte-order mark
   /// before a file that is not ASCII. Turn it off where only programs read the file.
   bool for_spreadsheets = true;
@@ -21,6 +21,6 @@ struct WriteOptions {
 
 /// Writes UTF-8, and makes the folder if needed. After a crash, the file is either the old one or the whole new one.
 void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns,
-               const WriteOptions& options = {});
+               const CsvOptions& options = {});
 
 }  // namespace stoker::tabular

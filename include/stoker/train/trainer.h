@@ -137,6 +137,10 @@ class Trainer {
   virtual std::shared_ptr<DataLoader> get_eval_dataloader(const DataSource& dataset);
   virtual std::shared_ptr<DataLoader> get_test_dataloader(const DataSource& dataset);
 
+  /// For `create_optimizer`: the optimizer that the arguments describe, on these parameters.
+  std::shared_ptr<Optimizer> make_optimizer(const std::vector<ParameterGroup>& groups) const;
+  /// For `training_step`: whether this micro-batch completes its window.
+  bool is_last_micro_batch() const;
   /// For `training_step`: adds the loss's gradient, weighted by the micro-batch's share of the window's items.
   void backward(const ModelOutput& output, const BackwardOptions& options = {});
   /// For `training_step` or `optimizer_step`: averages, checks, clips, applies and clears one optimizer's gradients.

@@ -4,12 +4,9 @@
 
 #include <fmt/format.h>
 
-#include <stoker/checkpoint/checkpoint.h>
 #include <stoker/core/error.h>
 #include <stoker/models/next_item.h>
 
-#include "checkpoint/manifest.h"
-#include "io/file.h"
 #include "models/next_item/config.h"
 #include "models/next_item/item_ids.h"
 #include "models/next_item/item_loss.h"
@@ -104,9 +101,6 @@ void NextItemImpl::check_description(const std::filesystem::path& checkpoint) co
 NextItem NextItem::from_pretrained(const std::string& folder_or_name, const PretrainedOptions& options) {
   if (!options.labels.empty()) {
     throw ArgumentError("labels were given for the next-item model, whose items are fixed by its saved item ids");
-  }
-  if (path_exists(std::filesystem::path(folder_or_name) / Manifest::kFileName)) {
-    verify_checkpoint(folder_or_name);
   }
   PretrainedLoader loader(folder_or_name, kNextItemType, options);
   std::vector<std::string> item_ids = read_item_ids(ModelFiles(folder_or_name, options.source));
