@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <stoker/train/callbacks/progress.h>
 #include <stoker/train/dry_run.h>
 
 #include "train/callbacks/report.h"
@@ -38,10 +39,11 @@ class FirstStepOnly final : public Callback {
   std::vector<std::string> tried;
 };
 
-/// Those hold the records of real runs.
-bool keeps_records(const std::shared_ptr<Callback>& callback) {
+/// The records are those of real runs, and one step tells nothing of the time left.
+bool is_for_real_runs(const std::shared_ptr<Callback>& callback) {
   return dynamic_cast<ReportCallback*>(callback.get()) != nullptr ||
-         dynamic_cast<TensorBoardCallback*>(callback.get()) != nullptr;
+         dynamic_cast<TensorBoardCallback*>(callback.get()) != nullptr ||
+         dynamic_cast<ProgressCallback*>(callback.get()) != nullptr;
 }
 
 }  // namespace
@@ -59,7 +61,7 @@ void dry_run(Trainer& trainer) {
   };
   const auto ending = std::make_shared<FirstStepOnly>();
   std::vector<std::shared_ptr<Callback>> callbacks = *TrainerCore::of(trainer).callbacks;
-  std::erase_if(callbacks, keeps_records);
+  std::erase_if(callbacks, is_for_real_runs);
   callbacks.push_back(ending);
 
   const ScopeExit remove_files([&] {
