@@ -1,5 +1,6 @@
 #include "train/trial.h"
 
+#include <array>
 #include <exception>
 #include <utility>
 
@@ -98,8 +99,7 @@ TrainOutput run_trial(Trainer& trainer, const Trial& trial) {
   const auto undoer = std::make_shared<Undoer>(core);
   std::vector<std::shared_ptr<Callback>> callbacks = trial.callbacks;
   callbacks.insert(callbacks.begin(), undoer);
-  const ScopeExit replaced[] = {
-      // NOLINT(modernize-avoid-c-arrays): a ScopeExit cannot be moved into another.
+  const std::array<ScopeExit, 15> replaced = {
       core.shield_global_rng(),
       replace_for_now(core.config, config_for(trial, core.config)),
       replace_for_now(core.callbacks, std::make_shared<const decltype(callbacks)>(callbacks)),

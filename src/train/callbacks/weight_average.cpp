@@ -87,7 +87,7 @@ void WeightAverage::on_cleanup(const CallbackContext& context) noexcept {
     show_average(true);
     for (Weight& weight : weights_) {
       if (weight.parameters.front().is_alias_of(weight.average)) {  // Unless `post_train_callback` has replaced it.
-        at::Tensor home = std::exchange(weight.trained, weight.trained.clone());
+        const at::Tensor home = std::exchange(weight.trained, weight.trained.clone());
         weight.average = home.copy_(weight.average);
         std::ranges::for_each(weight.parameters, [&](const at::Tensor& each) { each.set_data(weight.average); });
       }
