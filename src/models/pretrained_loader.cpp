@@ -10,6 +10,7 @@
 #include <stoker/core/state_dict.h>
 #include <stoker/nn/structure.h>
 
+#include "checkpoint/layout.h"
 #include "checkpoint/manifest.h"
 #include "core/rethrow.h"
 #include "core/suggest.h"
@@ -64,7 +65,7 @@ std::optional<double> deviation_of(const std::vector<detail::Layer>& layers, con
 
 std::string verified_if_checkpoint(const std::string& folder_or_name) {
   if (path_exists(std::filesystem::path(folder_or_name) / Manifest::kFileName) &&
-      path_exists(std::filesystem::path(folder_or_name) / "trainer_state.json")) {
+      path_exists(std::filesystem::path(folder_or_name) / layout::kTrainerState)) {
     verify_checkpoint(folder_or_name);
   }
   return folder_or_name;

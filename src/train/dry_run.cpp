@@ -21,8 +21,7 @@ constexpr int64_t kDryRunBatches = 2;
 class FirstStepOnly final : public Callback {
  public:
   void on_step_end(const CallbackContext& context) override {
-    const TrainerConfig& config = context.trainer.config();
-    const bool has_data = config.eval_dataset || !config.eval_datasets.empty();
+    const bool has_data = TrainerCore::of(context.trainer).has_evaluation_data();
     context.control = {.should_training_stop = true,
                        .should_log = true,
                        .should_evaluate = has_data || context.args.eval_strategy != IntervalStrategy::No,

@@ -23,9 +23,8 @@ namespace stoker {
 namespace {
 
 ScopeExit claim(TrainerCore& core) {
-  if (std::exchange(core.has_live_run, true)) {
-    throw ArgumentError("this Trainer already has a run under way; finish or destroy that one first");
-  }
+  core.require_no_live_run();
+  core.has_live_run = true;
   return ScopeExit([&core] {
     core.has_live_run = false;
     // A request that came too late to interrupt this run holds for the next, so that a loop of runs still stops.
@@ -95,8 +94,7 @@ void TrainingRun::Impl::check_arguments_can_be_met() const {
     throw ArgumentError("push_to_hub is set, but nothing would upload; link stoker::hub, and add its PushCallback");
   }
   const bool evaluates = args_.eval_strategy != IntervalStrategy::No || args_.eval_on_start;
-  const bool has_data = core_.config.eval_dataset || !core_.config.eval_datasets.empty();
-  if (evaluates && !has_data && !is_subclass(trainer_)) {  // A subclass may bring its own.
+  if (evaluates && !core_.has_evaluation_data() && !is_subclass(trainer_)) {  // A subclass may bring its own.
     throw ArgumentError("eval_strategy or eval_on_start asks for evaluations, but there is no eval_dataset");
   }
 }

@@ -131,6 +131,12 @@ ScopeExit TrainerCore::shield_global_rng() const {
   return ScopeExit([device, before = capture_global_rng(device)] { restore_global_rng(before, device); });
 }
 
+void TrainerCore::require_no_live_run() const {
+  if (has_live_run) {
+    throw ArgumentError("this Trainer already has a run under way; finish or destroy that one first");
+  }
+}
+
 UpdateWindow& TrainerCore::open_window(const char* caller) const {
   if (window == nullptr || !window->is_open()) {
     throw ArgumentError(fmt::format("{} can only be called during a training step", caller));

@@ -57,6 +57,8 @@ struct TrainerCore {
   TensorDict global_rng_of_main() const;
   /// Whatever draws from LibTorch's global generator within this scope leaves training's numbers as they were.
   [[nodiscard]] ScopeExit shield_global_rng() const;
+  bool has_evaluation_data() const { return config.eval_dataset || !config.eval_datasets.empty(); }
+  void require_no_live_run() const;
   UpdateWindow& open_window(const char* caller) const;
   void write_trainer_state() const;
   void write_results() const;

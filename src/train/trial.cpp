@@ -92,9 +92,7 @@ TrainerConfig config_for(const Trial& trial, TrainerConfig config) {
 
 TrainOutput run_trial(Trainer& trainer, const Trial& trial) {
   TrainerCore& core = TrainerCore::of(trainer);
-  if (core.has_live_run) {
-    throw ArgumentError("this Trainer already has a run under way; finish or destroy that one first");
-  }
+  core.require_no_live_run();
   const CallScope call = core.enter_call();
   const auto undoer = std::make_shared<Undoer>(core);
   std::vector<std::shared_ptr<Callback>> callbacks = trial.callbacks;
