@@ -60,7 +60,7 @@ TEST(Generate, WaitsOnceAStepForAMockAccelerator) {
   }
 }
 
-TEST(Generate, GivesTheCpusTokensOnAGpu) {
+TEST(Gpu, GeneratesTheCpusTokens) {
   if (select_device().is_cpu()) {
     GTEST_SKIP() << "there is no GPU here, or this LibTorch is built without one";
   }
