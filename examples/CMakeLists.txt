@@ -30,6 +30,7 @@ if(ZLIB_FOUND)
 endif()
 
 if(NOT TARGET stoker::models OR NOT TARGET stoker::hub)
+  message(STATUS "Stoker: leaving out stoker-lm and the programs that read tables, which need models and hub")
   return()
 endif()
 stoker_add_example(stoker-lm SOURCES lm/main.cpp lm/corpus.cpp

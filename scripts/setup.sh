@@ -26,7 +26,8 @@ select_toolchain() {
     [[ -e $LIBTORCH/share/cmake/Torch/TorchConfig.cmake ]] ||
       fail "LIBTORCH=$LIBTORCH has no share/cmake/Torch/TorchConfig.cmake. Point it at the folder that does."
     type -P cmake >/dev/null || fail "cmake is missing. Install CMake 3.25 or later, or unset LIBTORCH."
-    toolchain=("-DCMAKE_PREFIX_PATH=$(cd "$LIBTORCH" && pwd)")
+    # Only scripts/test then needs GoogleTest.
+    toolchain=("-DCMAKE_PREFIX_PATH=$(cd "$LIBTORCH" && pwd)" -DSTOKER_BUILD_TESTS=OFF)
   elif can_make_environment build "$STOKER_ROOT/environment.yml"; then
     prefix=$(make_environment build "$STOKER_ROOT/environment.yml") || exit
     export PATH=$prefix/bin:$PATH
@@ -43,11 +44,13 @@ select_toolchain() {
 
 # configure [CMAKE_ARGUMENT...]
 configure() {
-  local stamp=$STOKER_BUILD/toolchain.txt
+  local stamp=$STOKER_BUILD/toolchain.txt output
   select_toolchain
   # CMake remembers where it found packages, so another toolchain needs a fresh cache.
   [[ -e $stamp && $(<"$stamp") == "${toolchain[*]}" ]] || set -- --fresh "$@"
-  cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" --log-level=ERROR "${toolchain[@]}" "$@" >/dev/null
+  output=$(cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" "${toolchain[@]}" "$@" 2>&1) ||
+    fail "CMake could not configure the build:"$'\n'"$output"
+  grep 'Stoker: ' <<<"$output" >&2 || true
   echo "${toolchain[*]}" >"$stamp"
 }
 

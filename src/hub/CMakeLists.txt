@@ -1,7 +1,7 @@
 find_package(CURL 7.66 QUIET)
 find_package(OpenSSL QUIET COMPONENTS Crypto)
 if(NOT CURL_FOUND OR NOT OpenSSL_FOUND)
-  message(STATUS "Leaving out stoker::hub, which needs libcurl 7.66 or later and OpenSSL's libcrypto")
+  message(STATUS "Stoker: leaving out stoker::hub, which needs libcurl 7.66 or later and OpenSSL's libcrypto")
   return()
 endif()
 

@@ -1,6 +1,6 @@
 find_package(StokerText QUIET COMPONENTS sentencepiece)
 if(NOT StokerText_FOUND)
-  message(STATUS "Leaving out stoker::models, which needs utf8proc, PCRE2 and SentencePiece")
+  message(STATUS "Stoker: leaving out stoker::models, which needs utf8proc, PCRE2 and SentencePiece")
   return()
 endif()
 

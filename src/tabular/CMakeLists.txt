@@ -1,7 +1,7 @@
 find_package(Parquet CONFIG QUIET)
 find_package(StokerText QUIET)
 if(NOT TARGET Parquet::parquet_shared OR Parquet_VERSION VERSION_LESS 19 OR NOT StokerText_FOUND)
-  message(STATUS "Leaving out stoker::tabular, which needs Apache Arrow 19 or later with Parquet, utf8proc and PCRE2")
+  message(STATUS "Stoker: leaving out stoker::tabular, which needs Apache Arrow 19 or later with Parquet, utf8proc and PCRE2")
   return()
 endif()
 

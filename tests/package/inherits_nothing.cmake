@@ -15,7 +15,8 @@ allow_only(PRECOMPILE_HEADERS "")
 # LibTorch's own, and those that it takes to link LibTorch; see FindStokerTorch.cmake.
 allow_only(COMPILE_DEFINITIONS "USE_[A-Z0-9_]+|PROTOBUF_USE_DLLS")
 allow_only(INCLUDE_DIRECTORIES ".*/include(/cccl)?")
-allow_only(LINK_OPTIONS "LINKER:-rpath-link,.*/nvidia/.*|LINKER:.*,-lstdc\\+\\+,.*")
+# The last is for SentencePiece 0.1; see src/models/CMakeLists.txt.
+allow_only(LINK_OPTIONS "LINKER:-rpath-link,.*/nvidia/.*|LINKER:.*,-lstdc\\+\\+,.*|LINKER:.*/libsentencepiece[^,]*,--pop-state")
 
 file(REMOVE_RECURSE "${build}/installed")
 execute_process(COMMAND "${CMAKE_COMMAND}" --install "${build}" --prefix "${build}/installed" COMMAND_ERROR_IS_FATAL ANY)
