@@ -55,7 +55,7 @@ double pick_dropout(double targets_per_item) {
   return std::round(10 * std::lerp(0.5, 0.2, std::clamp(std::log10(targets_per_item / 15), 0.0, 1.0))) / 10;
 }
 
-/// Up to about 4,000 targets a step, and fewer where that would leave an epoch few steps.
+/// Up to 5,000 targets a step, and fewer where that would leave an epoch few steps.
 int64_t pick_batch_size(const Epoch& epoch, double stages) {
   const double targets = std::clamp(epoch.targets / stages / 40, 256.0, 5000.0);
   const double samples = std::clamp(targets * epoch.samples / epoch.targets, 8.0, 256.0);

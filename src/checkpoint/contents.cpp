@@ -43,7 +43,7 @@ void write_parts(const std::map<std::string, SavedState>& parts, const fs::path&
     }
   }
   write_text_file(folder / layout::kPartValues, dump_json(values, 1) + "\n");
-  save_safetensors(folder / layout::kPartTensors, tensors);
+  save_safetensors(tensors, folder / layout::kPartTensors);
 }
 
 std::map<std::string, SavedState> read_parts(const fs::path& folder) {
@@ -94,7 +94,7 @@ void CheckpointContents::detach_from_training() {
 
 void CheckpointContents::write(const fs::path& checkpoint) const {
   publish(checkpoint, [this](const fs::path& staged) {
-    save_safetensors(staged / layout::kWeights, weights, {{"format", "pt"}});
+    save_safetensors(weights, staged / layout::kWeights, {{"format", "pt"}});
     write_parts(parts, staged);
     write_text_file(staged / layout::kTrainerState, trainer_state.to_json_text());
     write_text_file(staged / layout::kSettings, dump_json(settings.json(), 2) + "\n");

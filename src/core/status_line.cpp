@@ -1,7 +1,8 @@
 #include "core/status_line.h"
 
 #include <mutex>
-#include <string>
+
+#include <fmt/format.h>
 
 namespace stoker {
 namespace {
@@ -13,7 +14,7 @@ class StatusLine {
   void draw(std::FILE* terminal, std::string_view text) {
     const std::scoped_lock lock(mutex_);
     terminal_ = terminal;
-    write("\r" + std::string(text) + std::string(kEraseRestOfLine));
+    write(fmt::format("\r{}{}", text, kEraseRestOfLine));
   }
 
   void end_with(std::string_view text) {
@@ -47,7 +48,7 @@ void draw_status_line(std::FILE* terminal, std::string_view text) {
 }
 
 void erase_status_line() {
-  status_line().end_with("\r" + std::string(kEraseRestOfLine));
+  status_line().end_with(fmt::format("\r{}", kEraseRestOfLine));
 }
 
 void keep_status_line() {

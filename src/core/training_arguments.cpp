@@ -8,6 +8,7 @@
 
 #include "core/argument_table.h"
 #include "core/json_values.h"
+#include "core/ported_arguments.h"
 #include "core/suggest.h"
 
 namespace stoker {
@@ -56,6 +57,7 @@ void TrainingArguments::update(const JsonObject& values) {
   for (const auto& item : values.json().items()) {
     const auto field = std::ranges::find(table, item.key(), &ArgumentField::name);
     if (field == table.end()) {
+      refuse_hugging_face_argument(item.key());
       std::vector<std::string> names(table.size());
       std::ranges::transform(table, names.begin(), &ArgumentField::name);
       throw ArgumentError(unknown_name_message("training argument", item.key(), names));

@@ -33,7 +33,7 @@ BatchReader DataLoader::open_at(int64_t epoch, int64_t batches_done) {
   return next;
 }
 
-std::shared_ptr<DataLoader> make_loader(std::vector<Batch> batches) {
+std::shared_ptr<DataLoader> batch_loader(std::vector<Batch> batches) {
   return std::make_shared<FixedLoader>(std::move(batches));
 }
 

@@ -171,9 +171,8 @@ void require_loss(const ModelOutput& output, const Batch& batch) {
   if (!output.has_loss()) {
     throw ModelError(
         fmt::format("the model returned no loss. It returned {}, and was given {}. A loss is one number, so take the "
-                    "mean of one that has more. Check that the batch has the labels "
-                    "under the name that the model looks for, which is usually 'labels', or supply a loss with "
-                    "stoker::supervised or compute_loss",
+                    "mean of one that has more. Check that the batch has the labels under the name that the model "
+                    "looks for, which is usually 'labels', or supply a loss with stoker::supervised or compute_loss",
                     describe(output), describe(batch)));
   }
 }

@@ -8,6 +8,7 @@
 
 #include "core/argument_table.h"
 #include "core/json_values.h"
+#include "core/ported_arguments.h"
 #include "core/suggest.h"
 #include "core/text.h"
 #include "io/size_limits.h"
@@ -36,6 +37,7 @@ const ArgumentField* find_field(std::string_view flag, const FlagOptions& option
   if (!flag.starts_with('-')) {
     throw ArgumentError(fmt::format("'{}' follows no flag; write each setting as --name value", shorten(flag)));
   }
+  refuse_hugging_face_argument(name);
   std::vector<std::string> known = options.program_flags;
   known.emplace_back("--config");
   for (const ArgumentField& each : table) {

@@ -93,7 +93,7 @@ SafetensorsFile load_safetensors(const std::filesystem::path& path) {
   return result;
 }
 
-void save_safetensors(const std::filesystem::path& path, const TensorDict& tensors,
+void save_safetensors(const TensorDict& tensors, const std::filesystem::path& path,
                       const std::map<std::string, std::string>& metadata) {
   SafetensorsHeader header;
   std::string text;
@@ -116,7 +116,7 @@ void save_safetensors(const std::filesystem::path& path, const TensorDict& tenso
 }
 
 void save_weights(const Model& model, const std::filesystem::path& path) {
-  save_safetensors(path, state_dict(model), {{"format", "pt"}});
+  save_safetensors(state_dict(model), path, {{"format", "pt"}});
 }
 
 LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options) {

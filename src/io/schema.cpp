@@ -41,7 +41,7 @@ Schema load_schema(const std::filesystem::path& path) {
   }
 }
 
-void save_schema(const std::filesystem::path& path, const Schema& schema) {
+void save_schema(const Schema& schema, const std::filesystem::path& path) {
   write_text_file(path, dump_json(schema.to_json().json(), 2) + "\n");
 }
 

@@ -18,7 +18,7 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
   }
   const bool is_dense = !options.compact && has_dense_form(*this);
   const TensorDict weights = is_dense ? dense_state_dict(*this) : state_dict(*detail::model_view(*this));
-  save_safetensors(folder / "model.safetensors", weights, {{"format", "pt"}});
+  save_safetensors(weights, folder / "model.safetensors", {{"format", "pt"}});
   if (tokenizer_) {
     tokenizer_->save_pretrained(folder);
   }
@@ -35,6 +35,9 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
 
 std::map<std::string, std::string> PretrainedModel::description_files() const {
   std::map<std::string, std::string> files = other_files();
+  if (tokenizer_) {
+    files.merge(tokenizer_->files());
+  }
   files["config.json"] = config_text(state_dict(*detail::model_view(*this)), describe_structure(*this));
   return files;
 }
@@ -60,8 +63,8 @@ const Tokenizer& PretrainedModel::tokenizer() const {
   return *tokenizer_;
 }
 
-void PretrainedModel::save_folder(const std::filesystem::path& folder, const Logger& logger) const {
-  save_pretrained(folder, {.compact = saves_compact_, .logger = logger});
+void PretrainedModel::save_folder(const std::filesystem::path& folder, const SaveFolderOptions& options) const {
+  save_pretrained(folder, {.compact = saves_compact_, .logger = options.logger});
 }
 
 }  // namespace stoker::models

@@ -74,7 +74,7 @@ void write_bottlenecks(const AdapterSet& set, const std::filesystem::path& file)
     layers[layer.name()] = spec.to_json().json();
   }
   const nlohmann::json description = {{"version", kBottleneckFileVersion}, {"layers", layers}};
-  save_safetensors(file, set.tensors, {{"format", "pt"}, {"bottlenecks", dump_json(description)}});
+  save_safetensors(set.tensors, file, {{"format", "pt"}, {"bottlenecks", dump_json(description)}});
 }
 
 AdapterSet read_bottlenecks(const std::vector<Layer>& layers, const std::filesystem::path& path) {

@@ -16,15 +16,15 @@ using detail::AdapterSpec;
 using detail::Layer;
 
 /// By name, so that an adapter's values do not depend on which other layers got one.
-Rng rng_for(uint64_t seed, const std::string& name) {
-  Rng rng(seed);
+Rng rng_for(int64_t seed, const std::string& name) {
+  Rng rng(static_cast<uint64_t>(seed));
   for (const char letter : name) {
     rng = rng.fork(static_cast<unsigned char>(letter));
   }
   return rng;
 }
 
-void add_to_layer(const Layer& layer, const AdapterSpec& spec, uint64_t seed) {
+void add_to_layer(const Layer& layer, const AdapterSpec& spec, int64_t seed) {
   const std::shared_ptr<detail::Adapter> present = layer.adapter_like(spec);
   if (!present) {
     layer.set_adapter(spec).initialise(rng_for(seed, child_name(layer.name(), spec.name)),

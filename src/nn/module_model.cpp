@@ -114,14 +114,6 @@ class ModuleModel final : public Model {
     return names;
   }
 
-  bool save_folder(const std::filesystem::path& folder, const Logger& logger) const override {
-    const auto* self_saving = dynamic_cast<const SelfSaving*>(module_.get());
-    if (self_saving != nullptr) {
-      self_saving->save_folder(folder, logger);
-    }
-    return self_saving != nullptr;
-  }
-
   TensorDict* carried_state() override { return recurrent_ ? &recurrent_->carried_state() : nullptr; }
 
  private:

@@ -74,7 +74,7 @@ class PeftFiles {
   }
 
   void write(const std::filesystem::path& folder) const {
-    save_safetensors(folder / kPeftWeights, tensors_, {{"format", "pt"}});
+    save_safetensors(tensors_, folder / kPeftWeights, {{"format", "pt"}});
     write_text_file(folder / kPeftConfig, dump_json(config_, 2) + "\n");
   }
 

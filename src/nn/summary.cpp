@@ -10,6 +10,7 @@
 
 #include "core/range.h"
 #include "core/ties.h"
+#include "nn/class_name.h"
 
 namespace stoker {
 namespace {
@@ -58,14 +59,12 @@ std::vector<SummaryRow> deepest_rows_within(const TensorDict& parameters, int64_
   return rows;
 }
 
-/// By path, as "Linear" for `torch::nn::LinearImpl`. Empty for a model that is not made from a module.
+/// By path. Empty for a model that is not made from a module.
 std::map<std::string, std::string> module_types(const Model& model) {
   std::map<std::string, std::string> types;
   if (const torch::nn::Module* root = detail::find_module(model)) {
     for (const auto& item : root->named_modules("", /*include_self=*/false)) {
-      std::string type = item.value()->name().substr(0, item.value()->name().find('<'));
-      type.erase(0, type.rfind(':') + 1);
-      types[item.key()] = type.ends_with("Impl") ? type.substr(0, type.size() - 4) : type;
+      types[item.key()] = plain_class_name(*item.value());
     }
   }
   return types;
@@ -74,7 +73,7 @@ std::map<std::string, std::string> module_types(const Model& model) {
 std::string with_commas(int64_t count) {
   std::string digits = std::to_string(count);
   for (int64_t place = std::ssize(digits) - 3; place > 0; place -= 3) {
-    digits.insert(static_cast<size_t>(place), ",");
+    digits.insert(digits.begin() + place, ',');
   }
   return digits;
 }

@@ -19,6 +19,9 @@ TrainingArguments fine_tuning_arguments() {
           .load_best_model_at_end = true};
 }
 
+static_assert(sizeof(FineTuningConfig) - sizeof(JsonObject) == sizeof(TrainerConfig) - sizeof(TrainingArguments),
+              "a new field of TrainerConfig belongs in FineTuningConfig too, and below");
+
 TrainerConfig fine_tuning_config(FineTuningConfig config) {
   TrainingArguments args = fine_tuning_arguments();
   args.update(config.args);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <torch/nn/module.h>
 
 #include <stoker/core/error.h>
 #include <stoker/nn/module_model.h>
@@ -11,19 +10,12 @@
 #include "checkpoint/layout.h"
 #include "checkpoint/manifest.h"
 #include "core/text.h"
+#include "nn/second_base.h"
 
 namespace stoker {
-namespace {
-
-const SelfDescribing* as_self_describing(Model& model) {
-  const torch::nn::Module* module = detail::find_module(model);
-  return module != nullptr ? dynamic_cast<const SelfDescribing*>(module) : dynamic_cast<const SelfDescribing*>(&model);
-}
-
-}  // namespace
 
 std::map<std::string, std::string> description_files_of(Model& model) {
-  const SelfDescribing* described = as_self_describing(model);
+  const auto* described = find_second_base<SelfDescribing>(model);
   if (described == nullptr) {
     return {};
   }
@@ -39,7 +31,7 @@ std::map<std::string, std::string> description_files_of(Model& model) {
 }
 
 void check_description_in(const std::filesystem::path& checkpoint, Model& model) {
-  if (const SelfDescribing* described = as_self_describing(model)) {
+  if (const auto* described = find_second_base<SelfDescribing>(model)) {
     described->check_description(checkpoint);
   }
 }

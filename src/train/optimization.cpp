@@ -1,9 +1,10 @@
 #include "train/optimization.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <map>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stoker/core/error.h>
 
@@ -40,26 +41,40 @@ void check_optimizers(const std::vector<NamedOptimizer>& optimizers) {
   }
 }
 
-void warn_of_uncovered(const TensorDict& trainable, const std::vector<NamedOptimizer>& optimizers,
-                       const Logger& logger) {
-  std::unordered_set<const at::TensorImpl*> covered;
-  for (const NamedOptimizer& named : optimizers) {
-    for (const at::Tensor& parameter : named.optimizer->parameters()) {
-      covered.insert(parameter.unsafeGetTensorImpl());
-    }
-  }
-  std::vector<std::string> uncovered;
+void warn_unless_each_has_one_holder(const TensorDict& trainable, const std::vector<NamedOptimizer>& optimizers,
+                                     const Logger& logger) {
+  ParameterHolders holders = holders_of_parameters(optimizers);
+  std::map<std::vector<std::string>, std::vector<std::string>> by_holders;
   for (const auto& [name, parameter] : trainable) {
-    if (!covered.contains(parameter.unsafeGetTensorImpl())) {
-      uncovered.push_back(name);
-    }
+    by_holders[holders[parameter.unsafeGetTensorImpl()]].push_back(name);
   }
-  if (!uncovered.empty()) {
-    logger.warn(fmt::format("no optimizer holds these parameters, so they will not change: {}", join_first(uncovered)));
+  for (const auto& [names, parameters] : by_holders) {
+    if (names.empty()) {
+      logger.warn(
+          fmt::format("no optimizer holds these parameters, so they will not change: {}", join_first(parameters)));
+    } else if (names.size() > 1) {
+      logger.warn(
+          fmt::format("the optimizers '{}' share these parameters, and the first to update uses up their "
+                      "gradients: {}",
+                      fmt::join(names, "' and '"), join_first(parameters)));
+    }
   }
 }
 
 }  // namespace
+
+ParameterHolders holders_of_parameters(const std::vector<NamedOptimizer>& optimizers) {
+  ParameterHolders holders;
+  for (const auto& [name, optimizer] : optimizers) {
+    for (const at::Tensor& parameter : optimizer->parameters()) {
+      std::vector<std::string>& names = holders[parameter.unsafeGetTensorImpl()];
+      if (names.empty() || names.back() != name) {
+        names.push_back(name);
+      }
+    }
+  }
+  return holders;
+}
 
 void Optimization::prepare_optimizers(const Model& model, const std::function<std::vector<NamedOptimizer>()>& create,
                                       const Logger& logger) {
@@ -73,7 +88,7 @@ void Optimization::prepare_optimizers(const Model& model, const std::function<st
   }
   std::vector<NamedOptimizer> created = create();
   check_optimizers(created);
-  warn_of_uncovered(trainable, created, logger);
+  warn_unless_each_has_one_holder(trainable, created, logger);
   optimizers_ = std::move(created);
   trainable_ = trainable.tensors();
 }

@@ -2,12 +2,18 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include <stoker/train/trainer.h>
 
 namespace stoker {
+
+/// The names of the optimizers that hold each parameter.
+using ParameterHolders = std::unordered_map<const at::TensorImpl*, std::vector<std::string>>;
+ParameterHolders holders_of_parameters(const std::vector<NamedOptimizer>& optimizers);
 
 /// A Trainer's optimizers and schedule, which outlast a run.
 class Optimization {

@@ -74,7 +74,7 @@ Metrics TrainingRun::Impl::settle_final_weights() {
     }
   }
   if (const ModelCallback& callback = core_.config.post_train_callback) {
-    callback(trainer_.model(), core_.config.train_dataset);
+    callback(core_.model_callback_context());
     metrics.clear();  // It may have changed the weights.
   }
   return metrics;

@@ -48,13 +48,15 @@ class TrainingRun::Impl {
   void seed();
   void prepare_model();
   EpochSize of_all_ranks(const EpochSize& own) const;
-  std::optional<std::filesystem::path> find_checkpoint_to_resume();
   void prepare_optimization(bool resumes);
-  std::optional<Resumption> begin_or_restore_state(const EpochSize& epoch_size,
-                                                   const std::optional<std::filesystem::path>& checkpoint);
   void begin_state(const EpochSize& epoch_size, const RunProgress* earlier);
   void begin_events();
   void begin_afresh();
+
+  // run_resume.cpp
+  std::optional<std::filesystem::path> find_checkpoint_to_resume();
+  std::optional<Resumption> begin_or_restore_state(const EpochSize& epoch_size,
+                                                   const std::optional<std::filesystem::path>& checkpoint);
   void go_on_from(Resumption& resumption);
 
   // run_steps.cpp

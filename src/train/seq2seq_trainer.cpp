@@ -12,6 +12,7 @@
 
 #include "eval/generation/settings.h"
 #include "eval/token_rows.h"
+#include "nn/second_base.h"
 #include "runtime/scopes.h"
 #include "runtime/transfer.h"
 #include "train/generated_texts.h"
@@ -21,8 +22,7 @@ namespace stoker {
 namespace {
 
 Generative& generative_of(Model& model) {
-  auto* found = dynamic_cast<Generative*>(&model);
-  found = found != nullptr ? found : dynamic_cast<Generative*>(detail::find_module(model));
+  auto* found = find_second_base<Generative>(model);
   if (found == nullptr) {
     throw ModelError(
         "the model cannot generate, since neither it nor the module behind it derives publicly from "

@@ -47,7 +47,7 @@ std::shared_ptr<DataLoader> read_train_sample(const TrainerCore& core, std::shar
       batches.push_back(copy_of_batch(*batch));
     }
   }
-  return take_turns(make_loader(std::move(batches)), 0, 1);
+  return take_turns(batch_loader(std::move(batches)), 0, 1);
 }
 
 }  // namespace stoker

@@ -7,6 +7,7 @@
 
 #include "core/json_values.h"
 #include "io/file.h"
+#include "nn/second_base.h"
 #include "train/trainer_core.h"
 
 namespace stoker {
@@ -40,7 +41,9 @@ void Trainer::save_model(const std::filesystem::path& folder) {
     return;
   }
   const std::filesystem::path target = folder.empty() ? std::filesystem::path(args().output_dir) : folder;
-  if (!model().save_folder(target, logger())) {
+  if (const auto* self_saving = find_second_base<SelfSaving>(model())) {
+    self_saving->save_folder(target, {.logger = logger()});
+  } else {
     save_weights(model(), target / "model.safetensors");
   }
 }

@@ -24,8 +24,22 @@
 
 namespace stoker {
 
+/// What a Trainer's runs leave behind. A trial gets a blank one.
+struct RunRecord {
+  TrainerState state{};
+  TrainerControl control{};
+  Optimization optimization{};
+  /// The memory figures of the constructor, which the first run reports.
+  Metrics init_memory{};
+  /// What all_results.json holds.
+  Metrics results{};
+  /// Of the current or latest run; null before the first.
+  std::unique_ptr<RunProgress> progress{};
+  FolderHistory folder{};
+};
+
 /// What a Trainer and its runs share.
-struct TrainerCore {
+struct TrainerCore : RunRecord {
   TrainerCore(Trainer& owner, TrainerConfig given);
   static TrainerCore& of(Trainer& trainer);
 
@@ -36,6 +50,10 @@ struct TrainerCore {
             .model = *config.model,
             .trainer = owner,
             .logger = logger};
+  }
+
+  ModelCallbackContext model_callback_context() const {
+    return {.model = *config.model, .train_dataset = config.train_dataset, .args = config.args, .logger = logger};
   }
 
   template <class... Parameters, class... Arguments>
@@ -69,19 +87,10 @@ struct TrainerCore {
   Placement placement;
   Logger logger;
   std::shared_ptr<const std::vector<std::shared_ptr<Callback>>> callbacks;
-  TrainerState state;
-  TrainerControl control;
-  Optimization optimization;
+  // A trial starts from copies of these four.
   WatchedMetric watched_metric;
   BatchSplitter splitter;
-  /// The memory figures of the constructor, which the first run reports.
-  Metrics init_memory;
-  /// What all_results.json holds.
-  Metrics results;
   std::map<std::string, std::shared_ptr<Stateful>> registered_state;
-  /// Of the current or latest run; null before the first.
-  std::unique_ptr<RunProgress> progress;
-  FolderHistory folder;
   /// Set where the global generator came from a checkpoint, so that the next run does not seed it.
   bool keeps_global_rng = false;
   std::atomic<bool> stop_requested = false;

@@ -9,7 +9,7 @@ namespace stoker {
 namespace {
 
 LoaderOptions common_options(const TrainingArguments& args) {
-  return {.seed = static_cast<uint64_t>(args.data_seed.value_or(args.seed)),
+  return {.seed = args.data_seed.value_or(args.seed),
           .num_workers = args.dataloader_num_workers,
           .prefetch_factor = args.dataloader_prefetch_factor};
 }

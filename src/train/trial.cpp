@@ -97,20 +97,15 @@ TrainOutput run_trial(Trainer& trainer, const Trial& trial) {
   const auto undoer = std::make_shared<Undoer>(core);
   std::vector<std::shared_ptr<Callback>> callbacks = trial.callbacks;
   callbacks.insert(callbacks.begin(), undoer);
-  const std::array<ScopeExit, 15> replaced = {
+  const std::array replaced = {
       core.shield_global_rng(),
       replace_for_now(core.config, config_for(trial, core.config)),
       replace_for_now(core.callbacks, std::make_shared<const decltype(callbacks)>(callbacks)),
-      replace_for_now(core.state, {.is_world_process_zero = core.ranks.is_main(), .world_size = core.ranks.size()}),
-      replace_for_now(core.control, {}),
-      replace_for_now(core.optimization, {}),
+      replace_for_now<RunRecord>(
+          core, {.state = {.is_world_process_zero = core.ranks.is_main(), .world_size = core.ranks.size()}}),
       replace_for_now(core.watched_metric, core.watched_metric),
       replace_for_now(core.splitter, core.splitter),
-      replace_for_now(core.init_memory, {}),
-      replace_for_now(core.results, {}),
       replace_for_now(core.registered_state, core.registered_state),
-      replace_for_now(core.progress, nullptr),
-      replace_for_now(core.folder, {}),
       replace_for_now(core.keeps_global_rng, core.keeps_global_rng),
       replace_for_now(core.max_evaluation_batches, trial.max_evaluation_batches)};
   TrainOutput output;

@@ -53,7 +53,7 @@ TEST(Readers, GiveBackRandomTensorsAndSurviveAnyDamageToThem) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     Rng rng(seed);
     const TensorDict tensors = random_tensors(rng);
-    save_safetensors(folder / "file", tensors, {{random_name(rng), random_name(rng)}});
+    save_safetensors(tensors, folder / "file", {{random_name(rng), random_name(rng)}});
     ASSERT_TRUE(are_close(load_safetensors(folder / "file").tensors, tensors)) << "seed " << seed;
     const std::string bytes = read_bytes(folder / "file");
     for (int round = 0; round < 20; ++round) {

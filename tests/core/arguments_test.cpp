@@ -75,6 +75,12 @@ TEST(Arguments, UnknownKeysAndValuesSuggestTheNearest) {
   EXPECT_TRUE(fails<ArgumentError>(from({{"eval_strategy", "epochs"}}), {"eval_strategy", "did you mean 'epoch'"}));
 }
 
+TEST(Arguments, ThoseOfHuggingFaceAloneGetAdvice) {
+  EXPECT_TRUE(fails<ArgumentError>([] { TrainingArguments::from_json({{"use_cpu", true}}); },
+                                   {"'use_cpu'", "Hugging Face", "set device to cpu"}));
+  EXPECT_TRUE(fails<ArgumentError>([] { parse_flags({"--do-train"}); }, {"'do_train'", "leave it out"}));
+}
+
 TEST(Arguments, ValuesOfTheWrongKindAreNamed) {
   const auto from = [](const char* text) { return [text] { TrainingArguments::from_json(JsonObject::parse(text)); }; };
   EXPECT_TRUE(fails<ArgumentError>(from(R"({"max_steps": 1.5})"), {"max_steps", "whole number", "1.5"}));

@@ -53,7 +53,7 @@ TEST(Schema, ReadsEachSpellingOfMerlinsJson) {
 
 TEST(Schema, GoesThroughAFileUnchanged) {
   const TempFolder folder;
-  save_schema(folder / "schema.json", shop_schema());
+  save_schema(shop_schema(), folder / "schema.json");
   EXPECT_EQ(load_schema(folder.path()), shop_schema());
 }
 

@@ -19,6 +19,15 @@ TEST(TensorDict, KeepsItsOrderAndFindsNamesAtAnySize) {
   EXPECT_FALSE(dict.find("39").defined());
 }
 
+TEST(Metrics, AMissingNameSuggestsTheNearest) {
+  Metrics metrics{{"eval_accuracy", 0.5}, {"eval_loss", 2}};
+  metrics.at("eval_loss") = 3;
+  EXPECT_EQ(std::as_const(metrics).at("eval_loss"), 3);
+  EXPECT_TRUE(fails<ArgumentError>([&] { metrics.at("accuracy"); }, {"'accuracy'", "did you mean 'eval_accuracy'"}));
+  EXPECT_TRUE(fails<ArgumentError>([] { Metrics().at("loss"); }, {"'loss'", "there are none"}));
+  EXPECT_EQ(metrics.size(), 2U);
+}
+
 TEST(TensorDict, AMissingNameListsWhatIsThere) {
   const Batch batch{{"inputs", at::zeros({2, 3})}};
   EXPECT_TRUE(fails<DataError>([&] { return batch["input"]; }, {"'input'", "inputs: float32[2, 3]"}));

@@ -10,7 +10,7 @@ std::vector<FileLoaderOptions>& record_engine_calls() {
     loader_registry().add("recorded",
                           [](OptionReader& own, const DataFiles& /*files*/, const FileLoaderOptions& options) {
                             calls.push_back(options);
-                            return make_loader(std::vector{line_batch({own.get("x", 1.0)})});
+                            return batch_loader(std::vector{line_batch({own.get("x", 1.0)})});
                           });
   }
   calls.clear();

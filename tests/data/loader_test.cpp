@@ -46,7 +46,7 @@ std::shared_ptr<Stream> id_stream(int64_t size, int64_t fails_at = -1) {
 }
 
 TEST(Loader, TheOrderDependsOnTheSeedAndTheEpochAlone) {
-  const auto order = [](int64_t batch_size, uint64_t seed, int64_t epoch) {
+  const auto order = [](int64_t batch_size, int64_t seed, int64_t epoch) {
     return joined(read_epoch(*make_loader(ids(50), {.batch_size = batch_size, .shuffle = true, .seed = seed}), epoch));
   };
   EXPECT_TRUE(is_permutation(order(7, 1, 0), 50));
@@ -165,7 +165,7 @@ TEST(Stream, AShuffleBufferMixesWithinItsReach) {
 TEST(NumExamples, CountsAnyLoaderOfKnownLength) {
   EXPECT_EQ(num_examples(*make_loader(ids(5), {.batch_size = 2})), 5);
   EXPECT_EQ(num_examples(*make_loader(ids(5), {.batch_size = 2, .drop_last = true})), 4);
-  EXPECT_EQ(num_examples(*make_loader({line_batch({1, 2, 3}), line_batch({4})})), 4);
+  EXPECT_EQ(num_examples(*batch_loader({line_batch({1, 2, 3}), line_batch({4})})), 4);
   EXPECT_TRUE(fails<DataError>([] { num_examples(*make_loader(id_stream(5))); }, {"known length"}));
 }
 

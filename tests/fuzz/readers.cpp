@@ -39,7 +39,7 @@ bool read_as_safetensors(std::string_view bytes) {
   if (!file) {
     return false;
   }
-  save_safetensors(path, file->tensors, file->metadata);
+  save_safetensors(file->tensors, path, file->metadata);
   const SafetensorsFile again = load_safetensors(path);
   require(again.metadata == file->metadata && again.tensors.size() == file->tensors.size(), "the same entries");
   const auto content = [](const at::Tensor& t) {

@@ -60,7 +60,7 @@ int main(int argc, char** argv) try {
     has_adapters = has_adapters || !step.contains("svd");
   }
   const stoker::Batch batch = stoker::load_safetensors(words.at(1) + "/batch.safetensors").tensors;
-  stoker::save_safetensors(out / "logits.safetensors", {{"logits", model->forward(batch).predictions}});
+  stoker::save_safetensors({{"logits", model->forward(batch).predictions}}, out / "logits.safetensors");
   if (has_adapters) {
     const bool is_t5 = model->as<stoker::models::T5>() != nullptr;
     stoker::save_adapters(*model, out / "adapter", {.task_type = is_t5 ? "SEQ_2_SEQ_LM" : ""});

@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
   for (const auto& parameter : model->named_parameters()) {
     results.set(parameter.key(), parameter->grad());
   }
-  stoker::save_safetensors(words.at(3), results);
+  stoker::save_safetensors(results, words.at(3));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;

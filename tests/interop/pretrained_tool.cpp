@@ -38,7 +38,7 @@ stoker::TensorDict run(stoker::models::PretrainedModel& model, const stoker::Bat
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv, argv + argc);
   const auto model = load(words.at(1), words.at(2));
-  stoker::save_safetensors(words.at(4), run(*model, stoker::load_safetensors(words.at(3)).tensors));
+  stoker::save_safetensors(run(*model, stoker::load_safetensors(words.at(3)).tensors), words.at(4));
   model->save_pretrained(words.at(5));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -46,9 +46,9 @@ int main(int argc, char** argv) try {
     const stoker::Generated generated = stoker::generate(
         *t5, batch,
         {.max_new_tokens = task.get<int64_t>("max_new_tokens"), .num_beams = task.get<int64_t>("num_beams")});
-    stoker::save_safetensors(words.at(3), {{"tokens", generated.tokens}});
+    stoker::save_safetensors({{"tokens", generated.tokens}}, words.at(3));
   } else {
-    stoker::save_safetensors(words.at(3), differentiate(t5, batch));
+    stoker::save_safetensors(differentiate(t5, batch), words.at(3));
     t5->save_pretrained(task.get<std::string>("copy"));
   }
 } catch (const std::exception& error) {

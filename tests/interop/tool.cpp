@@ -16,7 +16,7 @@ void copy_tensors(const std::string& from, const std::string& to) {
     const at::Tensor values = at::real(tensor.to(at::kComplexDouble)).contiguous();
     seen.set(name, std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel()));
   }
-  stoker::save_safetensors(to, file.tensors, file.metadata);
+  stoker::save_safetensors(file.tensors, to, file.metadata);
   std::cout << seen.dump();
 }
 

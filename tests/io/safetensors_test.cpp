@@ -16,7 +16,7 @@ TEST(Safetensors, KeepsEveryDtypeBitForBit) {
     tensors.set(c10::toString(dtype), (at::rand({3, 5}) * 100).to(dtype));
   }
   const TempFolder folder;
-  save_safetensors(folder / "all", tensors, {{"note", "naïve \"text\"\n"}});
+  save_safetensors(tensors, folder / "all", {{"note", "naïve \"text\"\n"}});
   const SafetensorsFile read = load_safetensors(folder / "all");
   ASSERT_EQ(read.tensors.size(), tensors.size());
   for (const auto& [name, tensor] : tensors) {
@@ -36,16 +36,16 @@ TEST(Safetensors, WritesTheValuesOfAnyLayout) {
                      {"empty", at::zeros({0, 3})},
                      {"sparse", base.to_sparse()}};
   const TempFolder folder;
-  save_safetensors(folder / "new/folder/file", tensors);
+  save_safetensors(tensors, folder / "new/folder/file");
   tensors.set("sparse", base);
   EXPECT_TRUE(are_close(load_safetensors(folder / "new/folder/file").tensors, tensors));
-  save_safetensors(folder / "none", {});
+  save_safetensors({}, folder / "none");
   EXPECT_TRUE(load_safetensors(folder / "none").tensors.empty());
 }
 
 TEST(Safetensors, LaysOutTheBytesAsTheFormatSays) {
   const TempFolder folder;
-  save_safetensors(folder / "file", {{"a", at::full({1}, 2, at::kByte)}, {"b", at::full({1}, 0x0202, at::kShort)}});
+  save_safetensors({{"a", at::full({1}, 2, at::kByte)}, {"b", at::full({1}, 0x0202, at::kShort)}}, folder / "file");
   const std::string header = R"({"a":{"data_offsets":[2,3],"dtype":"U8","shape":[1]},)"
                              R"("b":{"data_offsets":[0,2],"dtype":"I16","shape":[1]}}      )";
   EXPECT_EQ(read_bytes(folder / "file"), file_of(header, 3));
@@ -96,8 +96,8 @@ TEST(Safetensors, AFailedSaveLeavesTheOldFileAndNoOther) {
   const TempFolder folder;
   const std::string path = folder.write("file", "old");
   EXPECT_TRUE(
-      fails<IoError>([&] { save_safetensors(path, {{"z", at::zeros({1}, at::kComplexDouble)}}); }, {path, "'z'"}));
-  EXPECT_ANY_THROW(save_safetensors(path, {{"a", at::ones({1})}, {"no data", at::empty({1}, at::kMeta)}}));
+      fails<IoError>([&] { save_safetensors({{"z", at::zeros({1}, at::kComplexDouble)}}, path); }, {path, "'z'"}));
+  EXPECT_ANY_THROW(save_safetensors({{"a", at::ones({1})}, {"no data", at::empty({1}, at::kMeta)}}, path));
   EXPECT_EQ(read_bytes(path), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }

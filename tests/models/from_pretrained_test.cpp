@@ -14,7 +14,7 @@ class SavedBert : public ::testing::Test {
     options.logger = Logger(log.logger());
     return Bert::from_pretrained(folder.path(), options);
   }
-  void rewrite_weights(const TensorDict& weights) const { save_safetensors(folder / "model.safetensors", weights); }
+  void rewrite_weights(const TensorDict& weights) const { save_safetensors(weights, folder / "model.safetensors"); }
 
   TempFolder folder;
   LogCapture log;
@@ -68,9 +68,9 @@ TEST_F(SavedBert, ReadsHalfPrecisionShards) {
   }
   std::filesystem::remove(folder / "model.safetensors");
   folder.write("model.safetensors.index.json", index.dump());
-  save_safetensors(folder / "one.safetensors", shards["one.safetensors"]);
+  save_safetensors(shards["one.safetensors"], folder / "one.safetensors");
   EXPECT_TRUE(fails<IoError>([&] { load(); }, {"lacks the shard 'two.safetensors'"}));
-  save_safetensors(folder / "two.safetensors", shards["two.safetensors"]);
+  save_safetensors(shards["two.safetensors"], folder / "two.safetensors");
   EXPECT_TRUE(are_close(state_dict(*from_module(load())), rounded));
 
   index["weight_map"]["classifier.bias"] = "two.safetensors";
@@ -188,7 +188,7 @@ TEST(SavedGpt2, ReadsTheOriginalLayoutAndEitherNameOfItsTiedWeight) {
     weights.set(name.substr(std::string_view("transformer.").size()), tensor);
   }
   const auto load = [&] {
-    save_safetensors(folder / "model.safetensors", weights);
+    save_safetensors(weights, folder / "model.safetensors");
     return models::Gpt2::from_pretrained(folder.path());
   };
   EXPECT_TRUE(are_close(logits_of(load()), logits_of(gpt)));

@@ -61,17 +61,19 @@ TEST(SavePretrained, IsWhatATrainerLeavesInItsOutputFolder) {
   EXPECT_FALSE(are_close(logits_of(loaded), untrained, 1e-3));
 }
 
-TEST(FromPretrained, ReadsAWholeCheckpointWithItsAdapters) {
+TEST(FromPretrained, ReadsAWholeCheckpointWithItsAdaptersAndTokenizer) {
   const TempFolder folder;
-  const models::Gpt2 gpt =
-      restructured_gpt2(R"({"lora": {"rank": 3, "alpha": 6, "dropout": 0, "modules_to_save": []}})");
+  models::Gpt2 gpt = restructured_gpt2(R"({"lora": {"rank": 3, "alpha": 6, "dropout": 0, "modules_to_save": []}})");
+  gpt->set_tokenizer(models::Tokenizer::from_texts(std::vector<std::string>{"ab", "ba c"}));
   Batch data = padded_tokens();
   data.set("labels", data["input_ids"]);
   Trainer({.model = from_module(gpt),
            .args = quiet_args({{"output_dir", folder.path()}, {"max_steps", 2}, {"save_strategy", "steps"}}),
            .train_dataset = tensor_dataset(data)})
       .train();
-  EXPECT_TRUE(are_close(logits_of(models::Gpt2::from_pretrained(folder / "checkpoint-2")), logits_of(gpt)));
+  const auto loaded = models::Gpt2::from_pretrained(folder / "checkpoint-2");
+  EXPECT_TRUE(are_close(logits_of(loaded), logits_of(gpt)));
+  EXPECT_EQ(loaded->tokenizer().encode("cab").ids, gpt->tokenizer().encode("cab").ids);
   folder.write("checkpoint-2/config.json", "{}");
   EXPECT_TRUE(
       fails<IoError>([&] { models::Gpt2::from_pretrained(folder / "checkpoint-2"); }, {"config.json", "bytes"}));

@@ -12,7 +12,7 @@ class SavedT5 : public ::testing::Test {
     options.logger = Logger(log.logger());
     return models::T5::from_pretrained(folder.path(), options);
   }
-  void rewrite_weights(const TensorDict& weights) const { save_safetensors(folder / "model.safetensors", weights); }
+  void rewrite_weights(const TensorDict& weights) const { save_safetensors(weights, folder / "model.safetensors"); }
   nlohmann::json generation_config() const {
     return nlohmann::json::parse(read_bytes(folder / "generation_config.json"));
   }

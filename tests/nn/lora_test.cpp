@@ -195,8 +195,9 @@ TEST(AdapterFiles, ThatDoNotFitAreRefusedByNameAndChangeNothing) {
 
   folder.write("adapter_config.json", R"({"from_the_future": null})");
   const auto load_pair = [&](const std::string& layer, const at::Tensor& a, const at::Tensor& b) {
-    save_safetensors(folder / "adapter_model.safetensors", {{"base_model.model." + layer + ".lora_A.weight", a},
-                                                            {"base_model.model." + layer + ".lora_B.weight", b}});
+    save_safetensors(
+        {{"base_model.model." + layer + ".lora_A.weight", a}, {"base_model.model." + layer + ".lora_B.weight", b}},
+        folder / "adapter_model.safetensors");
     load();
   };
   EXPECT_TRUE(fails<ModelError>([&] { load_pair("mixx", at::ones({2, 12}), at::ones({12, 2})); }, {"mixx", "'mix'"}));

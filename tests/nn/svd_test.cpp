@@ -141,7 +141,7 @@ TEST(Structure, PlainWeightsAreEnoughToRebuildIt) {
 
   TensorDict damaged = weights_of(role_net());
   damaged.erase("head.bias");
-  save_safetensors(folder / "damaged", damaged);
+  save_safetensors(damaged, folder / "damaged");
   EXPECT_TRUE(fails<ModelError>([&] { load_adapted_weights(*fresh, folder / "damaged"); }, {"head.bias"}));
   EXPECT_TRUE(are_close(weights_of(fresh), weights_of(net)));
   save_weights(*from_module(role_net()), folder / "plain");

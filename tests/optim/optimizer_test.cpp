@@ -39,7 +39,7 @@ void move_state(const Optimizer& from, Optimizer& to) {
   SavedState state;
   from.save_state(state);
   const TempFolder folder;
-  save_safetensors(folder / "state", state.tensors);
+  save_safetensors(state.tensors, folder / "state");
   to.load_state({JsonObject::parse(state.values.dump()), load_safetensors(folder / "state").tensors});
 }
 

@@ -14,7 +14,7 @@ DataSource own_line_batches(const std::vector<std::vector<std::vector<double>>>&
   for (const std::vector<double>& x : batches.at(static_cast<size_t>(get_rank()))) {
     own.push_back(line_batch(x));
   }
-  return per_rank(make_loader(own));
+  return per_rank(batch_loader(own));
 }
 
 std::shared_ptr<Stream> stream_of_ones(int64_t count) {

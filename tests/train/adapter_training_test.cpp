@@ -80,12 +80,24 @@ TEST(SvdTraining, AfterTrainingLeavesCompressedFinalWeights) {
   EXPECT_TRUE(fails<ArgumentError>([] { svd_callback({}); }, {"neither"}));
 }
 
+TEST(SvdTraining, ItsTableFollowsTheTrainersLoggerAndLevel) {
+  for (const std::string level : {"info", "warning"}) {
+    const LogCapture log;
+    TrainerConfig config = role_config(role_net(), "", {{"log_level", level}, {"save_strategy", "no"}});
+    config.logger = log.logger();
+    config.pre_train_callback = svd_callback({.rank = 2});
+    Trainer(config).train();
+    EXPECT_EQ(log.count("mix"), level == "info" ? 1 : 0);
+  }
+}
+
 TrainerConfig switching_config(const torch::nn::Sequential& net, const std::string& folder,
                                const StartAdaptersOptions& start) {
   TrainerConfig config = role_config(net, folder, {{"weight_decay", 0.1}});
-  config.pre_train_callback = [](Model& model, const DataSource& /*data*/) {
-    add_lora(unwrap_model(model), {.rank = 2, .dropout = 0.2, .modules_to_save = {"head"}, .freeze_base = false});
-    add_bottleneck(unwrap_model(model), {.rank = 2, .freeze_base = false});
+  config.pre_train_callback = [](const ModelCallbackContext& context) {
+    add_lora(unwrap_model(context.model),
+             {.rank = 2, .dropout = 0.2, .modules_to_save = {"head"}, .freeze_base = false});
+    add_bottleneck(unwrap_model(context.model), {.rank = 2, .freeze_base = false});
   };
   config.callbacks = {std::make_shared<StartAdaptersCallback>(start), std::make_shared<SaveAdaptersCallback>()};
   return config;
@@ -149,7 +161,7 @@ TEST(AdapterTraining, SavesGroupsEachEpochAndChecksThemFirst) {
   EXPECT_TRUE(fails<ArgumentError>([] { SaveAdaptersCallback(Groups{{"../up", {}}}); }, {"plain name"}));
   EXPECT_TRUE(are_close(weights_of(net), before));
 
-  config.post_train_callback = [](Model& model, const DataSource& /*data*/) { merge_lora(unwrap_model(model)); };
+  config.post_train_callback = [](const ModelCallbackContext& context) { merge_lora(unwrap_model(context.model)); };
   train_with(std::make_shared<SaveAdaptersCallback>(
       Groups{{"encoder", {.targets = {"encoder"}}}, {"decoder", {.targets = {"decoder"}}}}));
   EXPECT_THAT(list_folder(folder / "adapters"), ElementsAre("step-3", "step-6", "step-9"));

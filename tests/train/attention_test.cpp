@@ -54,12 +54,12 @@ struct ReaderImpl : torch::nn::Module {
 struct MapCollector : Visualizer {
   void visualize(const AttentionMap& map) override { maps.push_back(map); }
 
-  /// "source step layer" for each first head.
+  /// "split step layer" for each first head.
   Strings summary() const {
     Strings lines;
     for (const AttentionMap& map : maps) {
       if (map.head == 0) {
-        lines.push_back(map.source + " " + std::to_string(map.step) + " " + std::to_string(map.layer));
+        lines.push_back(map.split + " " + std::to_string(map.step) + " " + std::to_string(map.layer));
       }
     }
     return lines;

@@ -90,9 +90,9 @@ TEST(ModelCallbacks, TheFirstMayReplaceLayersBeforeTheOptimizerIsBuilt) {
            .args = quiet_args(),
            .train_dataset = tensor_dataset(small_data(9)),
            .pre_train_callback =
-               [&](Model& model, const DataSource& data) {
-                 EXPECT_EQ(data.dataset()->size(), 9);
-                 net->head = unwrap_model(model).replace_module("head", torch::nn::Linear(4, 3));
+               [&](const ModelCallbackContext& context) {
+                 EXPECT_EQ(context.train_dataset.dataset()->size(), 9);
+                 net->head = unwrap_model(context.model).replace_module("head", torch::nn::Linear(4, 3));
                  initial = net->head->weight.clone();
                }})
       .train();
@@ -112,8 +112,8 @@ TrainerConfig scored(const std::vector<double>& scores, const JsonObject& change
 TEST(ModelCallbacks, TheSecondSeesTheBestModelAndItsChangesAreSaved) {
   const TempFolder folder;
   TrainerConfig config = scored({3, 1, 2}, {{"load_best_model_at_end", true}, {"output_dir", folder.path()}});
-  config.post_train_callback = [](Model& model, const DataSource& data) {
-    state_dict(model)["w"].mul_(10 * data.dataset()->size());
+  config.post_train_callback = [](const ModelCallbackContext& context) {
+    state_dict(context.model)["w"].mul_(10 * context.train_dataset.dataset()->size());
   };
   Trainer(config).train();
   EXPECT_EQ(load_safetensors(folder / "model.safetensors").tensors["w"].item<double>(), -2 * 30);

@@ -65,6 +65,20 @@ TEST(SeveralOptimizers, WarnOnceOfOneThatGetsNoGradient) {
   }
 }
 
+TEST(SeveralOptimizers, WarnOfAParameterThatTwoHold) {
+  struct Overlapping : TwoOptimizers {
+    using TwoOptimizers::TwoOptimizers;
+    std::vector<NamedOptimizer> create_optimizer() override {
+      const TensorDict weights = model().named_parameters();
+      return {{"first", make_optimizer({{{weights["first"]}}})}, {"second", make_optimizer({{weights.tensors()}})}};
+    }
+  };
+  const LogCapture log;
+  Overlapping(log, {}).begin();
+  EXPECT_EQ(log.count("warning"), 1);
+  EXPECT_TRUE(mentions(log.text(), {"'first' and 'second' share", "gradients: first\n"}));
+}
+
 TEST(SeveralOptimizers, SayThatAnEarlyUpdateOutlastsASkippedStep) {
   const LogCapture log;
   TwoOptimizers trainer(log, {});

@@ -81,7 +81,7 @@ TEST(AutoFindBatchSize, GivesUpAtOneRowOrOnABatchThatCannotBeCut) {
   TrainerConfig config = cramped_config(3, rows, {});
   Batch with_edges = small_data(10);
   with_edges.set("edges", at::zeros({2, 30}));
-  config.train_dataset = make_loader(std::vector{with_edges});
+  config.train_dataset = batch_loader(std::vector{with_edges});
   EXPECT_TRUE(fails<OutOfMemoryError>([&] { Trainer(config).train(); }, {"cannot be cut", "edges"}));
 }
 

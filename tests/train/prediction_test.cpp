@@ -110,7 +110,7 @@ TEST(Predict, CopiesEachRowTwiceHoweverManyBatchesThereAre) {
   }
   Trainer trainer(mirror_config({}));
   PredictionOutput output;
-  const auto count = AllocationCount::during([&] { output = trainer.predict(make_loader(batches)); });
+  const auto count = AllocationCount::during([&] { output = trainer.predict(batch_loader(batches)); });
   EXPECT_TRUE(are_close(output.predictions, rows));
   EXPECT_LT(static_cast<double>(count->total), 2.1 * static_cast<double>(rows.nbytes()));
 }
@@ -124,7 +124,7 @@ TEST(Predict, PadsPredictionsAsThePassSaysAndLabelsAndIdsWithTheirOwnMarks) {
   };
   const PredictionOutput output = PassChangingTrainer(config, [](EvaluationPass& pass) {
                                     pass.prediction_padding = 0;
-                                  }).predict(make_loader({batch_of({5, 2}), batch_of({7, 8, 9, 2})}));
+                                  }).predict(batch_loader({batch_of({5, 2}), batch_of({7, 8, 9, 2})}));
   EXPECT_THAT(to_vector(output.predictions.flatten()), ElementsAre(5, 2, 0, 0, 7, 8, 9, 2));
   EXPECT_THAT(to_vector(output.labels[0]), ElementsAre(5, 2, -100, -100));
   EXPECT_THAT(to_vector(output.prediction_ids[0]), ElementsAre(5, 2, -1, -1));

@@ -53,6 +53,23 @@ TEST(Subclass, EveryVirtualMethodIsCalledAndNoneByTheConstructor) {
                           "evaluation_loop", "prediction_step"));
 }
 
+TEST(Subclass, AModelMayWriteItsOwnFiles) {
+  struct OwnFiles : LineModel, SelfSaving {
+    void save_folder(const std::filesystem::path& folder, const SaveFolderOptions& options) const override {
+      write_text_file(folder / "own.txt", "mine");
+      options.logger.warn("saved by itself");
+    }
+  };
+  const TempFolder folder;
+  const LogCapture log;
+  Trainer(
+      {.model = std::make_shared<OwnFiles>(), .args = quiet_args({{"log_level", "warning"}}), .logger = log.logger()})
+      .save_model(folder.path());
+  EXPECT_EQ(read_text_file(folder / "own.txt"), "mine");
+  EXPECT_FALSE(std::filesystem::exists(folder / "model.safetensors"));
+  EXPECT_EQ(log.count("saved by itself"), 1);
+}
+
 TEST(Subclass, IsGivenEachEpochsLosses) {
   TracingTrainer trainer({.model = std::make_shared<LineModel>(),
                           .args = sgd_args({{"num_train_epochs", 2}, {"per_device_train_batch_size", 3}}),

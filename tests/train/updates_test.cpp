@@ -18,7 +18,8 @@ TEST(Accumulation, IsTheMeanOverItemsNotTheMeanOfMeans) {
   const auto spy = at_event("pre_optimizer_step", [&](const CallbackContext& context) {
     seen = context.model.named_parameters()["w"].grad().item<double>();
   });
-  const LineRun run(make_loader({line_batch({4}), line_batch({0, 0, 0})}), {{"gradient_accumulation_steps", 2}}, {spy});
+  const LineRun run(batch_loader({line_batch({4}), line_batch({0, 0, 0})}), {{"gradient_accumulation_steps", 2}},
+                    {spy});
   EXPECT_DOUBLE_EQ(seen, 1);
   EXPECT_DOUBLE_EQ(run.model->w(), -1);
 }
@@ -114,7 +115,7 @@ TensorDict state_after(const std::vector<Batch>& batches, int64_t window = 1) {
   Trainer trainer(
       {.model = supervised(net, "cross_entropy"),
        .args = sgd_args({{"optim", "adamw"}, {"learning_rate", 0.1}, {"gradient_accumulation_steps", window}}),
-       .train_dataset = make_loader(batches)});
+       .train_dataset = batch_loader(batches)});
   trainer.train();
   SavedState all{.tensors = state_dict(trainer.model())};
   trainer.optimizer().save_state(all);
@@ -197,7 +198,7 @@ struct TwoTermModel : LineModel {
 TEST(LossTerms, AreEachLoggedAsAMeanOverTheirOwnItems) {
   const auto model = std::make_shared<TwoTermModel>();
   model->parameter().detach().fill_(1);
-  const auto data = make_loader({line_batch({6, 2}), line_batch({-1, -3})});
+  const auto data = batch_loader({line_batch({6, 2}), line_batch({-1, -3})});
   Trainer trainer({.model = model, .args = sgd_args({{"gradient_accumulation_steps", 2}}), .train_dataset = data});
   const Metrics metrics = trainer.evaluate(data);
   EXPECT_EQ(metrics.at("eval_loss_positive"), 4);

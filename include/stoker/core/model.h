@@ -1,12 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <stoker/core/logger.h>
 #include <stoker/core/model_output.h>
 #include <stoker/core/tensor_dict.h>
 
@@ -39,8 +37,6 @@ class Model {
   virtual void to(const MoveOptions& options);
   /// The names of the biases and norm weights. The default goes by the names themselves.
   virtual std::set<std::string> no_decay_parameters() const;
-  /// For a model that is more than its weights: writes all its files for `Trainer::save_model`, and returns true.
-  virtual bool save_folder(const std::filesystem::path& /*folder*/, const Logger& /*logger*/) const { return false; }
   /// For a recurrent model: what it carries from one batch to the next.
   virtual TensorDict* carried_state() { return nullptr; }
 

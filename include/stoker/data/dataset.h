@@ -15,7 +15,7 @@ namespace stoker {
 struct FetchRequest {
   std::span<const int64_t> indices{};
   int64_t epoch = 0;
-  uint64_t seed = 0;
+  int64_t seed = 0;
 
   /// The generator for the sample `index`, fixed by the seed, the epoch and the index alone.
   Rng rng(int64_t index) const;

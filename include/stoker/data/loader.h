@@ -37,7 +37,7 @@ struct LoaderOptions {
   int64_t batch_size = 8;
   /// Of a data set's indices. Wrap a stream in `shuffled` instead.
   bool shuffle = false;
-  uint64_t seed = 0;
+  int64_t seed = 0;
   bool drop_last = false;
   bool group_by_length = false;
   /// The field that holds a sample's length. Without it, the length is that of "input_ids" or of the first field.
@@ -53,8 +53,8 @@ struct LoaderOptions {
 
 std::shared_ptr<DataLoader> make_loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options = {});
 std::shared_ptr<DataLoader> make_loader(std::shared_ptr<const Stream> stream, LoaderOptions options = {});
-/// The same batches in the same order at every epoch.
-std::shared_ptr<DataLoader> make_loader(std::vector<Batch> batches);
+/// Ready batches, in the same order at every epoch. For single samples, see `make_dataset`.
+std::shared_ptr<DataLoader> batch_loader(std::vector<Batch> batches);
 
 /// The samples in one epoch. Reads through an epoch where the loader knows only its batches, and throws where it knows
 /// neither.

@@ -19,7 +19,7 @@ struct SafetensorsFile {
 SafetensorsFile load_safetensors(const std::filesystem::path& path);
 
 /// Takes tensors of any layout on any device. After a crash, the file is either the old one or the whole new one.
-void save_safetensors(const std::filesystem::path& path, const TensorDict& tensors,
+void save_safetensors(const TensorDict& tensors, const std::filesystem::path& path,
                       const std::map<std::string, std::string>& metadata = {});
 
 /// Writes the model's `state_dict` as Python's `safetensors` and `transformers` expect it.

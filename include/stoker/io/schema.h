@@ -8,6 +8,6 @@ namespace stoker {
 
 /// Reads Merlin's `schema.json`, given the file or its folder. A file that is not one is an `IoError`.
 Schema load_schema(const std::filesystem::path& path);
-void save_schema(const std::filesystem::path& path, const Schema& schema);
+void save_schema(const Schema& schema, const std::filesystem::path& path);
 
 }  // namespace stoker

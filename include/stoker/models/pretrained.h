@@ -73,8 +73,8 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
  private:
   friend class PretrainedLoader;
 
-  void save_folder(const std::filesystem::path& folder, const Logger& logger) const override;
-  /// config.json and `other_files`, for the weights as they are, with any low-rank layers and adapters.
+  void save_folder(const std::filesystem::path& folder, const SaveFolderOptions& options) const override;
+  /// config.json, the tokenizer and `other_files`, for the weights as they are, with any low-rank layers and adapters.
   std::map<std::string, std::string> description_files() const override;
   void check_description(const std::filesystem::path& /*checkpoint*/) const override {}
   std::string config_text(const TensorDict& weights, const JsonObject& structure) const;

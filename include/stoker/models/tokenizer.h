@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -93,8 +94,12 @@ class Tokenizer {
   std::optional<int64_t> model_max_length() const;
 
  private:
+  friend class PretrainedModel;
   struct Impl;
+
   explicit Tokenizer(std::shared_ptr<const Impl> impl);
+  /// The contents of those that `save_pretrained` writes, by name.
+  std::map<std::string, std::string> files() const;
 
   std::shared_ptr<const Impl> impl_;
 };

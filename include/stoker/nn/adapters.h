@@ -29,7 +29,7 @@ struct LoraOptions {
   /// Freezes all but the adapters and `modules_to_save`.
   bool freeze_base = true;
   /// With a layer's name, fixes the adapter's first values. LibTorch's global generator is not used.
-  uint64_t seed = 0;
+  int64_t seed = 0;
 };
 
 /// The fields are as in `LoraOptions`.
@@ -42,7 +42,7 @@ struct BottleneckOptions {
   double dropout = 0.0;
   std::vector<std::string> modules_to_save{};
   bool freeze_base = true;
-  uint64_t seed = 0;
+  int64_t seed = 0;
 };
 
 /// Both return the names of the layers chosen, whose outputs are unchanged at first. A layer that has the same adapter

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <stoker/core/logger.h>
 #include <stoker/core/model.h>
 #include <stoker/optim/loss.h>
 
@@ -25,13 +26,17 @@ concept ModulePointer = requires(T& pointer) {
   { *pointer } -> std::convertible_to<torch::nn::Module&>;
 };
 
-/// A second base for a module that writes its own files, such as a configuration beside its weights. The model that
-/// `from_module` or `supervised` makes of it takes its `save_folder` from here.
+struct SaveFolderOptions {
+  Logger logger = Logger();
+};
+
+/// A second base for a module or a `Model` that is more than its weights, and writes its own files.
 class SelfSaving {
  public:
   virtual ~SelfSaving() = default;
 
-  virtual void save_folder(const std::filesystem::path& folder, const Logger& logger) const = 0;
+  /// Is called by `Trainer::save_model`, which then writes nothing itself.
+  virtual void save_folder(const std::filesystem::path& folder, const SaveFolderOptions& options) const = 0;
 };
 
 /// A second base for a module or a `Model` that can be rebuilt from a checkpoint alone.

@@ -18,7 +18,14 @@
 
 namespace stoker {
 
-using ModelCallback = std::function<void(Model& model, const DataSource& train_dataset)>;
+struct ModelCallbackContext {
+  Model& model;
+  const DataSource& train_dataset;
+  const TrainingArguments& args;
+  const Logger& logger;
+};
+
+using ModelCallback = std::function<void(const ModelCallbackContext& context)>;
 
 /// What a Trainer is made of. Only `model` is required.
 struct TrainerConfig {

@@ -136,9 +136,14 @@ Tokenizer Tokenizer::from_texts(std::span<const std::string> texts, const Vocabu
   return Tokenizer(std::make_shared<const Impl>(tokenization::learn_t5_files(texts, options.vocab_size)));
 }
 
+std::map<std::string, std::string> Tokenizer::files() const {
+  return {{tokenization::kDocumentFile, impl_->document}, {tokenization::kConfigFile, impl_->config}};
+}
+
 void Tokenizer::save_pretrained(const std::filesystem::path& folder) const {
-  write_text_file(folder / tokenization::kDocumentFile, impl_->document);
-  write_text_file(folder / tokenization::kConfigFile, impl_->config);
+  for (const auto& [name, contents] : files()) {
+    write_text_file(folder / name, contents);
+  }
 }
 
 Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {

@@ -16,9 +16,9 @@ namespace {
 constexpr size_t kMaxSourceFolders = 16;
 
 /// A metric prefix may hold anything, slashes too.
-std::string source_folder_name(std::string_view source) {
+std::string split_folder_name(std::string_view split) {
   std::string name;
-  for (const char c : source.substr(0, 80)) {
+  for (const char c : split.substr(0, 80)) {
     const bool is_plain =
         (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
     name += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
@@ -64,7 +64,7 @@ HeatMap to_heat_map(const AttentionMap& map) {
   };
   std::vector<std::string> notes = {
       joined({map.model_name, map.task_name, map.svd_rank ? fmt::format("SVD rank {}", *map.svd_rank) : ""}),
-      joined({map.source.empty() ? "" : fmt::format("{}, step {}", map.source, map.step),
+      joined({map.split.empty() ? "" : fmt::format("{}, step {}", map.split, map.step),
               map.is_truncated ? "the first tokens of a longer sample" : ""})};
   std::erase(notes, "");
   const at::Tensor weights = map.weights.detach().to(at::kCPU, at::kFloat).contiguous();
@@ -82,7 +82,7 @@ std::string to_svg(const AttentionMap& map) {
 }
 
 void write_heat_maps(const std::filesystem::path& folder, const std::vector<AttentionMap>& maps) {
-  const std::filesystem::path own = folder / source_folder_name(maps.front().source);
+  const std::filesystem::path own = folder / split_folder_name(maps.front().split);
   if (!path_exists(own) && list_folder(folder).size() >= kMaxSourceFolders) {
     throw IoError(fmt::format("'{}' has the maps of {} data sets, which is as many as it keeps", folder.string(),
                               kMaxSourceFolders));

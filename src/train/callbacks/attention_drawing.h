@@ -18,7 +18,7 @@ std::string attention_layer_title(AttentionKind kind, int64_t layer);
 /// With a title, and notes that say where it comes from.
 HeatMap to_heat_map(const AttentionMap& map);
 
-/// The built-in visualizer's files for one batch: `folder/<source>/layer-L-head-H.svg`, in place of that source's
+/// The built-in visualizer's files for one batch: `folder/<split>/layer-L-head-H.svg`, in place of that split's
 /// earlier ones. A decoder's names begin with "decoder-" or "cross-". Throws an `IoError`.
 void write_heat_maps(const std::filesystem::path& folder, const std::vector<AttentionMap>& maps);
 

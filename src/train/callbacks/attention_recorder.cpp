@@ -11,6 +11,8 @@
 
 #include "core/range.h"
 #include "nn/attention_watcher.h"
+#include "nn/class_name.h"
+#include "nn/second_base.h"
 #include "train/callbacks/attention_drawing.h"
 #include "train/callbacks/attention_sample.h"
 #include "train/callbacks/report.h"
@@ -22,33 +24,21 @@ using MapsByLayer = std::map<std::pair<AttentionKind, int64_t>, std::vector<Atte
 
 constexpr std::array kAttentionKinds = {AttentionKind::Self, AttentionKind::Decoder, AttentionKind::Cross};
 
-/// Null for a model of another kind, whose attention can still be found among its operators.
-const torch::nn::Module* module_behind(Model& model) {
-  const torch::nn::Module* module = detail::find_module(model);
-  return module != nullptr ? module : dynamic_cast<const torch::nn::Module*>(&model);
-}
-
-std::string plain_class_name(const torch::nn::Module& module) {
-  std::string name = module.name().substr(0, module.name().find('<'));
-  name.erase(0, name.rfind(':') + 1);
-  return name.ends_with("Impl") ? name.substr(0, name.size() - 4) : name;
-}
-
 void check_layers_asked_for(const TrainingArguments& args, int64_t num_layers) {
   check_attention_layers("attention_layers", args.attention_layers.value_or(std::vector<int64_t>()), num_layers);
 }
 
 std::vector<AttentionMap> with_their_origin(MapsByLayer by_layer, const WatchedBatch& watched,
                                             const AttentionCallbackOptions& options) {
-  const torch::nn::Module* module = module_behind(watched.context.model);
-  const std::string_view source = watched.metric_key_prefix.value_or("train");
+  const torch::nn::Module* module = find_second_base<torch::nn::Module>(watched.context.model);
+  const std::string_view split = watched.metric_key_prefix.value_or("train");
   const bool is_named = !options.model_name.empty() || module == nullptr;
   const std::optional<int64_t> rank = module != nullptr ? svd_rank(*module) : std::nullopt;
   std::vector<AttentionMap> maps;
   for (auto& [place, heads] : by_layer) {
     for (AttentionMap& map : heads) {
       std::tie(map.kind, map.layer) = place;
-      map.source = source.empty() ? "eval" : source;
+      map.split = split.empty() ? "eval" : split;
       map.step = watched.context.state.logged_step() + (watched.metric_key_prefix ? 0 : 1);
       map.model_name = is_named ? options.model_name : plain_class_name(*module);
       map.task_name = options.task_name;
@@ -99,7 +89,7 @@ AttentionRecorder* AttentionRecorder::of(Callback& callback) {
 void AttentionRecorder::check_declared_layers(const CallbackContext& context) {
   std::optional<int64_t> most;
   for (const AttentionKind kind : kAttentionKinds) {
-    most = std::max(most, declared_attention_layers(module_behind(context.model), kind));
+    most = std::max(most, declared_attention_layers(find_second_base<torch::nn::Module>(context.model), kind));
   }
   if (most) {
     check_layers_asked_for(context.args, *most);
@@ -130,7 +120,7 @@ ModelOutput AttentionRecorder::watch(const WatchedBatch& watched, const std::fun
   {
     std::list<AttentionWatcher> watchers;
     for (const AttentionKind kind : kAttentionKinds) {
-      watchers.emplace_back(module_behind(context.model), kind, std::bind_front(keep, kind));
+      watchers.emplace_back(find_second_base<torch::nn::Module>(context.model), kind, std::bind_front(keep, kind));
     }
     output = run();
     int64_t most = 0;

@@ -12,7 +12,7 @@
 namespace stoker {
 namespace {
 
-constexpr size_t kMaxAttentionSources = 4;
+constexpr size_t kMaxAttentionSplits = 4;
 constexpr size_t kMaxPanelsPerSource = 24;
 constexpr size_t kMaxCellsPerSource = 16'384;
 /// Longer than any label that is drawn.
@@ -50,40 +50,39 @@ std::vector<const AttentionMap*> maps_that_fit(const std::vector<AttentionMap>& 
 }  // namespace
 
 void ReportAttention::replace(const std::vector<AttentionMap>& maps) {
-  const std::string name = printable_label(maps.front().source, 80);
+  const std::string name = printable_label(maps.front().split, 80);
   // Training's maps come last where a run evaluates on starting, so they have a place of their own.
-  if (name != "train" && !sources_.contains(name) &&
-      sources_.size() - sources_.count("train") >= kMaxAttentionSources) {
+  if (name != "train" && !splits_.contains(name) && splits_.size() - splits_.count("train") >= kMaxAttentionSplits) {
     return;
   }
-  Source source;
+  Split split;
   for (const std::string& note : to_heat_map(maps.front()).notes) {
-    source.note += (source.note.empty() ? "" : " \u00B7 ") + printable_label(note, 200);
+    split.note += (split.note.empty() ? "" : " \u00B7 ") + printable_label(note, 200);
   }
   for (const AttentionMap* map : maps_that_fit(maps)) {
-    source.panels.push_back({.kind = map->kind, .layer = map->layer, .head = map->head, .map = to_heat_map(*map)});
-    keep_short(source.panels.back().map.rows);
-    keep_short(source.panels.back().map.columns);
+    split.panels.push_back({.kind = map->kind, .layer = map->layer, .head = map->head, .map = to_heat_map(*map)});
+    keep_short(split.panels.back().map.rows);
+    keep_short(split.panels.back().map.columns);
   }
-  if (source.panels.size() < maps.size()) {
-    source.note +=
-        fmt::format(" \u00B7 {} of {} maps; the attention folder has them all", source.panels.size(), maps.size());
+  if (split.panels.size() < maps.size()) {
+    split.note +=
+        fmt::format(" \u00B7 {} of {} maps; the attention folder has them all", split.panels.size(), maps.size());
   }
-  sources_[name] = std::move(source);
+  splits_[name] = std::move(split);
 }
 
 std::string ReportAttention::render() const {
   std::string html;
-  for (const auto& [name, source] : sources_) {
+  for (const auto& [name, split] : splits_) {
     html += fmt::format(R"(<article class="card attention"><h3>{}</h3><small>{}</small>)", escape_markup(name),
-                        escape_markup(source.note));
-    for (auto panel = source.panels.begin(); panel != source.panels.end();) {
+                        escape_markup(split.note));
+    for (auto panel = split.panels.begin(); panel != split.panels.end();) {
       html +=
           fmt::format(R"(<details{}><summary>{}</summary><div class="maps{}">)",
-                      panel == source.panels.begin() ? " open" : "", attention_layer_title(panel->kind, panel->layer),
+                      panel == split.panels.begin() ? " open" : "", attention_layer_title(panel->kind, panel->layer),
                       panel->map.columns.size() <= kMaxTokensOfSmallMap ? " small" : "");
       for (const Panel& first = *panel;
-           panel != source.panels.end() && panel->kind == first.kind && panel->layer == first.layer; ++panel) {
+           panel != split.panels.end() && panel->kind == first.kind && panel->layer == first.layer; ++panel) {
         html += fmt::format("<figure><figcaption>Head {}</figcaption>{}</figure>\n", panel->head,
                             heat_map_element(panel->map));
       }
@@ -96,9 +95,9 @@ std::string ReportAttention::render() const {
 
 nlohmann::json ReportAttention::save(TensorDict& tensors) const {
   nlohmann::json saved = nlohmann::json::array();
-  for (const auto& [name, source] : sources_) {
+  for (const auto& [name, split] : splits_) {
     nlohmann::json panels = nlohmann::json::array();
-    for (const auto& [kind, layer, head, map] : source.panels) {
+    for (const auto& [kind, layer, head, map] : split.panels) {
       const std::string weights = fmt::format("attention_{}", tensors.size());
       tensors.set(weights, at::tensor(map.values, at::kFloat).view({std::ssize(map.rows), std::ssize(map.columns)}));
       panels.push_back({{"kind", attention_kind_names().at(static_cast<size_t>(kind))},
@@ -108,16 +107,16 @@ nlohmann::json ReportAttention::save(TensorDict& tensors) const {
                         {"keys", map.columns},
                         {"weights", weights}});
     }
-    saved.push_back({{"source", name}, {"note", source.note}, {"maps", std::move(panels)}});
+    saved.push_back({{"source", name}, {"note", split.note}, {"maps", std::move(panels)}});
   }
   return saved;
 }
 
 void ReportAttention::load(const nlohmann::json& saved, const TensorDict& tensors) {
-  sources_.clear();
+  splits_.clear();
   for (const nlohmann::json& entry : saved) {
-    Source& source = sources_[read_member<std::string>(entry, "source")];
-    source.note = read_member<std::string>(entry, "note");
+    Split& split = splits_[read_member<std::string>(entry, "source")];
+    split.note = read_member<std::string>(entry, "note");
     for (const nlohmann::json& panel : member(entry, "maps")) {
       const size_t kind = panel.contains("kind") ? read_choice(panel["kind"], "kind", attention_kind_names()) : 0;
       const AttentionMap map{.weights = tensors[read_member<std::string>(panel, "weights")],
@@ -126,7 +125,7 @@ void ReportAttention::load(const nlohmann::json& saved, const TensorDict& tensor
                              .query_tokens = read_member<std::vector<std::string>>(panel, "queries"),
                              .key_tokens = read_member<std::vector<std::string>>(panel, "keys"),
                              .kind = static_cast<AttentionKind>(kind)};
-      source.panels.push_back({.kind = map.kind, .layer = map.layer, .head = map.head, .map = to_heat_map(map)});
+      split.panels.push_back({.kind = map.kind, .layer = map.layer, .head = map.head, .map = to_heat_map(map)});
     }
   }
 }

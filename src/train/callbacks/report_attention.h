@@ -13,12 +13,12 @@
 
 namespace stoker {
 
-/// The report's heat maps: the latest of each source, as far as they keep the page small.
+/// The report's heat maps: the latest of each split, as far as they keep the page small.
 class ReportAttention {
  public:
   /// The maps of one batch.
   void replace(const std::vector<AttentionMap>& maps);
-  bool empty() const { return sources_.empty(); }
+  bool empty() const { return splits_.empty(); }
   std::string render() const;
 
   /// The weights go into `tensors`, and the rest is returned.
@@ -32,12 +32,12 @@ class ReportAttention {
     int64_t head = 0;
     HeatMap map;
   };
-  struct Source {
+  struct Split {
     std::string note;
     std::vector<Panel> panels;
   };
 
-  std::map<std::string, Source> sources_;
+  std::map<std::string, Split> splits_;
 };
 
 }  // namespace stoker

@@ -2,21 +2,20 @@
 #include <utility>
 
 #include <stoker/nn/module_model.h>
-#include <stoker/runtime/distributed.h>
 #include <stoker/train/callbacks/svd.h>
 
 namespace stoker {
 
 ModelCallback svd_callback(SvdOptions options, std::function<void(const SvdReport&)> on_report) {
   options.validate();  // Now, and not after the training that a post-train callback follows.
-  return [options = std::move(options), on_report = std::move(on_report)](Model& model, const DataSource& /*data*/) {
-    const SvdReport report = compress_svd(unwrap_model(model), options);
+  return [options = std::move(options), on_report = std::move(on_report)](const ModelCallbackContext& context) {
+    const SvdReport report = compress_svd(unwrap_model(context.model), options);
     const bool is_repeat = report.parameters_after == report.parameters_before &&
                            std::ranges::any_of(report.layers, [](const auto& layer) { return layer.rank.has_value(); });
     if (on_report) {
       on_report(report);
-    } else if (!is_repeat && is_main_process()) {
-      Logger().info(report.to_text());
+    } else if (!is_repeat) {
+      context.logger.info(report.to_text());
     }
   };
 }

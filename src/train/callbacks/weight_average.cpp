@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
 #include <utility>
 
 #include <ATen/ops/_foreach_lerp.h>
@@ -14,6 +13,7 @@
 
 #include "core/rethrow.h"
 #include "core/ties.h"
+#include "train/optimization.h"
 
 namespace stoker {
 
@@ -21,12 +21,7 @@ void WeightAverage::on_train_begin(const CallbackContext& context) {
   weights_.clear();
   shows_average_ = false;
   edits_at_step_end_.reset();
-  std::unordered_set<const at::TensorImpl*> optimized;
-  for (const NamedOptimizer& named : context.trainer.optimizers()) {
-    for (const at::Tensor& parameter : named.optimizer->parameters()) {
-      optimized.insert(parameter.unsafeGetTensorImpl());
-    }
-  }
+  const ParameterHolders optimized = holders_of_parameters(context.trainer.optimizers());
   const TensorDict parameters = context.model.named_parameters();
   const std::vector<size_t> first = first_of_each_tie(parameters.tensors());
   std::map<size_t, Weight> ties;
@@ -42,8 +37,7 @@ void WeightAverage::on_train_begin(const CallbackContext& context) {
     if (weight.trained.element_size() < 4) {
       throw ArgumentError(
           fmt::format("ema_decay cannot average '{}', which is {}: small changes would be rounded away; keep the "
-                      "weights in float32, "
-                      "and set bf16 or fp16",
+                      "weights in float32, and set bf16 or fp16",
                       weight.name, describe(weight.trained)));
     }
     weight.average = weight.trained.clone();

@@ -26,7 +26,7 @@ struct AttentionMap {
   /// Whether the sample had more than `max_tokens`, so that a row may sum to less than 1.
   bool is_truncated = false;
   /// "train", or an evaluation's metric prefix, such as "eval" or "test".
-  std::string source{};
+  std::string split{};
   int64_t step = 0;
   std::string model_name{};
   std::string task_name{};

@@ -8,7 +8,7 @@
 namespace stoker {
 
 /// `compress_svd` as a `pre_train_callback`, where training then recovers from it, or as a `post_train_callback`.
-/// Without `on_report`, the table goes to a default `Logger`, unless the call is a repeat that changed nothing.
+/// Without `on_report`, the table goes to the Trainer's log, unless the call is a repeat that changed nothing.
 ModelCallback svd_callback(SvdOptions options, std::function<void(const SvdReport&)> on_report = {});
 
 }  // namespace stoker
