@@ -41,7 +41,19 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 
 std::string shorten(std::string_view text) {
   constexpr size_t kLongest = 200;
-  return text.size() <= kLongest ? std::string(text) : fmt::format("{}...", text.substr(0, kLongest));
+  constexpr size_t kLongestCharacter = 4;
+  size_t end = std::min(text.size(), kLongest);
+  while (end < text.size() && end + kLongestCharacter > kLongest &&
+         (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) {
+    --end;
+  }
+  std::string shown;
+  for (const char c : text.substr(0, end)) {
+    // A zero would end the message, and an escape would steer the terminal.
+    const bool is_control = static_cast<unsigned char>(c) < ' ' && c != '\n' && c != '\t';
+    shown += is_control ? fmt::format("\\x{:02x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return end < text.size() ? shown + "..." : shown;
 }
 
 std::string format_figure(double value) {

@@ -147,9 +147,9 @@ std::string Session::without_token(std::string text) const {
 }
 
 std::string Session::quote(std::string_view text) const {
-  std::string safe = shorten(without_token(std::string(text)));
+  std::string safe = without_token(std::string(text));
   std::ranges::replace_if(safe, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return safe;
+  return shorten(safe);
 }
 
 std::string Session::status_of(const Response& response) const {

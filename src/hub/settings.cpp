@@ -50,7 +50,8 @@ std::optional<fs::path> path_variable(std::initializer_list<const char*> names) 
     const std::string text = path.empty() && part == "~" ? "$HOME" : part.string();
     const std::vector<std::string> name = text.starts_with('$') ? split(text, "${}") : std::vector<std::string>();
     const std::optional<std::string> expanded = name.size() == 1 ? variable({name[0].c_str()}) : std::nullopt;
-    path += (path.empty() || path == "/" ? "" : "/") + expanded.value_or(part.string());
+    path += path.empty() || path == "/" ? "" : "/";
+    path += expanded.value_or(part.string());
   }
   return path;
 }

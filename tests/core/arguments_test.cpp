@@ -75,6 +75,12 @@ TEST(Arguments, UnknownKeysAndValuesSuggestTheNearest) {
   EXPECT_TRUE(fails<ArgumentError>(from({{"eval_strategy", "epochs"}}), {"eval_strategy", "did you mean 'epoch'"}));
 }
 
+TEST(Arguments, AMessageShowsControlCharactersAndCutsNoCharacterInTwo) {
+  const auto from = [](const std::string& key) { return [key] { TrainingArguments::from_json({{key, 1}}); }; };
+  EXPECT_TRUE(fails<ArgumentError>(from(std::string("seed\0\x1b", 6)), {R"('seed\x00\x1b')"}));
+  EXPECT_TRUE(fails<ArgumentError>(from(std::string(199, 'a') + "éé"), {"aa...'"}));
+}
+
 TEST(Arguments, ThoseOfHuggingFaceAloneGetAdvice) {
   EXPECT_TRUE(fails<ArgumentError>([] { TrainingArguments::from_json({{"use_cpu", true}}); },
                                    {"'use_cpu'", "Hugging Face", "set device to cpu"}));
