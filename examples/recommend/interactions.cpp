@@ -56,11 +56,14 @@ Columns choose_columns(const RecommendFlags& flags, const Table& table) {
     if (!flags.has_header) {
       std::erase_if(
           spare, [&](const std::string& name) { return std::ranges::all_of(table.texts(name), &std::string::empty); });
-      if (!spare.empty()) {
-        const std::string name = role == Role::Time ? spare.back() : spare.front();
-        std::erase(spare, name);
-        return name;
+      if (spare.empty()) {
+        throw stoker::DataError(fmt::format(
+            "'{}' has too few columns with values to have one for the {}; remove any lines above its rows{}",
+            flags.interactions, what, role == Role::Time ? ", or give --time_column none if they are in order" : ""));
       }
+      const std::string name = role == Role::Time ? spare.back() : spare.front();
+      std::erase(spare, name);
+      return name;
     }
     if (const std::optional<std::string> guess = guess_column(role, spare)) {
       return *guess;

@@ -320,6 +320,7 @@ TEST_F(Recommend, BadInputGetsOneMessageAndStatusTwo) {
     return Flags{"--interactions", folder_.write(name, text)};
   };
   const std::vector<std::pair<Flags, std::string>> cases = {
+      {{"--interactions", folder_.write("two.csv", "1,5\n1,6\n"), "--has_header=false"}, "too few columns"},
       {log("a", "user,item,time\nann,1,1\nann,,2\n"), "line 3, column 'item': the id is missing"},
       {log("b", "user,item,time\nann,1,1\nann,2,soon\n"), "'soon'"},
       {log("c", "user,item,rating\nann,1,5\n"), "--time_column (none"},
