@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_STANDARD 17)  # Linking Stoker must raise it.
+string(APPEND CMAKE_CXX_FLAGS " -ffast-math")  # Stoker must still see a NaN.
 enable_testing()
 
 set(ROUTE "" CACHE STRING "package, fetch or subdirectory")

@@ -59,6 +59,17 @@ void train(const std::filesystem::path& folder) {
   require(exists(folder / "checkpoint-60") && !exists(folder / "checkpoint-20"), "the checkpoints were not rotated");
 }
 
+void skip_a_nan() {
+  stoker::Trainer trainer({
+      .model = stoker::supervised(torch::nn::Linear(1, 1), "mse"),
+      .args = {.output_dir = "", .max_steps = 1},
+      .train_dataset =
+          stoker::tensor_dataset({{"inputs", at::randn({4, 1}).mul(0).div(0)}, {"labels", at::randn({4, 1})}}),
+  });
+  trainer.train();
+  require(trainer.state().skipped_updates == 1, "a NaN went unnoticed");
+}
+
 /// Also shows that an error keeps its type across a shared library's edge.
 template <typename Call>
 void require_error(const Call& call) {
@@ -87,6 +98,7 @@ void use_components([[maybe_unused]] const std::filesystem::path& absent) {
 int main(int argc, char** argv) try {
   require(argc == 2, "usage: consumer OUTPUT_DIR");
   train(argv[1]);
+  skip_a_nan();
   use_components(std::filesystem::path(argv[1]) / "absent");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
