@@ -40,7 +40,7 @@ std::optional<MockRequest> receive_request(int connection) {
     const size_t colon = lines[i].find(':');
     request.headers[to_lower(lines[i].substr(0, colon))] = trim(std::string_view(lines[i]).substr(colon + 1));
   }
-  while (request.body.size() < std::stoull("0" + request.header("content-length"))) {
+  while (request.body.size() < std::stoull(fmt::format("0{}", request.header("content-length")))) {
     if (!receive_more(connection, request.body)) {
       return std::nullopt;
     }

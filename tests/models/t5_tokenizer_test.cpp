@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <stoker/models/tokenizer.h>
@@ -65,7 +66,7 @@ TEST(T5Tokenizer, TakesTheLikeliestPiecesBeforeAndAfterSaving) {
 TEST(T5Tokenizer, PutsTheLongestOfTiedPiecesLast) {
   const Tokenizer tokenizer = load_spiece(tiny_spiece());
   for (size_t length = 0; length < 20; ++length) {
-    const std::vector<int64_t> ids = tokenizer.encode("a" + std::string(length, 'b') + "........").ids;
+    const std::vector<int64_t> ids = tokenizer.encode(fmt::format("a{}........", std::string(length, 'b'))).ids;
     EXPECT_THAT(std::vector(ids.end() - 5, ids.end()), ElementsAre(8, 8, 9, 9, 1));
   }
 }
