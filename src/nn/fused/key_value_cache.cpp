@@ -1,3 +1,4 @@
+#include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>

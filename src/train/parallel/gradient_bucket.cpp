@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/promote_types.h>
 #include <c10/core/GradMode.h>
 
 namespace stoker {
