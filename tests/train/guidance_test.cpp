@@ -68,6 +68,8 @@ TEST(SeveralOptimizers, WarnOnceOfOneThatGetsNoGradient) {
 TEST(SeveralOptimizers, WarnOfAParameterThatTwoHold) {
   struct Overlapping : TwoOptimizers {
     using TwoOptimizers::TwoOptimizers;
+
+   protected:
     std::vector<NamedOptimizer> create_optimizer() override {
       const TensorDict weights = model().named_parameters();
       return {{"first", make_optimizer({{{weights["first"]}}})}, {"second", make_optimizer({{weights.tensors()}})}};
