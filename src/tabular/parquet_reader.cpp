@@ -4,6 +4,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/size_statistics.h>
 
 #include <stoker/core/error.h>
 
@@ -30,16 +32,48 @@ Column read_parquet_column(parquet::arrow::FileReader& reader, size_t position, 
   }
 }
 
-/// A run of equal values takes a few bytes in the file, so its size says nothing of what it decodes to.
-void check_rows_fit(const arrow::Schema& schema, const std::vector<size_t>& chosen, int64_t rows) {
-  double least_bytes = 0;
-  for (const size_t position : chosen) {
-    const int bits = std::max(schema.field(static_cast<int>(position))->type()->bit_width(), 1);
-    least_bytes += static_cast<double>(rows) * bits / 8;
+double bytes_per_value(const arrow::Field& field) {
+  return std::max(field.type()->bit_width(), 1) / 8.0;
+}
+
+/// What the footer says of the values within a column's lists and structs, and of their text where the writer noted it.
+double bytes_of_values(const parquet::arrow::SchemaField& column, const parquet::FileMetaData& footer) {
+  double bytes = 0;
+  for (const parquet::arrow::SchemaField& child : column.children) {
+    bytes += bytes_of_values(child, footer);
   }
-  if (least_bytes > static_cast<double>(host_memory_bytes())) {
+  for (int group = 0; column.is_leaf() && group < footer.num_row_groups(); ++group) {
+    const auto chunk = footer.RowGroup(group)->ColumnChunk(column.column_index);
+    bytes += static_cast<double>(chunk->num_values()) * bytes_per_value(*column.field);
+    // A dictionary column holds each text once.
+    if (const auto sizes = chunk->size_statistics(); sizes && column.field->type()->id() != arrow::Type::DICTIONARY) {
+      bytes += static_cast<double>(sizes->unencoded_byte_array_data_bytes.value_or(0));
+    }
+  }
+  return bytes;
+}
+
+/// A run of equal values takes a few bytes in the file, so its size says nothing of what it decodes to.
+double decoded_bytes(const parquet::arrow::FileReader& reader, size_t position, const TableData& table) {
+  try {
+    const parquet::arrow::SchemaField& column = reader.manifest().schema_fields[position];
+    return std::max(static_cast<double>(table.num_rows) * bytes_per_value(*column.field),
+                    bytes_of_values(column, *reader.parquet_reader()->metadata()));
+  } catch (const std::exception&) {
+    rethrow_as<IoError>(fmt::format("column '{}'", table.header.names[position]));
+  }
+}
+
+void check_rows_fit(const parquet::arrow::FileReader& reader, const std::vector<size_t>& chosen,
+                    const TableData& table) {
+  double bytes = 0;
+  for (const size_t position : chosen) {
+    bytes += decoded_bytes(reader, position, table);
+  }
+  if (bytes > static_cast<double>(host_memory_bytes())) {
     throw IoError(fmt::format(
-        "its {} rows need more than this machine's memory; name fewer columns, or stream it with parquet_files", rows));
+        "its {} rows need more than this machine's memory; name fewer columns, or stream it with parquet_files",
+        table.num_rows));
   }
 }
 
@@ -57,7 +91,7 @@ void read_parquet(const std::shared_ptr<arrow::io::RandomAccessFile>& file, cons
     table.header.names.push_back(clean_name(field->name()));
   }
   const std::vector<size_t> chosen = table.header.choose(options.columns);
-  check_rows_fit(*schema, chosen, table.num_rows);
+  check_rows_fit(*reader, chosen, table);
   for (const size_t position : chosen) {
     table.columns.push_back(read_parquet_column(*reader, position, table));
   }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "io/size_limits.h"
+#include "tabular/parquet_writer.h"
 #include "tabular/table_files.h"
 
 namespace stoker::test {
@@ -17,6 +18,31 @@ std::string copies_of(std::string_view text, int count) {
     all += text;
   }
   return all;
+}
+
+/// A 64-bit field of Thrift's compact protocol that directly follows the field before it.
+std::string thrift_count(uint64_t count) {
+  std::string bytes = "\x16";
+  uint64_t rest = count * 2;
+  for (; rest >= 0x80; rest >>= 7U) {
+    bytes += static_cast<char>(rest | 0x80U);
+  }
+  return bytes + static_cast<char>(rest);
+}
+
+std::string replace_in_footer(std::string file, std::string_view from, std::string_view to) {
+  // A Parquet file ends with its footer, the footer's length, and four letters.
+  uint32_t length = 0;
+  std::memcpy(&length, &file[file.size() - 8], sizeof length);
+  const size_t start = file.size() - 8 - length;
+  file.replace(file.find(from, start), from.size(), to);
+  length = static_cast<uint32_t>(file.size() - 8 - start);
+  std::memcpy(&file[file.size() - 8], &length, sizeof length);
+  return file;
+}
+
+std::string with_vast_count(const std::string& file, uint64_t count) {
+  return replace_in_footer(file, thrift_count(count), thrift_count(uint64_t{1} << 48U));
 }
 
 std::string record_with_keys(int count) {
@@ -62,16 +88,29 @@ TEST_F(TableLimits, RefuseDeepJson) {
 }
 
 TEST_F(TableLimits, RefuseParquetWithMoreRowsThanTheMemoryHolds) {
-  // The file ends with its footer, the footer's length, and four letters. In Thrift, its 3 rows become 2^48.
-  std::string bytes = stored("types.parquet");
-  uint32_t footer = 0;
-  std::memcpy(&footer, &bytes[bytes.size() - 8], sizeof footer);
-  const size_t rows = bytes.find("\x16\x06\x19", bytes.size() - 8 - footer);
-  ASSERT_NE(rows, std::string::npos);
-  bytes.replace(rows + 1, 1, "\x80\x80\x80\x80\x80\x80\x80\x01");
-  footer += 7;
-  std::memcpy(&bytes[bytes.size() - 8], &footer, sizeof footer);
-  EXPECT_TRUE(is_refused(bytes, {"281474976710656 rows", "this machine's memory", "parquet_files"}));
+  EXPECT_TRUE(is_refused(with_vast_count(stored("types.parquet"), 3),
+                         {"281474976710656 rows", "this machine's memory", "parquet_files"}));
+}
+
+TEST_F(TableLimits, RefuseParquetWhoseListsOrTextsTheMemoryCannotHold) {
+  const TempFolder scratch;
+  const std::string file = read_bytes(
+      write_parquet(scratch / "two.parquet", {{"row", arrow_column<int64_t>({7, 8})},
+                                              {"items", arrow_lists({{1}, std::vector<int64_t>(1233, 1)})},
+                                              {"text", arrow_column<std::string>({"a", std::string(43'209, 'a')})}}));
+  for (const uint64_t items_or_letters : {1234, 43'210}) {
+    const std::string vast = with_vast_count(file, items_or_letters);
+    EXPECT_TRUE(is_refused(vast, {"its 2 rows", "this machine's memory", "name fewer columns"}));
+    EXPECT_THAT(read(vast, {.columns = {"row"}}).texts("row"), ElementsAre("7", "8"));
+  }
+}
+
+TEST_F(TableLimits, NameTheColumnWhoseSizesAreDamaged) {
+  const TempFolder scratch;
+  const std::string file =
+      read_bytes(write_parquet(scratch / "one.parquet", {{"row", arrow_column<int64_t>({7, 8, std::nullopt})}}));
+  // Thrift's list of the counts of nulls and of values, 1 and 2, gains a third count.
+  EXPECT_TRUE(is_refused(replace_in_footer(file, "\x19\x26\x02\x04", "\x19\x36\x02\x04\x02"), {"column 'row'"}));
 }
 
 }  // namespace
