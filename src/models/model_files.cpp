@@ -1,5 +1,7 @@
 #include "models/model_files.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <vector>
 
@@ -12,6 +14,7 @@
 #include "core/rethrow.h"
 #include "core/text.h"
 #include "io/file.h"
+#include "runtime/memory.h"
 
 namespace stoker::models {
 namespace {
@@ -111,16 +114,27 @@ TensorDict ModelFiles::read_weights() const {
 }
 
 TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
-  TensorDict weights;
+  const uint64_t memory = host_memory_bytes();
+  uint64_t bytes = 0;
+  std::map<std::filesystem::path, std::vector<std::string>> shards;
   for (const auto& [shard, names] : read_shard_index(index)) {
     const auto path = find(shard);
     if (!path) {
       throw IoError(fmt::format("'{}' lacks the shard '{}', which its index lists", name_, shard));
     }
-    const TensorDict tensors = load_safetensors(*path).tensors;
+    bytes += InputFile(*path).size();
+    if (bytes > memory) {
+      throw IoError(
+          fmt::format("the shards of '{}' are together more than this machine's memory of {} bytes", name_, memory));
+    }
+    std::ranges::copy(names, std::back_inserter(shards[*path]));
+  }
+  TensorDict weights;
+  for (const auto& [path, names] : shards) {
+    const TensorDict tensors = load_safetensors(path).tensors;
     for (const std::string& name : names) {
       if (!tensors.contains(name)) {
-        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", path->string(), name));
+        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", path.string(), name));
       }
       weights.set(name, tensors[name]);
     }

@@ -1,4 +1,5 @@
 #include "models/tiny_models.h"
+#include "runtime/memory.h"
 
 namespace stoker::test {
 namespace {
@@ -79,6 +80,15 @@ TEST_F(SavedBert, ReadsHalfPrecisionShards) {
   index["weight_map"]["classifier.bias"] = "../one.safetensors";
   folder.write("model.safetensors.index.json", index.dump());
   EXPECT_TRUE(fails<IoError>([&] { load(); }, {"../one.safetensors", "beside it"}));
+}
+
+TEST_F(SavedBert, RefusesShardsThatTheMemoryCannotHoldTogether) {
+  std::filesystem::remove(folder / "model.safetensors");
+  folder.write("model.safetensors.index.json", R"({"weight_map": {"a": "one.safetensors", "b": "two.safetensors"}})");
+  for (const char* shard : {"one.safetensors", "two.safetensors"}) {
+    std::filesystem::resize_file(folder.write(shard, ""), (host_memory_bytes() / 2) + 1);  // Sparse, so it is free.
+  }
+  EXPECT_TRUE(fails<IoError>([&] { load(); }, {"shards", "together more than this machine's memory"}));
 }
 
 TEST_F(SavedBert, MatchesNumberedLabelsByNameWhereItCan) {
