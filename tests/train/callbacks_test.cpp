@@ -166,6 +166,15 @@ TEST(Logging, GoesToTheGivenSpdlogLoggerAtTheGivenLevel) {
   EXPECT_THAT(text_at("error"), IsEmpty());
 }
 
+TEST(Logging, ShowsNoEpochWhereBatchesArePushed) {
+  const LogCapture capture;
+  TrainerConfig config = config_with({}, {{"log_level", "info"}});
+  config.logger = capture.logger();
+  Trainer trainer(config);
+  trainer.begin().step(line_batch({2}));
+  EXPECT_TRUE(mentions(capture.text(), {"info: step 1  loss 0  grad_norm 2  learning_rate 1\n"}));
+}
+
 void train_showing_progress(const ProgressOptions& options) {
   ASSERT_NE(options.stream, nullptr);
   Trainer(config_with({std::make_shared<ProgressCallback>(options)})).train();

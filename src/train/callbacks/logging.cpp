@@ -46,8 +46,9 @@ void LoggingCallback::on_log(const CallbackContext& context, const Metrics& logs
       (name.ends_with("loss") ? losses : others) += fmt::format("  {} {}", name, format_figure(value));
     }
   }
-  context.logger.info(
-      fmt::format("step {}  epoch {:.2f}{}{}", context.state.logged_step(), context.state.epoch, losses, others));
+  // Pushed batches and streams have no fraction of an epoch to show.
+  const std::string epoch = context.state.epoch > 0 ? fmt::format("  epoch {:.2f}", context.state.epoch) : "";
+  context.logger.info(fmt::format("step {}{}{}{}", context.state.logged_step(), epoch, losses, others));
 }
 
 }  // namespace stoker
