@@ -26,8 +26,7 @@ select_toolchain() {
     [[ -e $LIBTORCH/share/cmake/Torch/TorchConfig.cmake ]] ||
       fail "LIBTORCH=$LIBTORCH has no share/cmake/Torch/TorchConfig.cmake. Point it at the folder that does."
     type -P cmake >/dev/null || fail "cmake is missing. Install CMake 3.25 or later, or unset LIBTORCH."
-    # Only scripts/test then needs GoogleTest.
-    toolchain=("-DCMAKE_PREFIX_PATH=$(cd "$LIBTORCH" && pwd)" -DSTOKER_BUILD_TESTS=OFF)
+    toolchain=("-DCMAKE_PREFIX_PATH=$(cd "$LIBTORCH" && pwd)")
   elif can_make_environment build "$STOKER_ROOT/environment.yml"; then
     prefix=$(make_environment build "$STOKER_ROOT/environment.yml") || exit
     export PATH=$prefix/bin:$PATH
@@ -46,6 +45,8 @@ select_toolchain() {
 configure() {
   local stamp=$STOKER_BUILD/toolchain.txt output
   select_toolchain
+  # With your own libraries, only scripts/test needs GoogleTest.
+  [[ -z ${LIBTORCH:-} ]] || set -- -DSTOKER_BUILD_TESTS=OFF "$@"
   # CMake remembers where it found packages, so another toolchain needs a fresh cache.
   [[ -e $stamp && $(<"$stamp") == "${toolchain[*]}" ]] || set -- --fresh "$@"
   output=$(cmake -S "$STOKER_ROOT" --preset "$STOKER_PRESET" "${toolchain[@]}" "$@" 2>&1) ||
