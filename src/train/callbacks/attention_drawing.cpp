@@ -13,7 +13,7 @@
 namespace stoker {
 namespace {
 
-constexpr size_t kMaxSourceFolders = 16;
+constexpr size_t kMaxSplitFolders = 16;
 
 /// A metric prefix may hold anything, slashes too.
 std::string split_folder_name(std::string_view split) {
@@ -83,9 +83,9 @@ std::string to_svg(const AttentionMap& map) {
 
 void write_heat_maps(const std::filesystem::path& folder, const std::vector<AttentionMap>& maps) {
   const std::filesystem::path own = folder / split_folder_name(maps.front().split);
-  if (!path_exists(own) && list_folder(folder).size() >= kMaxSourceFolders) {
+  if (!path_exists(own) && list_folder(folder).size() >= kMaxSplitFolders) {
     throw IoError(fmt::format("'{}' has the maps of {} data sets, which is as many as it keeps", folder.string(),
-                              kMaxSourceFolders));
+                              kMaxSplitFolders));
   }
   std::set<std::string> written;
   for (const AttentionMap& map : maps) {

@@ -13,8 +13,8 @@ namespace stoker {
 namespace {
 
 constexpr size_t kMaxAttentionSplits = 4;
-constexpr size_t kMaxPanelsPerSource = 24;
-constexpr size_t kMaxCellsPerSource = 16'384;
+constexpr size_t kMaxPanelsPerSplit = 24;
+constexpr size_t kMaxCellsPerSplit = 16'384;
 /// Longer than any label that is drawn.
 constexpr size_t kMaxTokenBytes = 80;
 /// Maps with no more tokens than this can be read at four to a row.
@@ -40,7 +40,7 @@ std::vector<const AttentionMap*> maps_that_fit(const std::vector<AttentionMap>& 
   for (const AttentionMap& map : maps) {
     Use& use = uses[map.kind];
     use.cells += static_cast<size_t>(map.weights.numel());
-    if (++use.panels * uses.size() <= kMaxPanelsPerSource && use.cells * uses.size() <= kMaxCellsPerSource) {
+    if (++use.panels * uses.size() <= kMaxPanelsPerSplit && use.cells * uses.size() <= kMaxCellsPerSplit) {
       fitting.push_back(&map);
     }
   }
