@@ -10,6 +10,10 @@ namespace {
 constexpr auto kActivations =
     std::to_array({Activation::None, Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu});
 
+bool has_kernels() {
+  return at::get_cpu_capability() == "AVX2" || at::get_cpu_capability() == "AVX512";
+}
+
 /// What the next dropout multiplies by.
 at::Tensor next_dropout_factors(at::IntArrayRef shape, double probability) {
   const TensorDict before = capture_global_rng(at::kCPU);
@@ -52,7 +56,7 @@ TEST(FusedLinear, TakesViewsAndAnyNumberOfDimensions) {
 }
 
 TEST(FusedLinear, GivesARowTheSameBitsInAnyBatchOnAnyThreads) {
-  if (at::get_cpu_capability() != "AVX2" && at::get_cpu_capability() != "AVX512") {
+  if (!has_kernels()) {
     GTEST_SKIP() << "this processor has no kernels";
   }
   torch::manual_seed(0);
@@ -152,6 +156,35 @@ TEST(FusedNorm, AgreesWithItsPlainFormAtAwkwardSizes) {
       }
     }
   }
+}
+
+TEST(FusedNorm, KeepsItsDigitsBesideAHugeFeature) {
+  if (!has_kernels()) {
+    GTEST_SKIP() << "this processor has no kernels";
+  }
+  torch::manual_seed(0);
+  const at::Tensor input = torch::randn({64, 768}) / 2;
+  input.select(1, 5).fill_(3000);
+  const at::Tensor weight = torch::ones(768);
+  for (const bool is_rms : {false, true}) {
+    const at::Tensor own = fused::normalize(input, {.weight = weight, .is_rms = is_rms});
+    const at::Tensor exact =
+        fused::normalize(input.to(at::kDouble), {.weight = weight.to(at::kDouble), .is_rms = is_rms});
+    // Three roundings: the centred value's, the scale's and their product's.
+    EXPECT_LT((own / exact - 1).select(1, 5).abs().max().item<double>(), 3 * 0x1p-24) << is_rms;
+  }
+}
+
+TEST(FusedNorm, TakesRowsThatAreConstantOrFarFromZero) {
+  if (!has_kernels()) {
+    GTEST_SKIP() << "this processor has no kernels";
+  }
+  torch::manual_seed(0);
+  const fused::Norm norm{.weight = torch::ones(131), .epsilon = 1e-12};
+  const at::Tensor constants = (torch::randn({200, 1}) * 1e4).expand({200, 131});
+  EXPECT_TRUE(are_close(fused::normalize(constants, norm), torch::zeros({200, 131}), 1e-6));
+  const at::Tensor noise = torch::randint(-8, 8, {7, 131}, at::kFloat);
+  EXPECT_TRUE(are_close(fused::normalize(noise + 1e4, norm), fused::normalize(noise, norm), 2e-4));
 }
 
 TEST(FusedNorm, StandsInForLibTorchsModule) {

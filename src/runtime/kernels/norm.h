@@ -18,18 +18,21 @@ inline Standardized standardize(const NormRow& row, float* room) {
     drop(row.dropout, row.index, row.input, row.residual, row.width, room);
     values = room;
   }
-  const auto width = static_cast<float>(row.width);
-  Floats sums{};
-  if (!row.is_rms) {
-    for_each_vector(row.width, [&](int64_t i, auto part) { sums += load(values + i, part); });
-  }
-  const float mean = sum_of(sums) / width;
-  Floats squares{};
+  // In double, since a trained transformer has a few huge features, whose squares swallow the others' in float32.
+  Doubles sums{};
+  Doubles squares{};
   for_each_vector(row.width, [&](int64_t i, auto part) {
-    const Floats centered = padded(load(values + i, part) - mean, 0, part);
-    squares += centered * centered;
+    const Floats own = load(values + i, part);
+    const Doubles lower = lower_half(own);
+    const Doubles upper = upper_half(own);
+    sums += lower + upper;
+    squares += (lower * lower) + (upper * upper);
   });
-  return {values, mean, 1 / __builtin_sqrtf((sum_of(squares) / width) + row.epsilon)};
+  const auto width = static_cast<double>(row.width);
+  const double mean = row.is_rms ? 0 : sum_of(sums) / width;
+  const double variance = (sum_of(squares) / width) - (mean * mean);
+  const double deviation = __builtin_sqrt((variance < 0 ? 0 : variance) + row.epsilon);
+  return {values, static_cast<float>(mean), static_cast<float>(1 / deviation)};
 }
 
 inline void normalize(const NormRow& row, float* output) {

@@ -29,6 +29,7 @@ inline constexpr int64_t kLanes = 8;
 #endif
 
 using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Doubles = double __attribute__((vector_size(kLanes * sizeof(float))));
 using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
 
@@ -50,6 +51,12 @@ inline Floats square_root(Floats values) {
 }
 inline bool any(Ints lanes) {
   return _mm512_test_epi32_mask(std::bit_cast<__m512i>(lanes), std::bit_cast<__m512i>(lanes)) != 0;
+}
+inline Doubles lower_half(Floats values) {
+  return _mm512_maskz_cvtps_pd(0xFF, __builtin_shufflevector(values, values, 0, 1, 2, 3, 4, 5, 6, 7));
+}
+inline Doubles upper_half(Floats values) {
+  return _mm512_maskz_cvtps_pd(0xFF, __builtin_shufflevector(values, values, 8, 9, 10, 11, 12, 13, 14, 15));
 }
 template <class Combine>
 float fold(Floats values, const Combine& combine) {
@@ -77,6 +84,12 @@ inline Floats square_root(Floats values) {
 }
 inline bool any(Ints lanes) {
   return _mm256_movemask_ps(std::bit_cast<__m256>(lanes)) != 0;
+}
+inline Doubles lower_half(Floats values) {
+  return _mm256_cvtps_pd(__builtin_shufflevector(values, values, 0, 1, 2, 3));
+}
+inline Doubles upper_half(Floats values) {
+  return _mm256_cvtps_pd(__builtin_shufflevector(values, values, 4, 5, 6, 7));
 }
 template <class Combine>
 float fold(Floats values, const Combine& combine) {
@@ -116,6 +129,14 @@ Values greater_of(Values best, Values candidate) {
 
 inline float sum_of(Floats values) {
   return fold(values, [](auto a, auto b) { return a + b; });
+}
+
+inline double sum_of(Doubles values) {
+  double sum = 0;
+  for (int64_t lane = 0; lane < kLanes / 2; lane += 2) {
+    sum += values[lane] + values[lane + 1];
+  }
+  return sum;
 }
 
 inline float greatest_of(Floats values) {
