@@ -1,7 +1,6 @@
-#include <ATen/Version.h>
-
 #include "nn/fused/substitution.h"
 #include "nn/plain_form.h"
+#include "runtime/cpu_kernels.h"
 #include "runtime/scopes.h"
 
 namespace stoker::test {
@@ -9,10 +8,6 @@ namespace {
 
 constexpr auto kActivations =
     std::to_array({Activation::None, Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu});
-
-bool has_kernels() {
-  return at::get_cpu_capability() == "AVX2" || at::get_cpu_capability() == "AVX512";
-}
 
 /// What the next dropout multiplies by.
 at::Tensor next_dropout_factors(at::IntArrayRef shape, double probability) {
@@ -56,7 +51,7 @@ TEST(FusedLinear, TakesViewsAndAnyNumberOfDimensions) {
 }
 
 TEST(FusedLinear, GivesARowTheSameBitsInAnyBatchOnAnyThreads) {
-  if (!has_kernels()) {
+  if (!has_cpu_kernels()) {
     GTEST_SKIP() << "this processor has no kernels";
   }
   torch::manual_seed(0);
@@ -159,7 +154,7 @@ TEST(FusedNorm, AgreesWithItsPlainFormAtAwkwardSizes) {
 }
 
 TEST(FusedNorm, KeepsItsDigitsBesideAHugeFeature) {
-  if (!has_kernels()) {
+  if (!has_cpu_kernels()) {
     GTEST_SKIP() << "this processor has no kernels";
   }
   torch::manual_seed(0);
@@ -176,7 +171,7 @@ TEST(FusedNorm, KeepsItsDigitsBesideAHugeFeature) {
 }
 
 TEST(FusedNorm, TakesRowsThatAreConstantOrFarFromZero) {
-  if (!has_kernels()) {
+  if (!has_cpu_kernels()) {
     GTEST_SKIP() << "this processor has no kernels";
   }
   torch::manual_seed(0);
