@@ -20,8 +20,9 @@ def compile_all(sources: list[Path]) -> str:
 def main() -> None:
     ordinary = read_commands()
     commands = {source: words for source, words in read_commands(CUDA_BUILD).items() if source not in ordinary}
-    # A stub's name begins with "no_".
+    # A stub's name begins with "no_", and scripts/test-platforms compiles Windows's sources.
     expected = {path for path in ROOT.glob("src/**/*.cpp") if not path.name.startswith("no_")}
+    expected -= set(ROOT.glob("src/runtime/platform/windows/*"))
     if missing := expected - ordinary.keys() - commands.keys():
         sys.exit(f"neither build compiles {', '.join(map(str, sorted(missing)))}")
     in_cpp = sorted(source for source in commands if source.suffix == ".cpp")

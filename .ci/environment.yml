@@ -8,3 +8,4 @@ dependencies:
   - mypy=2.3.0
   - ruff=0.16.9
   - shellcheck=0.11.0
+  - actionlint=1.7.12

@@ -6,6 +6,7 @@ from pathlib import Path
 from compile_commands import ROOT, check_all, read_commands, run, without_precompiled_header
 
 PUBLIC = ROOT / "include/stoker"
+PLATFORM = ROOT / "src/runtime/platform"
 LAYERS = [
     "core",
     "torch_compat",
@@ -26,6 +27,7 @@ LAYERS = [
 OF_KERNELS = {"nn/fused.h", "nn/fused_attention.h", "nn/recompute.h", "nn/token_layout.h", "optim/loss.h"}
 SUFFIXES = (".h", ".cpp", ".cuh", ".cu")
 NEVER = r"/torch/(torch|all|script)\.h|/spdlog/|/nlohmann/json\.hpp"
+OF_A_SYSTEM = r"^#include <((sys|netinet|arpa|mach)/.*|(unistd|fcntl|pthread|dlfcn|iconv|malloc|io|windows)\.h)>"
 # Arguments, state and schedules.
 WITHOUT_LIBTORCH = {
     "core/training_arguments.h",
@@ -78,7 +80,14 @@ def check_layer(path: Path) -> str:
     return "\n".join(f"{path} reaches into the later layer {layer}" for layer in used if layer in later)
 
 
+def check_portable(path: Path) -> str:
+    system = re.search(OF_A_SYSTEM, path.read_text(), re.MULTILINE)
+    return f"{path} includes {system[1]}; move that call to src/runtime/platform" if system else ""
+
+
 if __name__ == "__main__":
     layered = [path for top in (PUBLIC, ROOT / "src") for path in top.glob("*/**/*") if path.suffix in SUFFIXES]
     check_all("files in layers", check_layer, layered)
+    portable = [path for path in [*layered, *ROOT.glob("apps/*/*")] if not path.is_relative_to(PLATFORM)]
+    check_all("files without system headers", check_portable, portable)
     check_all("public headers", check_header, sorted(PUBLIC.rglob("*.h")))

@@ -1,13 +1,14 @@
-find_package(CLI11 REQUIRED)
+stoker_find_or_fetch(CLI11 2.1 CLI11::CLI11 CLIUtils/CLI11 v2.7.2)
 
 add_library(stoker_app_support STATIC
   common/checks.cpp common/command_line.cpp common/fine_tuning.cpp common/memory_checks.cpp common/program.cpp
   common/table_flags.cpp)
 stoker_configure_target(stoker_app_support)
-target_include_directories(stoker_app_support PUBLIC .)
+target_include_directories(stoker_app_support PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(stoker_app_support PUBLIC stoker::stoker PRIVATE CLI11::CLI11)
 # Parsing flags takes no time, but optimising CLI11 takes a lot.
-set_source_files_properties(common/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(common/command_line.cpp PROPERTIES
+  COMPILE_OPTIONS "$<IF:$<BOOL:${MSVC}>,/Od,-O0>" SKIP_PRECOMPILE_HEADERS ON)
 
 add_custom_target(stoker-apps)
 
@@ -17,6 +18,9 @@ function(stoker_add_app folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${name} ${sources})
   stoker_configure_target(${name})
+  if(CMAKE_UNITY_BUILD_BATCH_SIZE)
+    stoker_compile_in_batches(${name})
+  endif()
   target_link_libraries(${name} PRIVATE stoker_app_support ${ARGN})
   add_dependencies(stoker-apps ${name})
   set_property(GLOBAL APPEND PROPERTY STOKER_APPS ${name})

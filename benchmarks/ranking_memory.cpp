@@ -4,18 +4,17 @@
 #include <iostream>
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <stoker/eval/ranking.h>
 #include <stoker/models/next_item.h>
 #include <stoker/stoker.h>
 
+#include "runtime/platform/memory.h"
+
 namespace {
 
 double peak_gigabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e9;  // Linux counts in kibibytes.
+  return static_cast<double>(stoker::platform::peak_resident_bytes()) / 1e9;
 }
 
 }  // namespace

@@ -11,13 +11,11 @@ if(stoker_torch_release AND stoker_torch_release VERSION_GREATER stoker_newest_t
                   "has been tested with. Stoker uses some of LibTorch's internals, which any release may change. Run "
                   "Stoker's tests, and if they or the build fail, look in src/torch_compat first.")
 endif()
-if(NOT TARGET fmt::fmt)
-  find_package(fmt 9 REQUIRED)
-endif()
-if(NOT TARGET spdlog::spdlog)
-  find_package(spdlog 1.10 REQUIRED)
-endif()
-if(NOT TARGET nlohmann_json::nlohmann_json)
-  find_package(nlohmann_json 3.11 REQUIRED)
-endif()
+include("${CMAKE_CURRENT_LIST_DIR}/FindOrFetch.cmake")
+stoker_find_or_fetch(fmt 9 fmt::fmt fmtlib/fmt 12.1.0 FMT_INSTALL=${STOKER_INSTALL})
+stoker_find_or_fetch(spdlog 1.10 spdlog::spdlog gabime/spdlog v1.17.0
+                     SPDLOG_INSTALL=${STOKER_INSTALL} SPDLOG_FMT_EXTERNAL=ON)
+stoker_find_or_fetch(nlohmann_json 3.11 nlohmann_json::nlohmann_json nlohmann/json v3.12.0
+                     JSON_Install=${STOKER_INSTALL} JSON_SystemInclude=ON)
+include(StokerPrograms)
 include(StokerFmtHeaders)

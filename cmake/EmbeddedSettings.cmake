@@ -8,7 +8,11 @@ if(NOT ${CMAKE_PROJECT_NAME}_VERSION)
 endif()
 
 # Under a host's -ffast-math no NaN could be detected, and its -Werror would judge Stoker by warnings of its choice.
-add_compile_options(-fno-fast-math -Wno-error)
+if(MSVC)
+  add_compile_options(/fp:precise /WX-)
+else()
+  add_compile_options(-fno-fast-math -Wno-error)
+endif()
 set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
 # Stoker chooses its own batches, since file-local names are unique only within a folder.
 set(CMAKE_UNITY_BUILD OFF)

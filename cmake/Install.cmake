@@ -27,6 +27,11 @@ foreach(app IN LISTS apps)
   # The apps are optional, so that a tree in which only stoker-libraries was built can be installed too.
   install(TARGETS ${app} OPTIONAL)
 endforeach()
+if(WIN32 AND apps)
+  # Windows has no search path within a program, so the DLLs that the build put beside the apps go with them.
+  list(GET apps 0 app)
+  install(DIRECTORY "$<TARGET_FILE_DIR:${app}>/" TYPE BIN OPTIONAL FILES_MATCHING PATTERN *.dll)
+endif()
 
 install(DIRECTORY cmake/modules DESTINATION "${package_dir}")
 install(DIRECTORY include/stoker TYPE INCLUDE)

@@ -3,8 +3,15 @@
 function(stoker_set_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF CXX_SCAN_FOR_MODULES OFF)
-  # -fPIC by hand, since CMake would give executables -fPIE, and with it a different header.
-  target_compile_options(${target} PRIVATE -Wall -Wextra -fPIC)
+  if(MSVC)
+    # To clang-cl, /W4 means -Wall -Wextra.
+    target_compile_options(${target} PRIVATE /utf-8 /bigobj /permissive- /Zc:__cplusplus
+                                             $<IF:$<CXX_COMPILER_ID:MSVC>,/W3,/W4>)
+    target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN _CRT_SECURE_NO_WARNINGS)
+  else()
+    # -fPIC by hand, since CMake would give executables -fPIE, and with it a different header.
+    target_compile_options(${target} PRIVATE -Wall -Wextra -fPIC)
+  endif()
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
   target_link_libraries(${target} PRIVATE fmt::fmt spdlog::spdlog Threads::Threads)
   stoker_put_fmt_headers_first(${target})
@@ -23,6 +30,10 @@ function(stoker_configure_target target)
   stoker_set_compile_options(${target})
   if(STOKER_PRECOMPILE_HEADERS)
     target_precompile_headers(${target} REUSE_FROM stoker_pch)
+  endif()
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    stoker_prepare_program(${target})
   endif()
 endfunction()
 
@@ -55,6 +66,12 @@ function(stoker_isolate_spdlog_user source)
 endfunction()
 
 add_custom_target(stoker-libraries)
+
+if(WIN32 AND BUILD_SHARED_LIBS)
+  # A DLL exports only what is marked, and would have its own copy of each registry that a header defines.
+  message(WARNING "Stoker: on Windows the libraries are static, whatever BUILD_SHARED_LIBS says. They link into a DLL.")
+  set(BUILD_SHARED_LIBS OFF)
+endif()
 
 # Adds the library `target`, which users link as stoker::<component>.
 function(stoker_add_library target component)

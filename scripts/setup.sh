@@ -4,6 +4,7 @@
 STOKER_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # Outside the checkout, so that every checkout shares one download.
 STOKER_CACHE=${STOKER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker}
+STOKER_MACHINE=$(uname -s)-$(uname -m)
 STOKER_CUDA=${STOKER_CUDA:-auto}
 STOKER_PRESET=${STOKER_PRESET:-release}
 STOKER_BUILD=$STOKER_ROOT/build
@@ -14,6 +15,12 @@ fail() {
   printf 'error: %s\n' "$*" >&2
   exit 2
 }
+
+case $STOKER_MACHINE in
+  Linux-x86_64 | Linux-aarch64 | Darwin-arm64) ;;
+  MINGW* | MSYS* | CYGWIN*) fail "on Windows, run scripts\\demo.ps1 or scripts\\test.ps1 in PowerShell" ;;
+  *) [[ -n ${LIBTORCH:-} ]] || fail "no LibTorch is published for $STOKER_MACHINE. Set LIBTORCH to one that you built." ;;
+esac
 
 # shellcheck source=toolchains/conda.sh
 source "$STOKER_ROOT/scripts/toolchains/conda.sh"
@@ -45,8 +52,9 @@ select_conda_environment() {
     [[ $cuda == off ]] || warn_of_unused_gpu "the environment for CUDA $cuda could not be made; see above. Set \
 LIBTORCH to a CUDA build of your own, or STOKER_CUDA=off to stop trying."
     prefix=$(make_environment build "$STOKER_ROOT/environment.yml") || exit
-    echo "Stoker: using conda-forge's LibTorch for the CPU" >&2
+    echo "Stoker: using conda-forge's LibTorch for the CPU$([[ $STOKER_MACHINE != Darwin-* ]] || echo ' and MPS')" >&2
     toolchain=("-DCMAKE_CXX_COMPILER=$prefix/bin/clang++" -DCMAKE_LINKER_TYPE=LLD)
+    [[ $STOKER_MACHINE != Darwin-* ]] || toolchain=(-DCMAKE_CXX_COMPILER=/usr/bin/clang++)
   fi
   export PATH=$prefix/bin:$PATH
   toolchain=("-DCMAKE_PREFIX_PATH=$prefix" "${toolchain[@]}")
@@ -60,6 +68,7 @@ select_pypi_torch() {
   [[ $STOKER_CUDA == auto ]] || echo "Stoker: there is no conda client, so STOKER_CUDA has no effect" >&2
   [[ $gpu_cuda != 12 ]] || warn_of_unused_gpu "it runs CUDA 12, and PyPI's torch needs 13. Install micromamba, or set \
 LIBTORCH to a build for CUDA 12."
+  [[ $STOKER_MACHINE != Darwin-* ]] || ! type -P brew >/dev/null || prefix+=";$(brew --prefix)"
   toolchain=("-DCMAKE_PREFIX_PATH=$prefix")
 }
 
@@ -67,7 +76,12 @@ LIBTORCH to a build for CUDA 12."
 select_toolchain() {
   local gpu_cuda="" gpu_problem=""
   [[ $STOKER_CUDA =~ ^(auto|off|12|13)$ ]] || fail "STOKER_CUDA is '$STOKER_CUDA', but must be auto, off, 12 or 13"
-  [[ $STOKER_CUDA != auto ]] || inspect_gpu
+  if [[ $STOKER_MACHINE == Darwin-* ]]; then
+    [[ $STOKER_CUDA != 1? ]] || fail "STOKER_CUDA is $STOKER_CUDA, but macOS has no CUDA"
+    xcode-select --print-path >/dev/null 2>&1 || fail "Apple's compiler is missing. Run: xcode-select --install"
+  elif [[ $STOKER_CUDA == auto ]]; then
+    inspect_gpu
+  fi
   [[ -z $gpu_problem ]] || warn_of_unused_gpu "$gpu_problem"
   if [[ -n ${LIBTORCH:-} ]]; then
     select_own_libtorch

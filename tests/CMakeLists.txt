@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+stoker_find_or_fetch(GTest 1.12 GTest::gmock_main google/googletest v1.17.0 INSTALL_GTEST=OFF gtest_force_shared_crt=ON)
 
 # The tests share one executable, since linking and loading LibTorch cost more than most tests do.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp fuzz/*.cpp hub/mock_*.cpp *_test.cpp)
@@ -16,6 +16,13 @@ foreach(component tabular hub models)
 endforeach()
 leave_out_without(stoker::models "(released/[^/]*|(gpu/models|nn/weight_casts)_accelerator_test)")
 list(FILTER sources EXCLUDE REGEX "/fuzz/tables/")
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/posix_[^/]*$")
+  set_source_files_properties(support/windows_process.cpp support/ranks.cpp hub/mock_server.cpp platform/windows_test.cpp
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+else()
+  list(FILTER sources EXCLUDE REGEX "/windows_[^/]*$")
+endif()
 leave_out_without(stoker::tabular "fuzz/table_readers")
 leave_out_without(stoker-examples "examples/[^/]*")
 leave_out_without(stoker-bert-classification "examples/model_examples_test")
@@ -25,11 +32,12 @@ leave_out_without(stoker-classify "apps/(kill|pretrained_programs|recommend|seq2
 get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
 add_executable(stoker-tests ${sources})
 stoker_configure_target(stoker-tests)
-if(STOKER_PRECOMPILE_HEADERS AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # g++ instantiates LibTorch's templates again in each file, even with the precompiled header.
+# g++ instantiates LibTorch's templates again in each file, even with the precompiled header.
+if(STOKER_PRECOMPILE_HEADERS AND (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_UNITY_BUILD_BATCH_SIZE))
   stoker_compile_in_batches(stoker-tests)
 endif()
-target_include_directories(stoker-tests PRIVATE . "${PROJECT_SOURCE_DIR}/src" "${CMAKE_CURRENT_BINARY_DIR}/generated")
+target_include_directories(stoker-tests PRIVATE . "${PROJECT_SOURCE_DIR}/src"
+                                                  "${CMAKE_CURRENT_BINARY_DIR}/generated/$<CONFIG>")
 target_link_libraries(stoker-tests PRIVATE ${libraries} GTest::gmock_main)
 if(TARGET stoker::tabular)
   # The tests write the Parquet files that they read.
@@ -37,15 +45,17 @@ if(TARGET stoker::tabular)
   target_link_libraries(stoker-tests PRIVATE Parquet::parquet_shared Arrow::arrow_shared)
 endif()
 foreach(programs stoker-apps stoker-examples)
-  if(TARGET ${programs})
+  # Tests that cannot be run need no programs to start.
+  if(TARGET ${programs} AND (NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR))
     add_dependencies(stoker-tests ${programs})
   endif()
 endforeach()
 
 # The paths go into a header, since definitions would stop the tests from sharing the precompiled header.
-file(GENERATE OUTPUT generated/project_paths.h CONTENT "#pragma once
+file(GENERATE OUTPUT generated/$<CONFIG>/project_paths.h CONTENT "#pragma once
 inline constexpr const char* kSourceFolder = R\"path(${PROJECT_SOURCE_DIR})path\";
 inline constexpr const char* kProgramFolder = R\"path($<TARGET_FILE_DIR:stoker-tests>)path\";
+inline constexpr const char* kEmulator = R\"path(${CMAKE_CROSSCOMPILING_EMULATOR})path\";
 ")
 
 # Adds a program that the tests start.
@@ -83,10 +93,11 @@ if(STOKER_SANITIZE MATCHES "fuzzer")
 endif()
 
 include(GoogleTest)
-# Only the GPU tests see a GPU, so that the others give the same bits on every machine.
+# Only the GPU tests see a GPU, so that the others give the same bits on every machine. Windows has no
+# empty variables, so CUDA is hidden with a number that no device has.
 set(gpu_tests "Gpu.*:*/gpu")
 gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "-${gpu_tests}"
-                     PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=
+                     PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
                      # Tests run side by side, so an idle thread must not spin on a core that another test needs.
                      ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=set:passive)
 gtest_discover_tests(stoker-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER "${gpu_tests}"

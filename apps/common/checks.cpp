@@ -3,9 +3,10 @@
 #include <filesystem>
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <stoker/core/error.h>
+
+#include "runtime/platform/files.h"
 
 namespace app {
 
@@ -29,7 +30,7 @@ void check_output_file(std::string_view flag, const std::string& path, const std
     folder = folder.parent_path();
   }
   if ((fs::exists(status) && !fs::is_regular_file(status)) || !fs::is_directory(folder, absent) ||
-      ::access(folder.c_str(), W_OK) != 0) {
+      stoker::platform::check_writable(folder)) {
     throw stoker::ArgumentError(
         fmt::format("{} must be a plain file in a folder that can be written, but is '{}'", flag, path));
   }

@@ -12,6 +12,8 @@
 #include <stoker/runtime/allocator.h>
 #include <stoker/runtime/distributed.h>
 
+#include "runtime/platform/terminal.h"
+
 namespace app {
 namespace {
 
@@ -25,6 +27,7 @@ int report(const char* message, int status) {
 }  // namespace
 
 int guarded(const std::function<void()>& program) noexcept {
+  const stoker::ScopeExit console = stoker::platform::utf8_console_scope();
   try {
     stoker::use_caching_allocator();
     program();

@@ -136,7 +136,7 @@ std::optional<Seq2SeqFlags> read_seq2seq_flags(int argc, char** argv, const Work
   flags.max_target_length = if_given(command_line, "--max_target_length", task.max_target_length);
   flags.dropout = if_given(command_line, "--dropout", dropout);
   if (flags.predictions.empty()) {
-    flags.predictions = std::filesystem::path(args->output_dir) / "predictions.csv";
+    flags.predictions = (std::filesystem::path(args->output_dir) / "predictions.csv").string();
   }
   check(flags, command_line);
   return flags;

@@ -10,10 +10,10 @@
 #include <ATen/ops/from_blob.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <stoker/core/error.h>
+#include <stoker/runtime/memory.h>
 
 namespace app {
 namespace {
@@ -39,7 +39,8 @@ fs::path find_file(const fs::path& folder, const std::string& stem, int dimensio
 std::vector<uint8_t> read_up_to(gzFile file, size_t limit) {
   std::vector<uint8_t> bytes;
   std::array<uint8_t, 1U << 16U> piece{};
-  for (int count = 0; (count = ::gzread(file, piece.data(), std::min(piece.size(), limit - bytes.size()))) > 0;) {
+  const auto wanted = [&] { return static_cast<unsigned>(std::min(piece.size(), limit - bytes.size())); };
+  for (int count = 0; (count = ::gzread(file, piece.data(), wanted())) > 0;) {
     bytes.insert(bytes.end(), piece.begin(), piece.begin() + count);
   }
   int status = Z_OK;
@@ -65,7 +66,7 @@ std::vector<int64_t> read_shape(gzFile file, const fs::path& path, uint8_t dimen
 }
 
 at::Tensor read_idx(const fs::path& path, uint8_t dimensions) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(::gzopen(path.c_str(), "rb"), ::gzclose);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(::gzopen(path.string().c_str(), "rb"), ::gzclose);
   if (!file) {
     throw stoker::IoError(fmt::format("cannot open '{}': {}", path.string(), std::generic_category().message(errno)));
   }
@@ -75,7 +76,7 @@ at::Tensor read_idx(const fs::path& path, uint8_t dimensions) {
     product *= static_cast<double>(size);
   }
   // Reading holds up to three copies of the values.
-  const int64_t limit = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 3;
+  const uint64_t limit = stoker::host_memory_bytes() / 3;
   if (product > static_cast<double>(limit)) {
     throw stoker::IoError(fmt::format("'{}' has {} values by its header, but the limit is {}, a third of the memory",
                                       path.string(), fmt::join(shape, " by "), limit));

@@ -4,11 +4,12 @@
 
 #include <ATen/DeviceAccelerator.h>
 #include <nlohmann/json.hpp>
-#include <sys/resource.h>
 #include <torch/cuda.h>
 
 #include <stoker/io/safetensors.h>
 #include <stoker/io/text_file.h>
+
+#include "runtime/platform/memory.h"
 
 namespace bench {
 namespace {
@@ -33,9 +34,7 @@ int64_t peak_bytes(bool is_on_gpu) {
   if (is_on_gpu) {
     return at::accelerator::getDeviceStats(0).reserved_bytes.front().peak;
   }
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
+  return stoker::platform::peak_resident_bytes();
 }
 
 }  // namespace

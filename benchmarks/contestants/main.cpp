@@ -46,15 +46,15 @@ std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
     return stoker::supervised(load_mlp(job), "cross_entropy");
   }
   if (job.workload == "gpt") {
-    models::Gpt2 gpt = models::Gpt2::from_pretrained(folder, options);
+    models::Gpt2 gpt = models::Gpt2::from_pretrained(folder.string(), options);
     gpt->set_trains_without_logits(job.settings.get<bool>("trains_without_logits"));
     return stoker::from_module(gpt);
   }
   if (job.workload == "bert") {
-    return stoker::from_module(models::BertForSequenceClassification::from_pretrained(folder, options));
+    return stoker::from_module(models::BertForSequenceClassification::from_pretrained(folder.string(), options));
   }
   if (job.workload == "t5") {
-    return stoker::from_module(models::T5::from_pretrained(folder));
+    return stoker::from_module(models::T5::from_pretrained(folder.string()));
   }
   models::NextItemConfig config{.dropout = job.settings.get<double>("dropout"),
                                 .top_k = job.settings.get<int64_t>("top_k")};

@@ -30,5 +30,11 @@ foreach(stoker_text_library IN LISTS stoker_text_libraries)
     set_target_properties(StokerText::${stoker_text_library} PROPERTIES
       IMPORTED_LOCATION "${StokerText_${stoker_text_library}_LIBRARY}"
       INTERFACE_INCLUDE_DIRECTORIES "${StokerText_${stoker_text_library}_INCLUDE_DIR}")
+    if(WIN32 AND stoker_text_library STREQUAL "sentencepiece")
+      # It is a static library there, and only its own package knows what else to link.
+      find_package(sentencepiece CONFIG QUIET)
+      target_link_libraries(StokerText::sentencepiece INTERFACE
+        $<TARGET_NAME_IF_EXISTS:sentencepiece> $<TARGET_NAME_IF_EXISTS:sentencepiece-static>)
+    endif()
   endif()
 endforeach()

@@ -8,9 +8,19 @@ find_conda_client() {
   done
 }
 
+# suit_to_machine FILE: prints the environment in FILE, which is written for Linux on x86-64, as this machine needs it.
+suit_to_machine() {
+  case $STOKER_MACHINE in
+    Linux-x86_64) cat "$1" ;;
+    # MKL exists only for x86-64. A Mac builds with Apple's compiler, which knows where its SDK is.
+    Darwin-*) sed -E -e 's/_mkl\*/_generic*/' -e '/- (clang|compiler-rt|lld)/d' "$1" ;;
+    *) sed -E 's/_mkl\*/_generic*/' "$1" ;;
+  esac
+}
+
 # environment_folder NAME FILE
 environment_folder() {
-  echo "$STOKER_CACHE/$1-$(cksum <"$2" | cut -d ' ' -f 1)"
+  echo "$STOKER_CACHE/$1-$(suit_to_machine "$2" | cksum | cut -d ' ' -f 1)"
 }
 
 # can_make_environment NAME FILE
@@ -27,7 +37,9 @@ make_environment() {
       fail "the environment in $2 needs micromamba, mamba or conda. micromamba is a single file: see mamba.readthedocs.io"
     echo "Setting up $prefix with ${client##*/}. This happens once." >&2
     rm -rf "$prefix"
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$client" env create --quiet --prefix "$prefix" --file "$2" >&2 ||
+    mkdir -p "$STOKER_CACHE"
+    suit_to_machine "$2" >"$prefix.yml"
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$client" env create --quiet --prefix "$prefix" --file "$prefix.yml" >&2 ||
       fail "${client##*/} could not make the environment in $2"
     touch "$prefix/.complete"
   fi

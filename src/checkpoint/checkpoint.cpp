@@ -15,7 +15,7 @@ Manifest read_manifest(const std::filesystem::path& checkpoint) {
     throw IoError("there is no such folder");
   }
   if (!path_exists(checkpoint / Manifest::kFileName)) {
-    const bool holds_some = std::filesystem::is_directory(checkpoint) && !layout::list_checkpoints(checkpoint).empty();
+    const bool holds_some = is_folder(checkpoint) && !layout::list_checkpoints(checkpoint).empty();
     throw IoError(holds_some ? "it is a folder of checkpoints; name one of them, or use auto"
                              : "it has no manifest.json");
   }
@@ -54,9 +54,9 @@ CheckpointInfo verify_checkpoint(const std::filesystem::path& checkpoint) {
     verify_files(checkpoint, manifest);
     return manifest.info;
   } catch (const NewerFormatError& error) {
-    throw NewerFormatError(fmt::format("cannot use the checkpoint '{}': {}", checkpoint.string(), error.what()));
+    throw NewerFormatError(fmt::format("cannot use the checkpoint '{}': {}", to_utf8(checkpoint), error.what()));
   } catch (const Error& error) {
-    throw IoError(fmt::format("'{}' is not a whole checkpoint: {}", checkpoint.string(), error.what()));
+    throw IoError(fmt::format("'{}' is not a whole checkpoint: {}", to_utf8(checkpoint), error.what()));
   }
 }
 

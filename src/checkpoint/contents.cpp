@@ -12,6 +12,7 @@
 #include "checkpoint/manifest.h"
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
+#include "io/files/atomic_folder.h"
 #include "io/files/file.h"
 #include "io/files/size_limits.h"
 #include "io/safetensors/weight_files.h"
@@ -62,7 +63,7 @@ uint64_t stored_bytes(const EncodedTensors& encoded) {
 void link_or_save(const EncodedTensors& contents, const fs::path& earlier, const fs::path& path) {
   std::error_code cannot_link;
   if (holds_safetensors(earlier, contents)) {
-    fs::create_hard_link(earlier, path, cannot_link);
+    fs::create_hard_link(platform::extended(earlier), platform::extended(path), cannot_link);
   }
   if (!path_exists(path)) {
     save_encoded(contents, path);
@@ -107,26 +108,11 @@ std::map<std::string, SavedState> read_parts(const fs::path& folder) {
   return parts;
 }
 
-/// Lets `fill` write a hidden folder, and only then renames it to `checkpoint`.
 void publish(const fs::path& checkpoint, const std::function<void(const fs::path& staged)>& fill) {
-  const fs::path staged = layout::hidden_beside(checkpoint, kPartialSuffix);
-  const fs::path replaced = layout::hidden_beside(checkpoint, layout::kReplacedSuffix);
   try {
-    remove_tree(staged);
-    fill(staged);
-    if (!path_exists(checkpoint)) {
-      rename_durably(staged, checkpoint);
-      return;
-    }
-    // No rename replaces a folder that has files. If the process dies between these two, the next run undoes the first.
-    remove_tree(replaced);
-    rename_durably(checkpoint, replaced);
-    rename_durably(staged, checkpoint);
-    remove_tree(replaced);
+    write_folder_atomically(checkpoint, fill);
   } catch (...) {
-    std::error_code ignored;
-    fs::remove_all(staged, ignored);
-    rethrow_as<IoError>(fmt::format("saving '{}'", checkpoint.string()));
+    rethrow_as<IoError>(fmt::format("saving '{}'", to_utf8(checkpoint)));
   }
 }
 
@@ -165,12 +151,14 @@ CheckpointContents CheckpointContents::read(const fs::path& checkpoint) {
             .settings = JsonObject::parse(InputFile(checkpoint / layout::kSettings).read_rest(max_data_bytes())),
             .parts = read_parts(checkpoint)};
   } catch (const Error&) {
-    rethrow_as<IoError>(fmt::format("reading the checkpoint '{}'", checkpoint.string()));
+    rethrow_as<IoError>(fmt::format("reading the checkpoint '{}'", to_utf8(checkpoint)));
   }
 }
 
 void copy_checkpoint(const fs::path& from, const fs::path& to) {
-  publish(to, [&](const fs::path& staged) { fs::copy(from, staged, fs::copy_options::recursive); });
+  publish(to, [&](const fs::path& staged) {
+    fs::copy(platform::extended(from), platform::extended(staged), fs::copy_options::recursive);
+  });
 }
 
 }  // namespace stoker

@@ -20,10 +20,6 @@ std::string checkpoint_name(int64_t total_steps) {
   return fmt::format("checkpoint-{}", total_steps);
 }
 
-std::filesystem::path hidden_beside(const std::filesystem::path& path, std::string_view suffix) {
-  return path.parent_path() / fmt::format(".{}{}", path.filename().string(), suffix);
-}
-
 std::map<int64_t, std::filesystem::path> list_checkpoints(const std::filesystem::path& folder) {
   std::map<int64_t, std::filesystem::path> found;
   for (const std::string& name : list_folder(folder)) {
@@ -37,10 +33,8 @@ std::map<int64_t, std::filesystem::path> list_checkpoints(const std::filesystem:
 }
 
 bool is_checkpoint_of(const std::filesystem::path& folder, const std::filesystem::path& checkpoint) {
-  return std::ranges::any_of(list_checkpoints(folder), [&](const auto& entry) {
-    std::error_code ignored;
-    return std::filesystem::equivalent(entry.second, checkpoint, ignored);
-  });
+  return std::ranges::any_of(list_checkpoints(folder),
+                             [&](const auto& entry) { return is_same_file(entry.second, checkpoint); });
 }
 
 }  // namespace stoker::layout

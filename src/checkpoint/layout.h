@@ -24,12 +24,7 @@ inline constexpr const char* kFrozenWeights = "model-frozen.safetensors";
 /// Returns the files that every checkpoint of this format has.
 std::vector<const char*> required_files(int64_t format_version);
 
-/// This suffix marks a hidden, complete checkpoint that is about to be replaced.
-inline constexpr std::string_view kReplacedSuffix = ".stoker-replaced";
-
 std::string checkpoint_name(int64_t total_steps);
-/// Returns `.<name><suffix>` in the same folder as `path`.
-std::filesystem::path hidden_beside(const std::filesystem::path& path, std::string_view suffix);
 /// Returns whether `checkpoint` is one of those in `folder`, by whatever path it is reached.
 bool is_checkpoint_of(const std::filesystem::path& folder, const std::filesystem::path& checkpoint);
 /// Returns every `checkpoint-N` in `folder`, complete or not, by N.

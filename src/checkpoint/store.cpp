@@ -8,30 +8,14 @@
 
 #include "checkpoint/layout.h"
 #include "checkpoint/manifest.h"
+#include "io/files/atomic_folder.h"
 #include "io/files/file.h"
 
 namespace stoker {
-namespace {
-
-/// Renames first, so that a crash leaves no partial checkpoint under its name.
-void remove_checkpoint(const std::filesystem::path& checkpoint) {
-  const std::filesystem::path doomed = layout::hidden_beside(checkpoint, kPartialSuffix);
-  rename_durably(checkpoint, doomed);
-  remove_tree(doomed);
-}
-
-}  // namespace
 
 CheckpointStore::CheckpointStore(std::filesystem::path folder, std::optional<int64_t> limit)
     : folder_(std::move(folder)), limit_(limit), lock_(folder_) {
-  for (const std::string& name : list_folder(folder_)) {
-    if (name.starts_with(".checkpoint-") && name.ends_with(layout::kReplacedSuffix)) {
-      const auto original = folder_ / name.substr(1, name.size() - 1 - layout::kReplacedSuffix.size());
-      path_exists(original) ? remove_tree(folder_ / name) : rename_durably(folder_ / name, original);
-    } else if (name.starts_with('.') && name.ends_with(kPartialSuffix)) {
-      remove_tree(folder_ / name);
-    }
-  }
+  recover_interrupted_writes(folder_);
 }
 
 std::filesystem::path CheckpointStore::save(const CheckpointContents& contents, int64_t keep_through) const {
@@ -48,7 +32,7 @@ void CheckpointStore::require_lock() const {
   if (!holds_lock()) {
     throw IoError(fmt::format(
         "this run has lost its lock on '{}': the folder was deleted or replaced, and another run has used it since",
-        folder_.string()));
+        to_utf8(folder_)));
   }
 }
 
@@ -73,8 +57,8 @@ void CheckpointStore::rotate(int64_t keep_through, int64_t newest, const std::op
   });
   int64_t excess = std::ssize(own) - *limit_;
   for (const auto& [step, checkpoint] : own) {
-    if (excess > 0 && step != newest && checkpoint.filename().string() != best) {
-      remove_checkpoint(checkpoint);
+    if (excess > 0 && step != newest && to_utf8(checkpoint.filename()) != best) {
+      remove_folder_unless_in_use(checkpoint);  // If it is in use, the next rotation finds it again.
       --excess;
     }
   }
@@ -82,7 +66,7 @@ void CheckpointStore::rotate(int64_t keep_through, int64_t newest, const std::op
 
 void CheckpointStore::remove_all() const {
   for (const auto& [step, checkpoint] : layout::list_checkpoints(folder_)) {
-    remove_checkpoint(checkpoint);
+    remove_folder_atomically(checkpoint);
   }
 }
 
@@ -92,12 +76,12 @@ void CheckpointStore::set_aside_after(int64_t total_steps, const Logger& logger)
     if (step <= total_steps) {
       continue;
     }
-    std::filesystem::path aside = checkpoint.string() + ".set-aside";
+    std::filesystem::path aside = std::filesystem::path(checkpoint) += ".set-aside";
     for (int attempt = 2; path_exists(aside); ++attempt) {
-      aside = fmt::format("{}.set-aside-{}", checkpoint.string(), attempt);
+      aside.replace_extension(fmt::format(".set-aside-{}", attempt));
     }
     rename_durably(checkpoint, aside);
-    logger.warn(fmt::format("'{}' is ahead of this run, and is now '{}'", checkpoint.string(), aside.string()));
+    logger.warn(fmt::format("'{}' is ahead of this run, and is now '{}'", to_utf8(checkpoint), to_utf8(aside)));
   }
 }
 

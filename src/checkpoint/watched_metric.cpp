@@ -69,7 +69,7 @@ std::optional<MetricReading> WatchedMetric::choose(const Metrics& metrics) {
                                                  "accuracy",
                                                  "eval_loss",
                                                  "loss"};
-  const auto* const name = std::ranges::find_if(candidates, [&](const auto& each) { return metrics.contains(each); });
+  const auto name = std::ranges::find_if(candidates, [&](const auto& each) { return metrics.contains(each); });
   if (name == candidates.end()) {
     if (!std::exchange(warned_of_none_, true)) {
       logger_.warn(

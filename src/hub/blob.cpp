@@ -1,40 +1,26 @@
 #include "hub/blob.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <system_error>
 #include <utility>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "hub/digest.h"
 #include "hub/names.h"
 #include "hub/transfer_bar.h"
+#include "io/files/file.h"
 
 namespace stoker::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail_to_write(const fs::path& path) {
-  throw IoError(fmt::format("cannot write '{}': {}", path.string(), std::generic_category().message(errno)));
-}
-
-uint64_t size_or_zero(const fs::path& path) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  return error ? 0 : size;
-}
-
 /// Python puts a random word between the blob's name and ".incomplete".
 uint64_t bytes_arrived(const fs::path& blob) {
   uint64_t total = 0;
   for (const std::string& name : list_folder(blob.parent_path())) {
-    total += name.starts_with(blob.filename().string()) ? size_or_zero(blob.parent_path() / name) : 0;
+    total += name.starts_with(to_utf8(blob.filename())) ? size_or_zero(blob.parent_path() / name) : 0;
   }
   return total;
 }
@@ -44,36 +30,25 @@ class PartialFile {
  public:
   explicit PartialFile(fs::path path) : path_(std::move(path)) {
     make_writable_folder(path_.parent_path());
-    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-    if (descriptor_ < 0) {
-      fail_to_write(path_);
-    }
+    file_ = open_or_fail("write", path_, platform::OpenMode::Update);
+    std::setvbuf(file_.get(), nullptr, _IONBF, 0);  // Others judge the download's progress by the file's size.
   }
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
-  ~PartialFile() { ::close(descriptor_); }
 
   void write(uint64_t offset, std::string_view bytes) const {
-    while (!bytes.empty()) {
-      const ssize_t count = ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno != EINTR) {
-        fail_to_write(path_);
-      }
-      const auto written = static_cast<size_t>(std::max<ssize_t>(count, 0));
-      bytes.remove_prefix(written);
-      offset += written;
+    if (platform::seek(file_.get(), offset) || std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) < bytes.size()) {
+      fail_on_file("write", path_);
     }
   }
 
   void sync() const {
-    if (::fsync(descriptor_) != 0) {
-      fail_to_write(path_);
+    if (const std::error_code error = platform::sync_to_disk(file_.get())) {
+      fail_on_file("write", path_, error);
     }
   }
 
  private:
   fs::path path_;
-  int descriptor_ = -1;
+  platform::File file_;
 };
 
 /// Returns where the body belongs in the file. A server may ignore the range, and send it all.
@@ -149,25 +124,19 @@ BlobLock::BlobLock(const Session& session, const ModelCache& cache, const Remote
     if (const uint64_t arrived = bytes_arrived(cache.blob(remote.etag)); std::exchange(seen, arrived) != arrived) {
       deadline = Clock::now() + patience;
     } else if (Clock::now() > deadline) {
-      throw IoError(fmt::format("another program holds '{}', and its download has stalled; end it", path.string()));
+      throw IoError(fmt::format("another program holds '{}', and its download has stalled; end it", to_utf8(path)));
     }
     session.pause(std::chrono::milliseconds(50));
   }
 }
 
 bool BlobLock::try_lock(const fs::path& path) {
-  file_.reset(std::fopen(path.c_str(), "abe"));
-  if (!file_ && errno == EACCES) {  // The file is another user's, in a shared cache.
-    file_.reset(std::fopen(path.c_str(), "rbe"));
+  std::error_code error;
+  lock_ = platform::FileLock::try_lock(path, error);
+  if (error) {
+    fail_on_file("write", path, error);
   }
-  if (!file_) {
-    fail_to_write(path);
-  }
-  if (::flock(::fileno(file_.get()), LOCK_EX | LOCK_NB) != 0) {
-    return errno != EWOULDBLOCK;  // Any other failure means a file system without locks.
-  }
-  struct stat status{};
-  return ::fstat(::fileno(file_.get()), &status) != 0 || status.st_nlink > 0;  // Python may delete it on release.
+  return lock_ && lock_->is_on(path);  // Python may delete the file as it releases the lock.
 }
 
 void download_blob(Session& session, const RemoteFile& remote, const fs::path& blob) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -10,6 +9,7 @@
 #include "hub/cache.h"
 #include "hub/session.h"
 #include "io/files/file.h"
+#include "runtime/platform/file_lock.h"
 
 namespace stoker::hub {
 
@@ -29,7 +29,7 @@ class BlobLock {
  private:
   bool try_lock(const std::filesystem::path& path);
 
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  std::unique_ptr<platform::FileLock> lock_;
 };
 
 /// Resumes from what an earlier attempt left. `blob` appears only once it is complete and matches its hash.

@@ -18,11 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
 bool try_to_write(const fs::path& path, std::string_view text) {
   try {
     write_text_file(path, text);
@@ -51,7 +46,7 @@ std::optional<std::string> ModelCache::commit_of(const std::string& revision) co
 }
 
 std::optional<fs::path> ModelCache::find(const std::string& commit, const std::string& file) const {
-  const fs::path path = folder_ / "snapshots" / commit / file;
+  const fs::path path = folder_ / "snapshots" / commit / path_from_utf8(file);
   return is_file(path) ? std::optional(path) : std::nullopt;
 }
 
@@ -60,22 +55,23 @@ bool ModelCache::has_snapshot(const std::string& commit) const {
 }
 
 bool ModelCache::is_known_absent(const std::string& commit, const std::string& file) const {
-  return is_file(folder_ / ".no_exist" / commit / file);
+  return is_file(folder_ / ".no_exist" / commit / path_from_utf8(file));
 }
 
 fs::path ModelCache::link(const std::string& commit, const std::string& file, const std::string& etag) const {
-  fs::path path = folder_ / "snapshots" / commit / file;
+  fs::path path = folder_ / "snapshots" / commit / path_from_utf8(file);
   if (is_file(path)) {
     return path;
   }
   make_writable_folder(path.parent_path());
+  try_remove_tree(path);  // This may be a link whose blob was deleted.
   std::error_code error;
-  fs::remove(path, error);  // This may be a link whose blob was deleted.
-  fs::create_symlink(blob(etag).lexically_relative(path.parent_path()), path, error);
-  if (error && !is_file(path)) {  // The file system has no links.
+  fs::create_symlink(blob(etag).lexically_relative(path.parent_path()), platform::extended(path), error);
+  if (error && !is_file(path)) {  // The file system has no links, or on Windows the user may not make them.
     const fs::path copy = blob(etag) += ".copy.incomplete";
-    if (!fs::copy_file(blob(etag), copy, fs::copy_options::overwrite_existing, error)) {
-      throw IoError(fmt::format("cannot write '{}': {}", path.string(), error.message()));
+    if (!fs::copy_file(platform::extended(blob(etag)), platform::extended(copy), fs::copy_options::overwrite_existing,
+                       error)) {
+      fail_on_file("write", path, error);
     }
     rename_durably(copy, path);
   }
@@ -90,7 +86,7 @@ void ModelCache::note_commit(const std::string& revision, const std::string& com
 
 void ModelCache::note_absent(const std::string& commit, const std::string& file) const {
   if (!is_known_absent(commit, file)) {
-    try_to_write(folder_ / ".no_exist" / commit / file, "");
+    try_to_write(folder_ / ".no_exist" / commit / path_from_utf8(file), "");
   }
 }
 

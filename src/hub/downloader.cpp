@@ -8,6 +8,7 @@
 #include "hub/blob.h"
 #include "hub/names.h"
 #include "hub/repository.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::hub {
 namespace {
@@ -110,7 +111,7 @@ Lookup Downloader::look_up(const Query& query) {
 Lookup Downloader::fall_back(const Query& query, const std::string& reason) {
   const std::optional<std::string> commit = query.cache.commit_of(query.revision);
   const std::optional<Lookup> answer = cached_answer(query.cache, query.revision, query.file);
-  const std::string doubt = fmt::format("{}, and the file is not in the cache '{}'", reason, folder_.string());
+  const std::string doubt = fmt::format("{}, and the file is not in the cache '{}'", reason, to_utf8(folder_));
   if (!commit || (!answer && (!query.cache.has_snapshot(*commit) || is_pinned_by_hub(query.model)))) {
     throw IoError(doubt);
   }

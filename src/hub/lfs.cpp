@@ -11,6 +11,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "hub/transfer_bar.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::hub {
 namespace {
@@ -30,7 +31,7 @@ class LargeUpload {
   LargeUpload(Session& session, const LocalFile& file)
       : session_(&session),
         file_(&file),
-        stream_(file.path, std::ios::binary),
+        stream_(platform::extended(file.path), std::ios::binary),
         bar_(session.settings().progress, file.name, file.size) {}
 
   void run(const json& actions) {
@@ -55,7 +56,7 @@ class LargeUpload {
     const auto read = [&](uint64_t offset, std::span<char> buffer) {
       stream_.seekg(static_cast<std::streamoff>(start + offset));
       if (!stream_.read(buffer.data(), static_cast<std::streamsize>(buffer.size()))) {
-        throw IoError(fmt::format("cannot read '{}'; it changed during the upload", file_->path.string()));
+        throw IoError(fmt::format("cannot read '{}'; it changed during the upload", to_utf8(file_->path)));
       }
       bar_.update(start + offset + buffer.size());
     };

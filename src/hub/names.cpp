@@ -7,6 +7,7 @@
 #include <stoker/core/error.h>
 
 #include "core/messages/text.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::hub {
 namespace {
@@ -32,8 +33,10 @@ bool is_owner_or_name(std::string_view part) {
 bool stays_inside(std::string_view path) {
   const std::string framed = fmt::format("/{}/", path);
   const auto is_odd = [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\'; };
-  return std::ranges::none_of(path, is_odd) && framed.find("//") == std::string::npos &&
-         framed.find("/./") == std::string::npos && framed.find("/../") == std::string::npos;
+  // On Windows, a name such as "C:file" leads to another drive.
+  return std::ranges::none_of(path, is_odd) && !path_from_utf8(path).has_root_name() &&
+         framed.find("//") == std::string::npos && framed.find("/./") == std::string::npos &&
+         framed.find("/../") == std::string::npos;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "hub/push_queue.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::hub {
 namespace {
@@ -20,7 +21,7 @@ std::string model_name_of(const TrainingArguments& args) {
     throw ArgumentError("there is no output_dir to name the repository after");
   }
   const std::filesystem::path folder = std::filesystem::absolute(args.output_dir).lexically_normal();
-  return (folder.has_filename() ? folder : folder.parent_path()).filename().string();
+  return to_utf8((folder.has_filename() ? folder : folder.parent_path()).filename());
 }
 
 /// `PushQueue` uploads a copy, since training goes on and checkpoints are rotated away.

@@ -1,12 +1,10 @@
 #include "hub/push_queue.h"
 
-#include <cerrno>
 #include <functional>
 #include <random>
 #include <system_error>
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include "core/messages/rethrow.h"
 #include "hub/forwarding_logger.h"
@@ -27,15 +25,16 @@ StagingFolder::StagingFolder(const std::filesystem::path& parent) {
   make_writable_folder(parent);
   // The next run in an output_dir sweeps away what a crash leaves under such a name.
   path_ = parent / fmt::format(".hub-{:08x}{}", std::random_device()(), kPartialSuffix);
-  if (::mkdir(path_.c_str(), 0700) != 0) {
-    throw IoError(
-        fmt::format("cannot make the folder '{}': {}", path_.string(), std::generic_category().message(errno)));
+  std::error_code error;
+  if (std::filesystem::create_directory(platform::extended(path_), error)) {
+    std::filesystem::permissions(platform::extended(path_), std::filesystem::perms::owner_all, error);
+  } else {
+    fail_on_file("make the folder", path_, error ? error : std::make_error_code(std::errc::file_exists));
   }
 }
 
 StagingFolder::~StagingFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  try_remove_tree(path_);
 }
 
 PushQueue::PushQueue(const std::string& model, const UploadOptions& options)

@@ -47,11 +47,12 @@ std::optional<fs::path> path_variable(std::initializer_list<const char*> names) 
   }
   fs::path path;
   for (const fs::path& part : fs::path(*value)) {
-    const std::string text = path.empty() && part == "~" ? "$HOME" : part.string();
+    const std::string text =
+        path.empty() && part == "~" ? fmt::format("${}", platform::home_variable()) : part.string();
     const std::vector<std::string> name = text.starts_with('$') ? split(text, "${}") : std::vector<std::string>();
     const std::optional<std::string> expanded = name.size() == 1 ? variable({name[0].c_str()}) : std::nullopt;
-    path += path.empty() || path == "/" ? "" : "/";
-    path += expanded.value_or(part.string());
+    const fs::path next = expanded ? fs::path(*expanded) : part;
+    path /= expanded && !path.empty() ? next.relative_path() : next;
   }
   return path;
 }
@@ -63,7 +64,7 @@ std::optional<fs::path> in_hugging_face_home(const char* name) {
   if (const auto caches = path_variable({"XDG_CACHE_HOME"})) {
     return *caches / "huggingface" / name;
   }
-  if (const auto home = path_variable({"HOME"})) {
+  if (const auto home = path_variable({platform::home_variable()})) {
     return *home / ".cache/huggingface" / name;
   }
   return std::nullopt;
@@ -87,7 +88,7 @@ std::string stored_token(const Logger& logger) {
     return {};
   }
   try {
-    return checked_token(read_text_file(*file, kMaxSettingsBytes), fmt::format("'{}'", file->string()));
+    return checked_token(read_text_file(*file, kMaxSettingsBytes), fmt::format("'{}'", to_utf8(*file)));
   } catch (const Error& error) {  // In a shared HF_HOME it may be another user's, and public models need none.
     logger.warn(fmt::format("going on without a token: {}", error.what()));
     return {};
@@ -121,7 +122,7 @@ milliseconds timeout_of(const ConnectionOptions& options, const char* name) {
 Certificates certificates_of_environment() {
   Certificates found{.file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}).value_or(""),
                      .folder = variable({"SSL_CERT_DIR"}).value_or("")};
-  if (std::error_code ignored; fs::is_directory(found.file, ignored)) {
+  if (is_folder(found.file)) {
     return {.folder = found.file};
   }
   constexpr const char* kSystemFolder = "/etc/ssl/certs";

@@ -1,28 +1,15 @@
 #include "hub/transfer_bar.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 #include <utility>
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "core/messages/status_line.h"
+#include "io/progress_line.h"
 
 namespace stoker::hub {
 namespace {
-
-/// Returns 0 if `stream` is not a terminal that can redraw a line.
-size_t redrawable_columns(std::FILE* stream) {
-  const char* kind = std::getenv("TERM");
-  if (stream == nullptr || ::isatty(::fileno(stream)) == 0 || (kind != nullptr && std::string_view(kind) == "dumb")) {
-    return 0;
-  }
-  winsize size{};
-  return (::ioctl(::fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80U) - 1U;
-}
 
 std::string format_bytes(double bytes) {
   if (bytes < 1e6) {
@@ -37,7 +24,7 @@ TransferBar::TransferBar(std::FILE* stream, std::string name, std::optional<uint
     : stream_(stream),
       name_(std::move(name)),
       total_(total.value_or(0)),
-      is_terminal_(redrawable_columns(stream) > 0) {}
+      is_terminal_(stream != nullptr && redrawable_columns(stream) > 0) {}
 
 TransferBar::~TransferBar() {
   if (is_terminal_ && last_shown_) {
@@ -73,7 +60,7 @@ void TransferBar::update(uint64_t done) {
   text += "  " + name_;
   if (is_terminal_) {
     const std::string bar = fmt::format("[{:.<17}] ", std::string(static_cast<size_t>(share * 17), '#'));
-    draw_status_line(stream_, (total_ > 0 ? bar + text : text).substr(0, redrawable_columns(stream_)));
+    draw_progress_line(stream_, total_ > 0 ? bar + text : text);
   } else {
     std::fputs((text + "\n").c_str(), stream_);
     std::fflush(stream_);

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <stoker/hub/upload.h>
 
@@ -25,32 +24,32 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 /// The Hub refuses the first two, and the others are a run's own working files.
-bool is_left_out(const fs::path& relative, const std::vector<std::string>& patterns) {
-  const std::string name = relative.filename().string();
+bool is_left_out(const std::string& relative, const std::vector<std::string>& patterns) {
+  const std::string name = relative.substr(relative.rfind('/') + 1);
   return name == ".git" || name == ".cache" || name == ".lock" || name.ends_with(kPartialSuffix) ||
          std::ranges::any_of(patterns, [&](const std::string& pattern) {
-           return ::fnmatch(pattern.c_str(), relative.c_str(), 0) == 0 ||
-                  ::fnmatch(pattern.c_str(), (relative / "").c_str(), 0) == 0;
+           return platform::matches_glob(relative, pattern) || platform::matches_glob(relative + "/", pattern);
          });
 }
 
-void gather_files(const fs::path& root, const fs::path& relative, const std::vector<std::string>& patterns,
+/// `prefix` is the folder's name on the Hub, where the separator is a slash on every system.
+void gather_files(const fs::path& folder, const std::string& prefix, const std::vector<std::string>& patterns,
                   std::vector<LocalFile>& files) {
-  for (const std::string& entry : list_folder(root / relative)) {
-    const fs::path name = relative / entry;
+  for (const std::string& entry : list_folder(folder)) {
+    const std::string name = prefix + entry;
+    const fs::path path = folder / path_from_utf8(entry);
     if (is_left_out(name, patterns)) {
       continue;
     }
-    std::error_code ignored;
-    if (fs::is_directory(fs::symlink_status(root / name, ignored))) {
-      gather_files(root, name, patterns, files);
-    } else if (fs::is_regular_file(root / name, ignored) && is_utf8(name.string())) {
-      check_file_name(name.string());
-      files.push_back({.name = name.string(), .path = root / name, .size = InputFile(root / name).size()});
+    if (std::error_code ignored; fs::is_directory(fs::symlink_status(platform::extended(path), ignored))) {
+      gather_files(path, name + "/", patterns, files);
+    } else if (is_file(path) && is_utf8(name)) {
+      check_file_name(name);
+      files.push_back({.name = name, .path = path, .size = InputFile(path).size()});
     } else {
       throw IoError(fmt::format(
           "'{}' is not a file or a link to one, or its name is not UTF-8; remove it, or add it to ignore_patterns",
-          (root / name).string()));
+          to_utf8(path)));
     }
   }
 }
@@ -179,7 +178,7 @@ UploadResult upload_folder(const std::string& model, const fs::path& folder, con
   try {
     return Uploader(model, options, Settings::for_upload(options.connection)).upload(folder, options.commit_message);
   } catch (const IoError&) {
-    rethrow_as<IoError>(fmt::format("cannot upload '{}' to '{}'", folder.string(), model));
+    rethrow_as<IoError>(fmt::format("cannot upload '{}' to '{}'", to_utf8(folder), model));
   }
 }
 

@@ -12,6 +12,7 @@
 #include "core/messages/suggest.h"
 #include "core/messages/text.h"
 #include "io/files/size_limits.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker {
 namespace {
@@ -21,7 +22,7 @@ void update_from_file(TrainingArguments& args, const std::filesystem::path& path
   try {
     args.update(JsonObject::parse(text));
   } catch (const ArgumentError& error) {
-    throw ArgumentError(fmt::format("in '{}': {}", path.string(), error.what()));
+    throw ArgumentError(fmt::format("in '{}': {}", to_utf8(path), error.what()));
   }
 }
 

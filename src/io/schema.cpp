@@ -18,8 +18,7 @@ std::filesystem::path schema_file_at(const std::filesystem::path& path) {
       return path / name;
     }
   }
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? path / "schema.json" : path;
+  return is_folder(path) ? path / "schema.json" : path;
 }
 
 }  // namespace
@@ -37,7 +36,7 @@ Schema load_schema(const std::filesystem::path& path) {
     }
     return schema;
   } catch (const ArgumentError& error) {
-    throw IoError(fmt::format("cannot read the schema '{}': {}", file.string(), error.what()));
+    throw IoError(fmt::format("cannot read the schema '{}': {}", to_utf8(file), error.what()));
   }
 }
 

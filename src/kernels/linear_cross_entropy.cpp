@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -9,6 +10,7 @@
 
 #include "core/messages/range.h"
 #include "kernels/checks.h"
+#include "kernels/cpu/dispatch.h"
 #include "kernels/label_range.h"
 #include "kernels/linear_cross_entropy_chunks.h"
 #include "kernels/operation.h"
@@ -50,6 +52,16 @@ class LinearLossOperation final : public OperationWithPlainForm {
   double smoothing_;
 };
 
+/// The plain form computes large logits twice. Chunks compute them once, but hold the weight's gradient twice, so they
+/// serve where the logits are the larger.
+LossValue loss_without_kernels(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& labels,
+                               const LinearLossOptions& options) {
+  const bool has_large_logits = rows.size(0) * weight.size(0) > std::max(plain::kScoresAtOnce, weight.numel());
+  return has_large_logits && weight.layout() == at::kStrided
+             ? linear_cross_entropy_in_chunks(rows, weight, labels, options, plain::kScoresAtOnce * sizeof(float))
+             : plain::linear_cross_entropy(rows, weight, labels, options);
+}
+
 }  // namespace
 
 LossValue linear_cross_entropy(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& labels,
@@ -69,7 +81,7 @@ LossValue linear_cross_entropy(const at::Tensor& hidden, const at::Tensor& weigh
   }
   const LinearCrossEntropyKernel* kernel =
       find_kernel(&DeviceKernels::linear_cross_entropy, {rows, weight, options.bias});
-  if (kernel == nullptr || !targets.is_cpu()) {
+  if ((kernel == nullptr && has_cpu_kernels()) || !targets.is_cpu()) {
     return plain::linear_cross_entropy(rows, weight, targets, options);
   }
   const at::Tensor counted = targets.ne(options.ignore_index).nonzero().flatten();
@@ -84,6 +96,9 @@ LossValue linear_cross_entropy(const at::Tensor& hidden, const at::Tensor& weigh
     }
   }
   const Tensors inputs = {kept.numel() < rows.size(0) ? rows.index_select(0, counted) : rows, weight, options.bias};
+  if (kernel == nullptr) {
+    return loss_without_kernels(inputs[0], weight, kept, options);
+  }
   return {run_operation(std::make_shared<LinearLossOperation>(*kernel, kept, options.label_smoothing), inputs),
           kept.numel()};
 }

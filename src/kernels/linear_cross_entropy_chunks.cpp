@@ -30,9 +30,9 @@ bool widens_logits(const at::Tensor& like, bool trains) {
   return at::isReducedFloatingType(like.scalar_type()) && (!trains || like.is_cpu() || like.is_mps());
 }
 
-/// Appends classes whose weights are zero.
+/// Appends classes whose weights are zero. The CPU would gain nothing for the copy.
 at::Tensor with_aligned_classes(const at::Tensor& tensor) {
-  if (!tensor.defined() || tensor.size(0) % kGemmAlignment == 0) {
+  if (!tensor.defined() || tensor.is_cpu() || tensor.size(0) % kGemmAlignment == 0) {
     return tensor;
   }
   const int64_t classes = tensor.size(0);

@@ -6,9 +6,9 @@ namespace stoker::fused {
 
 inline constexpr int64_t kLogitChunkBytes = int64_t{1} << 28;
 
-/// Computes `linear_cross_entropy` on an accelerator, without waiting for it. `hidden` is [rows, features] with at
-/// least one row, and `labels` is int64. A chunk has at least 64 rows. Beyond that, its logits take at most
-/// `chunk_bytes`, and about twice as much with their log-softmax.
+/// Computes `linear_cross_entropy` in one pass over the logits, without waiting for the device. `hidden` is [rows,
+/// features] with at least one row, and `labels` is int64. A chunk has at least 64 rows. Beyond that, its logits take
+/// at most `chunk_bytes`, and about twice as much with their log-softmax.
 LossValue linear_cross_entropy_in_chunks(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& labels,
                                          const LinearLossOptions& options, int64_t chunk_bytes = kLogitChunkBytes);
 

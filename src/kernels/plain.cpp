@@ -14,8 +14,6 @@ namespace stoker::fused::plain {
 namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
-/// At most this many scores exist at once, which is 64 MB of float32.
-constexpr int64_t kScoresAtOnce = int64_t{1} << 24;
 
 at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t heads) {
   return layout.unpack(tokens).unflatten(2, {heads, tokens.size(1) / heads}).transpose(1, 2);

@@ -6,6 +6,9 @@
 // These are the fused layers in plain ATen operations, for every device and dtype. The tests compare kernels with them.
 namespace stoker::fused::plain {
 
+/// At most this many scores exist at once, which is 64 MB of float32.
+inline constexpr int64_t kScoresAtOnce = int64_t{1} << 24;
+
 at::Tensor activate(const at::Tensor& input, Activation activation);
 at::Tensor normalize(const at::Tensor& input, const Norm& norm);
 /// `hidden` is [rows, features], and `labels` has one label for each row.

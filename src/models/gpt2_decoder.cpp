@@ -47,7 +47,7 @@ class Gpt2Decoder final : public Decoder {
   int64_t longest() const {
     int64_t length = 0;
     for (const std::vector<int64_t>& row : rows_) {
-      length = std::max(length, std::ssize(row));
+      length = std::max<int64_t>(length, std::ssize(row));
     }
     return length;
   }
@@ -59,7 +59,7 @@ class Gpt2Decoder final : public Decoder {
     bool has_padding = false;
     for (int64_t i = 0; i < std::ssize(rows_); ++i) {
       const std::vector<int64_t>& row = rows_[static_cast<size_t>(i)];
-      const int64_t seen = std::min(std::ssize(row), context_);
+      const int64_t seen = std::min<int64_t>(std::ssize(row), context_);
       for (int64_t back = 1; back <= std::min(seen, width); ++back) {
         values[0][i][width - back] = *(row.end() - back);
         values[1][i][width - back] = 1;

@@ -9,12 +9,12 @@
 
 #include <stoker/core/error.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/runtime/memory.h>
 
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "io/files/file.h"
-#include "runtime/memory/memory.h"
 
 namespace stoker::models {
 namespace {
@@ -23,7 +23,7 @@ nlohmann::json read_json_object(const std::filesystem::path& path, uint64_t max_
   try {
     return JsonObject::parse(InputFile(path).read_rest(max_bytes)).json();
   } catch (const ArgumentError&) {
-    rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
+    rethrow_as<IoError>(fmt::format("reading '{}'", to_utf8(path)));
   }
 }
 
@@ -31,14 +31,14 @@ nlohmann::json read_json_object(const std::filesystem::path& path, uint64_t max_
 std::map<std::string, std::vector<std::string>> read_shard_index(const std::filesystem::path& path) {
   const nlohmann::json weight_map = read_json_object(path, kMaxSettingsBytes).value("weight_map", nlohmann::json());
   if (!weight_map.is_object()) {
-    throw IoError(fmt::format("'{}' has no weight_map", path.string()));
+    throw IoError(fmt::format("'{}' has no weight_map", to_utf8(path)));
   }
   std::map<std::string, std::vector<std::string>> shards;
   for (const auto& item : weight_map.items()) {
     const std::string shard = as_plain_text(item.value());
     // An index from elsewhere must not reach other files on this machine.
     if (!shard.ends_with(".safetensors") || shard.find_first_of("/\\") != std::string::npos) {
-      throw IoError(fmt::format("'{}' lists '{}', which is not the name of a safetensors file beside it", path.string(),
+      throw IoError(fmt::format("'{}' lists '{}', which is not the name of a safetensors file beside it", to_utf8(path),
                                 shorten(shard)));
     }
     shards[shard].push_back(item.key());
@@ -48,15 +48,15 @@ std::map<std::string, std::vector<std::string>> read_shard_index(const std::file
 
 /// A name on the Hub is "model" or "owner/model".
 bool can_only_be_a_path(const std::string& name) {
-  return name.empty() || name.find_first_of("./~") == 0 || std::ranges::count(name, '/') > 1;
+  return name.empty() || name.find_first_of("./~") == 0 || name.find('\\') != std::string::npos ||
+         std::ranges::count(name, '/') > 1;
 }
 
 }  // namespace
 
 ModelFiles::ModelFiles(std::string folder_or_name, std::shared_ptr<ModelSource> source)
     : name_(std::move(folder_or_name)), source_(std::move(source)) {
-  std::error_code unknown;
-  if (std::filesystem::is_directory(name_, unknown)) {
+  if (is_folder(name_)) {
     source_ = nullptr;
   } else if (path_exists(name_)) {
     throw IoError(fmt::format("'{}' is a file; give the folder that holds the model's config.json", name_));
@@ -134,7 +134,7 @@ TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
     const TensorDict tensors = load_safetensors(path).tensors;
     for (const std::string& name : names) {
       if (!tensors.contains(name)) {
-        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", path.string(), name));
+        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", to_utf8(path), name));
       }
       weights.set(name, tensors[name]);
     }

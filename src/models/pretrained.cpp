@@ -9,6 +9,7 @@
 
 #include "models/pretrained_loader.h"
 #include "nn/layers/layer.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::models {
 
@@ -29,7 +30,7 @@ void PretrainedModel::save_pretrained(const std::filesystem::path& folder, const
   if (!is_dense && !options.compact) {
     options.logger.warn(fmt::format(
         "'{}' has adapters that cannot be merged, such as bottlenecks; Stoker loads them, but transformers does not",
-        folder.string()));
+        to_utf8(folder)));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "core/messages/suggest.h"
+#include "io/files/file.h"
 #include "nn/layers/layer.h"
 #include "nn/layers/norm_layers.h"
 #include "runtime/scopes.h"
@@ -149,8 +150,7 @@ void apply_structure(torch::nn::Module& module, const JsonObject& structure) {
 
 LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem::path& path,
                                 const LoadOptions& options) {
-  std::error_code ignored;
-  const std::filesystem::path file = std::filesystem::is_directory(path, ignored) ? path / detail::kWeightsFile : path;
+  const std::filesystem::path file = is_folder(path) ? path / detail::kWeightsFile : path;
   const TensorDict weights = load_safetensors(file).tensors;
   const AutogradScope autograd;
   const std::vector<Layer> layers = Layer::all_of(module);
@@ -165,7 +165,7 @@ LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem
     }
     return report;
   } catch (const Error&) {
-    rethrow_as<ModelError>(fmt::format("loading '{}'", file.string()));
+    rethrow_as<ModelError>(fmt::format("loading '{}'", to_utf8(file)));
   }
 }
 

@@ -12,6 +12,7 @@
 #include <stoker/core/saved_state.h>
 #include <stoker/optim/torch_optimizer.h>
 
+#include "core/messages/class_name.h"
 #include "optim/gradients.h"
 #include "optim/state_heir.h"
 #include "optim/torch_archive.h"
@@ -83,7 +84,8 @@ class TorchOptimizer final : public Optimizer, public StateHeir {
   }
 
   void load_state(const SavedState& state) override {
-    if (const auto saved_class = state.values.get<std::string>("optimizer"); saved_class != class_name()) {
+    if (const auto saved_class = portable_class_name(state.values.get<std::string>("optimizer"));
+        saved_class != class_name()) {
       throw ArgumentError(fmt::format("the state is of {}, not of {}", saved_class, class_name()));
     }
     std::vector<torch::optim::OptimizerParamGroup> own_settings = inner_->param_groups();
@@ -119,7 +121,7 @@ class TorchOptimizer final : public Optimizer, public StateHeir {
  private:
   std::string class_name() const {
     const torch::optim::Optimizer& inner = *inner_;
-    return c10::demangle(typeid(inner).name());
+    return portable_class_name(c10::demangle(typeid(inner).name()));
   }
 
   std::vector<at::Device> parameter_devices() const {

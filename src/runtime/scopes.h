@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <c10/core/InferenceMode.h>
@@ -11,24 +10,9 @@
 #include <stoker/core/model.h>
 #include <stoker/runtime/autocast.h>
 
+#include "runtime/scope_exit.h"
+
 namespace stoker {
-
-/// Runs an action when the scope ends, even through an exception.
-class ScopeExit {
- public:
-  /// An empty action does nothing.
-  explicit ScopeExit(std::function<void()> action) : action_(std::move(action)) {}
-  ScopeExit(const ScopeExit&) = delete;
-  ScopeExit& operator=(const ScopeExit&) = delete;
-  ~ScopeExit() {
-    if (action_) {
-      action_();
-    }
-  }
-
- private:
-  std::function<void()> action_;
-};
 
 /// Suspends the host's `InferenceMode` or `NoGradGuard` on this thread.
 class AutogradScope {

@@ -75,7 +75,7 @@ bool take_zone(std::string_view& text, WrittenDate& date) {
                                                                              {"pdt", -7}}};
   int offset = 0;
   text = trim(text);
-  if (const auto* named = std::ranges::find_if(kHoursAhead, [&](const auto& zone) { return take(text, zone.first); });
+  if (const auto named = std::ranges::find_if(kHoursAhead, [&](const auto& zone) { return take(text, zone.first); });
       named != kHoursAhead.end()) {
     date.has_zone = true;
     offset = named->second * 3600;

@@ -120,7 +120,7 @@ std::string decompress(std::string bytes, arrow::Compression::type compression) 
 
 bool is_parquet_on_disk(const std::filesystem::path& path) {
   std::array<char, 5> start{};
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
+  if (!is_file(path)) {
     return false;
   }
   InputFile file(path);
@@ -134,7 +134,7 @@ bool is_parquet_on_disk(const std::filesystem::path& path) {
 Content open_content(const std::filesystem::path& path) {
   // Opening it in place reads only the chosen columns from the disk. A pipe cannot be read twice, so it is read whole.
   if (is_parquet_on_disk(path)) {
-    return {.parquet = value_of(arrow::io::ReadableFile::Open(path.string()))};
+    return {.parquet = value_of(arrow::io::ReadableFile::Open(to_utf8(platform::extended(path))))};
   }
   return {.bytes = InputFile(path).read_rest(max_data_bytes())};
 }
@@ -168,7 +168,7 @@ bool looks_like_json(std::string_view text, const std::filesystem::path& path) {
     return true;
   }
   // Broken JSON gets a better message from the JSON reader.
-  return to_lower(path.extension().string()).find("json") != std::string::npos &&
+  return to_lower(to_utf8(path.extension())).find("json") != std::string::npos &&
          (text.starts_with('{') || text.starts_with('[') || text.find("\n{") != std::string_view::npos);
 }
 

@@ -2,6 +2,9 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
+
+#include <arrow/util/value_parsing.h>
 
 #include "tabular/names.h"
 
@@ -75,8 +78,10 @@ bool is_written_number(std::string_view text) {
 
 std::optional<double> to_double(std::string_view plain) {
   double number = 0;
-  const auto result = std::from_chars(plain.data(), plain.data() + plain.size(), number);
-  return result.ec == std::errc() ? std::optional(number) : std::nullopt;
+  // macOS has no `std::from_chars` for `double`. Arrow reads a number that is out of range as infinity or zero.
+  const bool is_read = arrow::internal::StringToFloat(plain.data(), plain.size(), '.', &number);
+  const bool is_too_small = number == 0 && plain.find_first_of("123456789") < plain.find('e');
+  return is_read && std::isfinite(number) && !is_too_small ? std::optional(number) : std::nullopt;
 }
 
 std::optional<int64_t> to_int64(std::string_view text) {

@@ -11,7 +11,7 @@ namespace stoker::tabular {
 bool take(std::string_view& text, std::string_view start);
 std::string_view take_digits(std::string_view& text);
 
-/// Converts a number as people write it ("1.234,5", "−3", "1 200"), with `decimal_mark`, to the form that `from_chars`
+/// Converts a number as people write it ("1.234,5", "−3", "1 200"), with `decimal_mark`, to the form that `to_double`
 /// reads. Returns nothing if it is not a number. Thousands must come in threes, so "1,5" is not a number if the mark is
 /// '.'.
 std::optional<std::string> plain_number(std::string_view text, char decimal_mark);

@@ -11,9 +11,9 @@
 #include <parquet/size_statistics.h>
 
 #include <stoker/core/error.h>
+#include <stoker/runtime/memory.h>
 
 #include "core/messages/rethrow.h"
-#include "runtime/memory/memory.h"
 #include "tabular/arrow_support.h"
 #include "tabular/names.h"
 #include "tabular/parquet/file.h"

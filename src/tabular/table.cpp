@@ -6,6 +6,7 @@
 #include <stoker/tabular/table.h>
 
 #include "core/messages/range.h"
+#include "runtime/platform/paths.h"
 #include "tabular/names.h"
 #include "tabular/readers.h"
 
@@ -45,7 +46,7 @@ void read_any_format(const std::filesystem::path& path, const ReadOptions& optio
 
 Table read_table(const std::filesystem::path& path, const ReadOptions& options) {
   check_options(options);
-  const std::string file = fmt::format("'{}'", path.string());
+  const std::string file = fmt::format("'{}'", to_utf8(path));
   TableData table{.file = file, .header = {.source = file}, .logger = options.logger};
   read_any_format(path, options, table);
   if (!options.json_field.empty() && table.format != Format::Json) {

@@ -58,12 +58,12 @@ size_t count_values(const CsvColumn& column) {
 std::string header_line(const std::filesystem::path& path, const std::vector<CsvColumn>& columns,
                         const CsvOptions& options) {
   if (columns.empty()) {
-    throw ArgumentError(fmt::format("cannot write '{}': there are no columns", path.string()));
+    throw ArgumentError(fmt::format("cannot write '{}': there are no columns", to_utf8(path)));
   }
   std::string csv;
   for (const CsvColumn& column : columns) {
     if (count_values(column) != count_values(columns.front())) {
-      throw ArgumentError(fmt::format("cannot write '{}': column '{}' has {} values, but '{}' has {}", path.string(),
+      throw ArgumentError(fmt::format("cannot write '{}': column '{}' has {} values, but '{}' has {}", to_utf8(path),
                                       column.name, count_values(column), columns.front().name,
                                       count_values(columns.front())));
     }
@@ -129,7 +129,7 @@ void write_csv_in_batches(const std::filesystem::path& path, int64_t num_rows,
     const std::vector<CsvColumn> columns = batch_from(begin);
     if (header_line(path, columns, options) != header) {
       throw ArgumentError(fmt::format("cannot write '{}': the rows from {} on have other columns than the first",
-                                      path.string(), begin));
+                                      to_utf8(path), begin));
     }
     write_text(file, row_lines(columns, options));
   }

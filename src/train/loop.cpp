@@ -9,6 +9,7 @@
 
 #include "core/messages/rethrow.h"
 #include "eval/evaluator.h"
+#include "runtime/platform/paths.h"
 #include "train/checks/data_checks.h"
 #include "train/graphs/graph_executor.h"
 #include "train/step/eager_executor.h"
@@ -552,7 +553,7 @@ TrainOutput Loop::finish_interrupted() {
     rescue_.rewind();  // The next epoch's loader may be open already.
     checkpointer_.save_on_interruption();
     results_.write_trainer_state();
-    message += fmt::format("; resume from '{}'", checkpointer_.path_of_this_step().string());
+    message += fmt::format("; resume from '{}'", to_utf8(checkpointer_.path_of_this_step()));
   }
   context_.logger().warn(message);
   callbacks_.notify(&Callback::on_train_end);

@@ -17,6 +17,7 @@
 #include "core/messages/rethrow.h"
 #include "nn/peft/saved_ranks.h"
 #include "nn/state/carried_state.h"
+#include "runtime/platform/paths.h"
 #include "train/parallel/data_parallel.h"
 #include "train/parallel/same_data.h"
 #include "train/parallel/single_process.h"
@@ -99,7 +100,7 @@ RunSetup::RunSetup(Trainer& trainer, TrainerParts& parts)
     : trainer_(trainer),
       parts_(parts),
       context_(parts.context),
-      signals_(context_.args().stop_on_signal ? catch_stop_signals() : ScopeExit({})),
+      signals_(context_.args().stop_on_signal ? platform::catch_stop_signals() : ScopeExit({})),
       device_cache_(empty_cache_afterwards(context_)),
       memory_(context_.watch_memory()),
       output_dir_lock_(check_and_lock(trainer, parts)),
@@ -246,7 +247,7 @@ std::optional<Resume> RunSetup::begin_or_restore_state(const EpochSize& size,
 void RunSetup::go_on_from(const Resume& resume) {
   Progress& progress = parts_.progress;
   const Logger& logger = context_.logger();
-  logger.info(fmt::format("resuming from '{}', at step {}", resume.path().string(), progress.state.global_step));
+  logger.info(fmt::format("resuming from '{}', at step {}", to_utf8(resume.path()), progress.state.global_step));
   parts_.best_model.recover(resume.path());
   const bool stays_stopped = progress.stop_reason == StopReason::Callback && !context_.args().allow_inexact_resume;
   if (stays_stopped) {

@@ -12,7 +12,7 @@ class StopRequest {
   explicit StopRequest(bool heeds_signals) : heeds_signals_(heeds_signals) {}
 
   void set() noexcept { is_set_ = true; }
-  bool is_set() const { return is_set_ || (heeds_signals_ && stop_signal_came()); }
+  bool is_set() const { return is_set_ || (heeds_signals_ && platform::stop_signal_came()); }
   /// A request that came too late to interrupt the run holds for the next one, so that a loop of runs still stops.
   void end_run(bool was_interrupted) { is_set_ = !was_interrupted && is_set(); }
 

@@ -137,7 +137,7 @@ void finish_despite_signals(const SmallRun& run, const std::string& output, Rng&
         run.start(output, {"--save_steps=3", fmt::format("--save_in_background={}", rng.uniform() < 0.5)});
     wait_for_output(process, " parameters for ");  // Most of a short run is loading LibTorch.
     std::this_thread::sleep_for(std::chrono::microseconds(rng.below(80'000 + (tries * 5'000))));
-    const int signal = std::array{SIGKILL, SIGTERM, SIGINT}.at(rng.below(3));
+    const int signal = std::array{kKill, SIGTERM, SIGINT}.at(rng.below(3));
     process.send(signal);
     const ProcessResult result = process.wait();
     const bool has_stopped = mentions(result.output, {"stopped at step"});
@@ -148,7 +148,7 @@ void finish_despite_signals(const SmallRun& run, const std::string& output, Rng&
       check_stop(result.output, run.path(output), counts);
     } else if (result.status == 0) {
       return;
-    } else if (signal != SIGKILL) {
+    } else if (signal != kKill) {
       EXPECT_THAT(result.output, HasSubstr("train_runtime")) << "only a run that has ended may die of this signal";
     }
     counts.kills_in_saves +=

@@ -2,6 +2,7 @@
 
 #include "models/tiny_models.h"
 #include "support/process.h"
+#include "support/testing.h"
 
 namespace stoker::test {
 namespace {

@@ -265,7 +265,7 @@ TEST_F(Recommend, EndsWithTheSameBytesAfterAKill) {
     while (process.is_running() && !std::filesystem::exists(late)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    process.send(SIGKILL);
+    process.send(kKill);
     process.wait();
     EXPECT_THAT(train("killed" + mode, flags), HasSubstr("resuming from"));
     expect_same_results("killed" + mode, "whole" + mode);

@@ -79,7 +79,7 @@ TEST(Vision, AJobWhoseRankIsKilledResumesToTheSameBytes) {
   while (ranks[1]->is_running() && !std::filesystem::exists(folder / "broken/checkpoint-14")) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  ranks[1]->send(SIGKILL);
+  ranks[1]->send(kKill);
   const ProcessResult survivor = ranks[0]->wait();
   EXPECT_EQ(survivor.status, 1);
   EXPECT_THAT(survivor.output, HasSubstr("lost another rank"));

@@ -2,13 +2,15 @@
 
 #include <csignal>
 
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "checkpoint/contents.h"
 #include "support/events.h"
 #include "support/models.h"
+
+#ifndef _WIN32
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace stoker::test {
 namespace {
@@ -228,6 +230,7 @@ TEST(StoppedEvaluation, GivesWayToASignalAndIsMadeAfterTheResume) {
   }
 }
 
+#ifndef _WIN32
 TEST(StopSignals, IncludeAHangUpAClosedPipeAndASchedulersWarningUnlessTheHostIgnoresThem) {
   const auto is_interrupted_by = [](int signal) {
     const TempFolder folder;
@@ -243,6 +246,7 @@ TEST(StopSignals, IncludeAHangUpAClosedPipeAndASchedulersWarningUnlessTheHostIgn
     std::signal(signal, inherited);
   }
 }
+#endif
 
 TEST(OutputLock, IsMissedByARunWhoseFolderAnotherHasTakenOver) {
   const TempFolder folder;
@@ -273,6 +277,7 @@ TEST(OutputLock, IsTakenAgainWhereTheFolderWasOnlyDeleted) {
   EXPECT_THAT(checkpoints_in(output), ElementsAre(4, 6, 8, 9));
 }
 
+#ifndef _WIN32
 TEST(OutputLock, EndsWithTheRunThoughAForkedChildLivesOn) {
   const TempFolder folder;
   pid_t child = 0;
@@ -311,6 +316,7 @@ TEST(FullDisk, OnlyDelaysTensorBoardsEvents) {
   }
   std::signal(SIGXFSZ, inherited);
 }
+#endif
 
 TEST(OrphanedRun, HasCleanedUpAndRefusesEveryCall) {
   const TempFolder folder;
@@ -349,6 +355,30 @@ struct StepTally : Callback {
 
   int64_t steps = 0;
 };
+
+TEST(StateKey, OfAClassIsUnderstoodInAnotherCompilersSpelling) {
+  const TempFolder folder;
+  const auto config = [&](const std::string& output, const std::shared_ptr<Callback>& callback,
+                          const JsonObject& changes) {
+    TrainerConfig made = saving_config(folder / output, changes);
+    made.optimizer = torch_optimizer(std::make_shared<torch::optim::Adam>(made.model->named_parameters().tensors()));
+    made.callbacks = {callback};
+    return made;
+  };
+  Trainer(config("first", std::make_shared<StepTally>(), {})).train();
+  CheckpointContents contents = CheckpointContents::read(folder / "first/checkpoint-4");
+  auto tally = contents.parts.extract("callback/" + StepTally().state_key() + "/0");
+  tally.key() = "callback/struct stoker::test::`anonymous namespace'::StepTally/0";
+  contents.parts.insert(std::move(tally));
+  contents.parts.at("optimizer/optimizer").values.set("optimizer", "class torch::optim::Adam");
+  contents.write(folder / "from-msvc");
+
+  const auto resumed = std::make_shared<StepTally>();
+  Trainer(config("second", resumed, {{"resume_from_checkpoint", folder / "from-msvc"}})).train();
+  EXPECT_EQ(resumed->steps, 9);
+  EXPECT_TRUE(read_bytes(folder / "second/checkpoint-9/model.safetensors") ==
+              read_bytes(folder / "first/checkpoint-9/model.safetensors"));
+}
 
 TEST(StateKey, KeepsACallbacksStateThroughARename) {
   struct Before : StepTally {

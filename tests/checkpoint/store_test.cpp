@@ -1,9 +1,11 @@
 #include <csignal>
 
-#include <sys/resource.h>
-
 #include "io/files/file.h"
 #include "support/models.h"
+
+#ifndef _WIN32
+#include <sys/resource.h>
+#endif
 
 namespace stoker::test {
 namespace {
@@ -98,6 +100,7 @@ TEST(NewerFormat, IsRefusedEvenByAuto) {
       {"checkpoint-20", "version 3", "up to 2"}));
 }
 
+#ifndef _WIN32
 TEST(FailedWrite, NamesThePathAndLeavesTheEarlierCheckpoint) {
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   rlimit usual{};
@@ -122,6 +125,7 @@ TEST(FailedWrite, NamesThePathAndLeavesTheEarlierCheckpoint) {
   }
   std::signal(SIGXFSZ, handler);
 }
+#endif
 
 TEST(Rotation, KeepsTheNewestAndTheBest) {
   const auto left_by = [](int64_t limit, bool in_background) {

@@ -98,6 +98,19 @@ TEST(Arguments, ValuesOfTheWrongKindAreNamed) {
   EXPECT_TRUE(fails<ArgumentError>(from("[1]"), {"JSON object"}));
 }
 
+TEST(Arguments, ReadNumbersInTextAlikeOnEverySystem) {
+  const auto read = [](const char* text) { return JsonObject{{"x", text}}.get<double>("x"); };
+  for (const char* text : {"0.5", ".5", "+5e-1", " 5.E-1 "}) {
+    EXPECT_EQ(read(text), 0.5) << text;
+  }
+  EXPECT_EQ(read("-Infinity"), -HUGE_VAL);
+  EXPECT_EQ(read("inf"), HUGE_VAL);
+  EXPECT_TRUE(std::isnan(read("NaN")));
+  for (const char* text : {"", "-", "0x10", "0,5", "1e", "1e999", "1 2", "1.2.3", "++1", "infinite"}) {
+    EXPECT_TRUE(fails<ArgumentError>([&] { read(text); }, {"x must be"})) << text;
+  }
+}
+
 TEST(Arguments, ValidationNamesEveryBadSetting) {
   const TrainingArguments args{.per_device_train_batch_size = 0,
                                .learning_rate = NAN,

@@ -1,3 +1,4 @@
+#include "core/messages/class_name.h"
 #include "support/models.h"
 
 namespace stoker::test {
@@ -42,6 +43,22 @@ TEST(Suggestions, AreTheNameThatWasMeantOrNone) {
   }
   EXPECT_THAT(message_of([] { Loss("mae"); }), HasSubstr("did you mean 'l1'"));
   EXPECT_THAT(message_of([] { Metrics{{"eval_mse", 1}}.at("eval_mae"); }), Not(HasSubstr("did you mean")));
+}
+
+TEST(ClassNames, HaveOneSpellingForAllCompilers) {
+  const std::vector<std::vector<std::string>> spellings = {
+      {"app::Counter", "class app::Counter"},
+      {"Probe", "app::(anonymous namespace)::Probe", "struct app::`anonymous namespace'::Probe", "main::Probe",
+       "app::Run::start(int) const::Probe",
+       "struct `public: void __cdecl app::Run::start(int) const __ptr64'::`2'::Probe"},
+      {"Log<long,std::vector<int*,std::allocator<int*>>>", "Log<long, std::vector<int*, std::allocator<int*> > >",
+       "Log<long long, std::__1::vector<int*, std::__1::allocator<int*>>>",
+       "class Log<__int64,class std::vector<int * __ptr64,class std::allocator<int * __ptr64> > >"}};
+  for (const std::vector<std::string>& names : spellings) {
+    for (const std::string& name : names) {
+      EXPECT_EQ(portable_class_name(name), names.front());
+    }
+  }
 }
 
 TEST(ActivationCheckpointing, IsAnotherNameForGradientCheckpointing) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "support/process.h"
+#include "support/testing.h"
 
 namespace stoker::test {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
-
-#include <unistd.h>
+#include <random>
 
 #include <stoker/io/safetensors.h>
 
@@ -15,7 +14,7 @@ namespace stoker::test {
 namespace {
 
 bool read_as_safetensors(std::string_view bytes) {
-  const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-" + std::to_string(::getpid()));
+  const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-" + std::to_string(std::random_device()()));
   const ScopeExit remove([&] { std::filesystem::remove(path); });
   std::ofstream(path, std::ios::binary) << bytes;
   const auto file = unless_refused([&] { return load_safetensors(path); });

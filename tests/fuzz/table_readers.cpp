@@ -4,8 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
-
-#include <unistd.h>
+#include <random>
 
 #include <stoker/tabular/table.h>
 #include <stoker/tabular/write_csv.h>
@@ -52,7 +51,8 @@ int read_as_every_table(std::string_view bytes) {
   // A few bytes can make many columns, or in Parquet a billion rows.
   constexpr size_t kColumnsChecked = 16;
   constexpr int64_t kRowsChecked = 100'000;
-  const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-table-" + std::to_string(::getpid()));
+  const auto path =
+      std::filesystem::temp_directory_path() / ("stoker-fuzz-table-" + std::to_string(std::random_device()()));
   const ScopeExit remove([&] { std::filesystem::remove(path); });
   std::ofstream(path, std::ios::binary) << bytes;
   int taken = 0;

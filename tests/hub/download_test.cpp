@@ -1,9 +1,5 @@
 #include <future>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <stoker/hub/download.h>
 
 #include "hub/digest.h"
@@ -11,7 +7,13 @@
 #include "hub/session.h"
 #include "hub/url.h"
 #include "io/files/file.h"
+#include "runtime/platform/file_lock.h"
 #include "runtime/scopes.h"
+
+#ifndef _WIN32
+#include <fcntl.h>
+#include <unistd.h>
+#endif
 
 namespace stoker::test {
 namespace {
@@ -250,8 +252,9 @@ TEST_F(HubDownload, KeepsNoFileWhoseBytesAreWrong) {
 
 TEST_F(HubDownload, WaitsForTheLockThatPythonTakesButNotForever) {
   std::filesystem::create_directories(home / "hub/.locks/models--org--tiny");
-  const int lock = ::open(home.write("hub/.locks/models--org--tiny/" + weights_hash + ".lock", "").c_str(), O_RDWR);
-  ASSERT_EQ(::flock(lock, LOCK_EX), 0);
+  std::error_code error;
+  auto lock = platform::FileLock::try_lock(home / ("hub/.locks/models--org--tiny/" + weights_hash + ".lock"), error);
+  ASSERT_TRUE(lock);
   set_variable("HF_HUB_DOWNLOAD_TIMEOUT", "0.002");
   EXPECT_TRUE(get_fails("model.safetensors", {"another program holds", "stalled"}));
   set_variable("HF_HUB_DOWNLOAD_TIMEOUT", std::nullopt);
@@ -262,7 +265,7 @@ TEST_F(HubDownload, WaitsForTheLockThatPythonTakesButNotForever) {
   auto first = std::async(std::launch::async, [&] { return get("model.safetensors"); });
   auto second = std::async(std::launch::async, [&] { return hub::download("org/tiny", "model.safetensors", other); });
   EXPECT_EQ(first.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
-  ::close(lock);
+  lock.reset();
   EXPECT_EQ(first.get(), weights);
   EXPECT_EQ(read_bytes(second.get()), weights);
   EXPECT_EQ(mock.store().requests().size(), 1);
@@ -334,7 +337,7 @@ TEST_F(HubDownload, FindsTheTokenWherePythonDoes) {
 
 TEST_F(HubDownload, FindsTheCacheWherePythonDoes) {
   const auto root = [&] {
-    const std::string path = hub::download("org/tiny", "config.json", options);
+    const std::string path = hub::download("org/tiny", "config.json", options).string();
     return path.substr(0, path.find("/models--org--tiny"));
   };
   set_variable("HF_HOME", "");
@@ -379,6 +382,7 @@ TEST(HubAddresses, HaveTheSameOriginOnlyWithTheSameSchemeHostAndPort) {
   EXPECT_EQ(hub::through_endpoint(real + ".test/verify", "https://hub.test"), real + ".test/verify");
 }
 
+#ifndef _WIN32
 TEST_F(HubDownload, DrawsABarOnATerminal) {
   set_variable("TERM", "xterm");
   const int terminal = ::posix_openpt(O_RDWR | O_NOCTTY);
@@ -398,6 +402,7 @@ TEST_F(HubDownload, DrawsABarOnATerminal) {
   ::close(terminal);
   EXPECT_TRUE(mentions(text, {"\r[#################] 100%  5.0 kB of 5.0 kB", "model.safetensors"}));
 }
+#endif
 
 }  // namespace
 }  // namespace stoker::test

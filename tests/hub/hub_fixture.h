@@ -18,7 +18,7 @@ class WithMockHub : public ::testing::Test {
  public:
   ~WithMockHub() override {
     for (const auto& [name, value] : earlier_) {
-      apply(name, value);
+      set_environment(name, value);
     }
   }
 
@@ -39,7 +39,7 @@ class WithMockHub : public ::testing::Test {
   void set_variable(const std::string& name, const std::optional<std::string>& value) {
     const char* now = std::getenv(name.c_str());
     earlier_.emplace(name, now == nullptr ? std::nullopt : std::optional<std::string>(now));
-    apply(name, value);
+    set_environment(name, value);
   }
 
   /// Two quick retries, and no output.
@@ -64,11 +64,6 @@ class WithMockHub : public ::testing::Test {
   MockHub mock;
 
  private:
-  static void apply(const std::string& name, const std::optional<std::string>& value) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread reads the environment meanwhile.
-    value ? ::setenv(name.c_str(), value->c_str(), 1) : ::unsetenv(name.c_str());
-  }
-
   std::map<std::string, std::optional<std::string>> earlier_;
 };
 

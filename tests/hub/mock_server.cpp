@@ -6,26 +6,33 @@
 #include <stdexcept>
 #include <utility>
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "core/messages/text.h"
+#include "runtime/platform/sockets.h"
 
 namespace stoker::test {
 namespace {
 
-bool receive_more(int connection, std::string& buffer) {
-  std::array<char, 65536> chunk{};
-  const ssize_t count = ::recv(connection, chunk.data(), chunk.size(), 0);
-  buffer.append(chunk.data(), static_cast<size_t>(std::max<ssize_t>(count, 0)));
+using platform::Socket;
+
+#ifdef _WIN32
+constexpr int kBothWays = SD_BOTH;
+constexpr int kWithoutSignal = 0;
+#else
+constexpr int kBothWays = SHUT_RDWR;
+constexpr int kWithoutSignal = MSG_NOSIGNAL;
+#endif
+constexpr int kChunkBytes = 65536;
+
+bool receive_more(Socket connection, std::string& buffer) {
+  std::array<char, kChunkBytes> chunk{};
+  const int64_t count = ::recv(connection, chunk.data(), kChunkBytes, 0);
+  buffer.append(chunk.data(), static_cast<size_t>(std::max<int64_t>(count, 0)));
   return count > 0;
 }
 
-std::optional<MockRequest> receive_request(int connection) {
+std::optional<MockRequest> receive_request(Socket connection) {
   std::string buffer;
   while (buffer.find("\r\n\r\n") == std::string::npos) {
     if (!receive_more(connection, buffer)) {
@@ -48,29 +55,32 @@ std::optional<MockRequest> receive_request(int connection) {
   return request;
 }
 
-void send_reply(int connection, const MockRequest& request, const MockReply& reply) {
+void send_reply(Socket connection, const MockRequest& request, const MockReply& reply) {
   std::string text = fmt::format("HTTP/1.1 {} Mock\r\nContent-Length: {}\r\n", reply.status, reply.body.size());
   for (const auto& [name, value] : reply.headers) {
     text += fmt::format("{}: {}\r\n", name, value);
   }
   text += "\r\n" + (request.method == "HEAD" ? "" : reply.body.substr(0, reply.cut_after));
   for (std::string_view left = text; !left.empty();) {
-    const ssize_t count = ::send(connection, left.data(), left.size(), MSG_NOSIGNAL);
+    const auto size = static_cast<int>(std::min<size_t>(left.size(), kChunkBytes));
+    const int64_t count = ::send(connection, &left.front(), size, kWithoutSignal);
     left.remove_prefix(count > 0 ? static_cast<size_t>(count) : left.size());
   }
 }
 
 }  // namespace
 
-MockServer::MockServer(Handler handler, const std::string& host)
-    : handler_(std::move(handler)), listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
+MockServer::MockServer(Handler handler, const std::string& host) : handler_(std::move(handler)) {
+  platform::start_sockets();
+  const Socket listener = ::socket(AF_INET, SOCK_STREAM, 0);
+  listener_ = static_cast<intptr_t>(listener);
   sockaddr_in address{};
   address.sin_family = AF_INET;
-  address.sin_addr.s_addr = ::inet_addr(host.c_str());
+  ::inet_pton(AF_INET, host.c_str(), &address.sin_addr);
   socklen_t size = sizeof(address);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (::bind(listener_, generic, size) != 0 || ::listen(listener_, 16) != 0 ||
-      ::getsockname(listener_, generic, &size) != 0) {
+  if (::bind(listener, generic, size) != 0 || ::listen(listener, 16) != 0 ||
+      ::getsockname(listener, generic, &size) != 0) {
     throw std::runtime_error("the mock server cannot listen on " + host);
   }
   url_ = fmt::format("http://{}:{}", host, ntohs(address.sin_port));
@@ -81,11 +91,12 @@ MockServer::~MockServer() {
   is_stopping_ = true;
   acceptor_.join();
   for (size_t i = 0; i < workers_.size(); ++i) {
-    ::shutdown(connections_[i], SHUT_RDWR);
+    const auto connection = static_cast<Socket>(connections_[i]);
+    ::shutdown(connection, kBothWays);
     workers_[i].join();
-    ::close(connections_[i]);
+    platform::close_socket(connection);
   }
-  ::close(listener_);
+  platform::close_socket(static_cast<Socket>(listener_));
 }
 
 std::vector<MockRequest> MockServer::requests(const std::string& part) const {
@@ -97,17 +108,20 @@ std::vector<MockRequest> MockServer::requests(const std::string& part) const {
 }
 
 void MockServer::accept_connections() {
+  const auto listener = static_cast<Socket>(listener_);
   while (!is_stopping_) {
-    pollfd waiting{.fd = listener_, .events = POLLIN, .revents = 0};
-    if (const int connection = ::poll(&waiting, 1, 5) > 0 ? ::accept(listener_, nullptr, nullptr) : -1;
-        connection >= 0) {
-      connections_.push_back(connection);
-      workers_.emplace_back([this, connection] { serve(connection); });
+    fd_set waiting{};
+    FD_SET(listener, &waiting);
+    timeval patience{.tv_sec = 0, .tv_usec = 5000};
+    if (::select(static_cast<int>(listener_ + 1), &waiting, nullptr, nullptr, &patience) > 0) {
+      connections_.push_back(static_cast<intptr_t>(::accept(listener, nullptr, nullptr)));
+      workers_.emplace_back(&MockServer::serve, this, connections_.back());
     }
   }
 }
 
-void MockServer::serve(int connection) {
+void MockServer::serve(intptr_t socket) {
+  const auto connection = static_cast<Socket>(socket);
   while (const std::optional<MockRequest> request = receive_request(connection)) {
     {
       const std::scoped_lock lock(mutex_);
@@ -126,7 +140,7 @@ void MockServer::serve(int connection) {
       break;
     }
   }
-  ::shutdown(connection, SHUT_RDWR);
+  ::shutdown(connection, kBothWays);
 }
 
 }  // namespace stoker::test

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -47,14 +48,15 @@ class MockServer {
 
  private:
   void accept_connections();
-  void serve(int connection);
+  void serve(intptr_t socket);
 
   Handler handler_;
-  int listener_;
+  /// The sockets are kept as numbers, so that no other file needs the system's headers.
+  intptr_t listener_ = 0;
   std::string url_;
   mutable std::mutex mutex_;
   std::vector<MockRequest> requests_;
-  std::vector<int> connections_;
+  std::vector<intptr_t> connections_;
   std::vector<std::thread> workers_;
   std::atomic<bool> is_stopping_ = false;
   std::thread acceptor_;

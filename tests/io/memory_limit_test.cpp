@@ -1,10 +1,13 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include "io/files/size_limits.h"
 #include "runtime/platform/cgroup.h"
 #include "runtime/scopes.h"
 #include "support/testing.h"
+
+#ifdef __linux__
+#include <sys/resource.h>
+#endif
 
 namespace stoker::test {
 namespace {
@@ -48,6 +51,7 @@ TEST_F(ContainerMemory, IsFoundInVersionOneWhereverTheGroupIsMounted) {
   EXPECT_EQ(limit(kGroups, "/", "cgroup cgroup rw,cpu"), std::nullopt);
 }
 
+#ifdef __linux__
 TEST(HostMemory, IsNoMoreThanTheLimitOfTheAddressSpace) {
   EXPECT_EQ(cgroup_memory_limit("absent"), std::nullopt);
   rlimit before{};
@@ -60,6 +64,7 @@ TEST(HostMemory, IsNoMoreThanTheLimitOfTheAddressSpace) {
   }();
   EXPECT_EQ(limit_on_data, max_data_bytes() - 1000);
 }
+#endif
 
 }  // namespace
 }  // namespace stoker::test

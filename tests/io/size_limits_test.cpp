@@ -3,9 +3,11 @@
 #include <fstream>
 #include <thread>
 
-#include <sys/stat.h>
-
 #include "support/testing.h"
+
+#ifndef _WIN32
+#include <sys/stat.h>
+#endif
 
 namespace stoker::test {
 namespace {
@@ -24,6 +26,7 @@ TEST(SizeLimits, AllowAFileOfExactlyTheLimit) {
   EXPECT_TRUE(fails<IoError>([&] { read_text_file(path, 3); }, {path, "limit of 3 bytes"}));
 }
 
+#ifndef _WIN32
 TEST(SizeLimits, HoldForAPipeWhichHasNoSize) {
   const TempFolder folder;
   const std::string path = folder / "pipe";
@@ -32,6 +35,7 @@ TEST(SizeLimits, HoldForAPipeWhichHasNoSize) {
   EXPECT_TRUE(fails<IoError>([&] { read_text_file(path, 3); }, {"limit of 3 bytes"}));
   writer.join();
 }
+#endif
 
 TEST(SizeLimits, RefuseSettingsAndTextsBeforeReadingThem) {
   const TempFolder folder;

@@ -1,17 +1,21 @@
-#include <sys/stat.h>
-
 #include "support/models.h"
 #include "support/utf16.h"
+
+#ifndef _WIN32
+#include <sys/stat.h>
+#endif
 
 namespace stoker::test {
 namespace {
 
+#ifndef _WIN32
 TEST(TextFile, IsNeverWrittenOverAPipeOrADevice) {
   const TempFolder folder;
   ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
   EXPECT_TRUE(fails<IoError>([&] { write_text_file(folder / "pipe", "text"); }, {"pipe", "not a plain file"}));
   EXPECT_TRUE(std::filesystem::is_fifo(folder / "pipe"));
 }
+#endif
 
 TEST(TextFile, ReadsTheSameTextHoweverItWasSaved) {
   const std::string clean = "café “5 €”\nend\n";

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "runtime/backends/cuda.h"
-#include "runtime/platform/host_name.h"
+#include "runtime/platform/network.h"
 #include "support/models.h"
 #include "support/ranks.h"
 
@@ -25,9 +25,9 @@ TEST(Backend, WithoutTheToolkitAGpuIsKnownByItsHostAndItsNumberThere) {
     GTEST_SKIP() << "this build may ask CUDA for a GPU's identity";
   }
   if (is_rank_of(1, {.variables = {"CUDA_VISIBLE_DEVICES=5,2"}})) {
-    ASSERT_THAT(host_name(), Not(IsEmpty()));
-    EXPECT_EQ(cuda_device_identity(at::Device("cuda:0")), host_name() + "/5");
-    EXPECT_EQ(cuda_device_identity(at::Device("cuda:1")), host_name() + "/2");
+    ASSERT_THAT(platform::host_name(), Not(IsEmpty()));
+    EXPECT_EQ(cuda_device_identity(at::Device("cuda:0")), platform::host_name() + "/5");
+    EXPECT_EQ(cuda_device_identity(at::Device("cuda:1")), platform::host_name() + "/2");
   }
 }
 

@@ -288,7 +288,7 @@ TEST(Ranks, FailWhereOneDies) {
     return;
   }
   Trainer trainer(ten_line_steps());
-  trainer.add_callback(on_rank_1_at_step_3("step_begin", [](const auto&) { std::raise(SIGKILL); }));
+  trainer.add_callback(on_rank_1_at_step_3("step_begin", [](const auto&) { std::_Exit(1); }));
   EXPECT_TRUE(fails<RankError>([&] { trainer.train(); }, {"rank 0 lost another rank"}));
   EXPECT_EQ(trainer.state().global_step, 3);
 }

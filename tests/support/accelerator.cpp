@@ -14,7 +14,7 @@ class MpsHider final : public ::testing::EmptyTestEventListener {
   void OnTestStart(const ::testing::TestInfo& test) override {
     const bool is_for_gpu =
         std::string_view(test.test_suite_name()) == "Gpu" || std::string_view(test.name()).ends_with("/gpu");
-    ::setenv("STOKER_HIDE_MPS", is_for_gpu ? "" : "1", 1);  // NOLINT(concurrency-mt-unsafe): no test is running.
+    set_environment("STOKER_HIDE_MPS", is_for_gpu ? "" : "1");
   }
 };
 

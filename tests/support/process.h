@@ -1,13 +1,16 @@
 #pragma once
 
+#include <csignal>
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include <sys/types.h>
-
-#include "support/testing.h"
+#include "support/basics.h"
 
 namespace stoker::test {
+
+/// This is SIGKILL, which Windows has no name for.
+inline constexpr int kKill = 9;
 
 struct ProcessResult {
   /// The exit status, or minus the signal that ended it.
@@ -29,12 +32,20 @@ class Process {
   /// So far.
   std::string output() const { return read_bytes(scratch_ / "output"); }
   bool is_running() const;
+  /// On Windows, any signal but `kKill` is sent as Ctrl-Break.
   void send(int signal) const;
   ProcessResult wait();
 
  private:
+  /// `arguments` begins with the program's path.
+  void start(std::vector<std::string> arguments, const std::string& folder, std::vector<std::string> variables);
+
   TempFolder scratch_;
-  pid_t id_ = 0;
+  /// This is a process id, or a handle on Windows. It is 0 once the process has been waited for.
+  intptr_t id_ = 0;
 };
+
+/// Returns the argument that makes stoker-tests run only the test that is running now.
+std::string filter_for_this_test();
 
 }  // namespace stoker::test

@@ -3,11 +3,9 @@
 #include <cstdlib>
 
 #include <fmt/format.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "runtime/distributed/ranks.h"
+#include "runtime/platform/sockets.h"
 
 namespace stoker::test {
 namespace {
@@ -17,10 +15,11 @@ int free_loopback_port() {
   address.sin_family = AF_INET;
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   socklen_t size = sizeof address;
-  const int probe = ::socket(AF_INET, SOCK_STREAM, 0);
+  platform::start_sockets();
+  const platform::Socket probe = ::socket(AF_INET, SOCK_STREAM, 0);
   const bool found = ::bind(probe, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
                      ::getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size) == 0;
-  ::close(probe);
+  platform::close_socket(probe);
   if (!found) {
     throw std::runtime_error("found no free port on loopback");
   }
@@ -48,13 +47,10 @@ bool is_rank_of(int count, const JobOptions& options) {
   if (std::getenv("STOKER_TEST_IS_RANK") != nullptr) {
     return true;
   }
-  const ::testing::TestInfo& test = *::testing::UnitTest::GetInstance()->current_test_info();
   std::vector<std::string> variables = options.variables;
   variables.emplace_back("STOKER_TEST_IS_RANK=1");
   const TempFolder folder;
-  const auto ranks =
-      start_ranks(count, "stoker-tests", {fmt::format("--gtest_filter={}.{}", test.test_suite_name(), test.name())},
-                  folder.path(), variables);
+  const auto ranks = start_ranks(count, "stoker-tests", {filter_for_this_test()}, folder.path(), variables);
   for (int rank = 0; rank < count; ++rank) {
     if (rank != options.lost_rank) {
       const ProcessResult result = ranks[static_cast<size_t>(rank)]->wait();

@@ -1,28 +1,15 @@
 #include "support/testing.h"
 
 #include <cmath>
-#include <cstdlib>
-#include <fstream>
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ostream_sink.h>
-
-#include "project_paths.h"
 
 namespace stoker::test {
 
 using ::testing::AssertionFailure;
 using ::testing::AssertionResult;
 using ::testing::AssertionSuccess;
-
-AssertionResult mentions(const std::string& message, std::initializer_list<std::string_view> parts) {
-  for (const std::string_view part : parts) {
-    if (message.find(part) == std::string::npos) {
-      return AssertionFailure() << "'" << part << "' is not in: " << message;
-    }
-  }
-  return AssertionSuccess();
-}
 
 AssertionResult are_close(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
   if (!actual.defined() || actual.sizes() != expected.sizes()) {
@@ -53,34 +40,6 @@ AssertionResult are_close(const std::vector<double>& actual, const std::vector<d
 std::vector<int64_t> to_vector(const at::Tensor& tensor) {
   const at::Tensor flat = tensor.to(at::kLong).flatten().contiguous();
   return {flat.const_data_ptr<int64_t>(), flat.const_data_ptr<int64_t>() + flat.numel()};
-}
-
-TempFolder::TempFolder() {
-  std::string pattern = (std::filesystem::temp_directory_path() / "stoker-test-XXXXXX").string();
-  if (::mkdtemp(pattern.data()) == nullptr) {
-    throw std::runtime_error("cannot make " + pattern);
-  }
-  path_ = pattern;
-}
-
-TempFolder::~TempFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-std::string TempFolder::write(const std::string& name, std::string_view bytes) const {
-  std::ofstream(path_ / name, std::ios::binary) << bytes;
-  return *this / name;
-}
-
-std::string read_bytes(const std::string& path) {
-  std::ostringstream bytes;
-  bytes << std::ifstream(path, std::ios::binary).rdbuf();
-  return bytes.str();
-}
-
-std::string source_path(const std::string& name) {
-  return (std::filesystem::path(kSourceFolder) / name).string();
 }
 
 LogCapture::LogCapture()

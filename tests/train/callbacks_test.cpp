@@ -1,9 +1,11 @@
 #include <cstdio>
 
+#include "support/models.h"
+
+#ifndef _WIN32
 #include <fcntl.h>
 #include <unistd.h>
-
-#include "support/models.h"
+#endif
 
 namespace stoker::test {
 namespace {
@@ -190,6 +192,7 @@ TEST(Progress, WritesPlainLinesToAFile) {
   EXPECT_EQ(text.find_first_of("\r\x1b"), std::string::npos);
 }
 
+#ifndef _WIN32
 TEST(Progress, RedrawsABarOnATerminal) {
   ::unsetenv("TERM");  // NOLINT(concurrency-mt-unsafe): no other thread reads it.
   const int terminal = ::posix_openpt(O_RDWR | O_NOCTTY);
@@ -204,6 +207,7 @@ TEST(Progress, RedrawsABarOnATerminal) {
   ::close(terminal);
   EXPECT_TRUE(mentions(text, {"\r[#####............]  33%  step 1/3", " left  loss", "\r[#################] 100%"}));
 }
+#endif
 
 FineTuningConfig fine_tuning(const JsonObject& changes = {}) {
   FineTuningConfig config{.model = supervised(small_net(), "cross_entropy"),

@@ -117,7 +117,8 @@ TEST(Errors, OtherMistakesAreNamed) {
       fails<ModelError>(losing([](const auto& x) { return x.mm(x); }), {"inputs: float32[8, 4]", "multiplied"}));
   EXPECT_TRUE(fails<ArgumentError>(train_with([](auto& c) { c.train_dataset = {}; }), {"train_dataset"}));
   EXPECT_TRUE(fails<DataError>(train_with([](auto& c) { c.train_dataset = line_dataset({}); }), {"no batch"}));
-  EXPECT_TRUE(fails<IoError>(train_with([](auto& c) { c.args.output_dir = "/dev/null/run"; }), {"/dev/null/run"}));
+  EXPECT_TRUE(
+      fails<IoError>(train_with([](auto& c) { c.args.output_dir = source_path("LICENSE/run"); }), {"LICENSE/run"}));
   EXPECT_TRUE(fails<ModelError>(train_with([](auto& c) { c.model = supervised(torch::nn::ReLU(), "mse"); }),
                                 {"no trainable parameter"}));
   EXPECT_TRUE(fails<ArgumentError>(train_with([](auto& c) {

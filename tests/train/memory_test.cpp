@@ -1,5 +1,6 @@
 #include "runtime/memory/memory.h"
 
+#include "runtime/platform/memory.h"
 #include "support/models.h"
 
 namespace stoker::test {
@@ -102,7 +103,7 @@ TrainerConfig hungry_config(int64_t megabytes, const JsonObject& changes) {
 
 TEST(MemoryMetrics, EachStageReportsItsChangeAndPeakOnRequest) {
   empty_cache(at::kCPU);
-  const auto before = static_cast<double>(host_bytes_in_use());
+  const auto before = static_cast<double>(platform::resident_bytes());
   Trainer trainer(hungry_config(200, {{"skip_memory_metrics", false}, {"max_steps", 1}}));
   Metrics metrics = trainer.train().metrics;
   metrics.merge(trainer.evaluate());
@@ -131,7 +132,7 @@ TEST(Memory, FiftyRunsInOneProcessKeepItFlat) {
                               {"save_strategy", "epoch"},
                               {"dataloader_num_workers", 2}}))
         .train();
-    megabytes.push_back(static_cast<double>(host_bytes_in_use()) / kMegabyte);
+    megabytes.push_back(static_cast<double>(platform::resident_bytes()) / kMegabyte);
   }
   RecordProperty("megabytes_after_runs_5_and_50", fmt::format("{:.1f} {:.1f}", megabytes[4], megabytes.back()));
   EXPECT_LT(megabytes.back() - megabytes[4], 4);

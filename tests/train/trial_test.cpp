@@ -81,7 +81,7 @@ TEST(DryRun, LeavesAnEarlierRunsFolderAlone) {
   const auto contents = [&] {
     std::map<std::string, std::string> files;
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder.path())) {
-      files[entry.path()] = entry.is_regular_file() ? read_bytes(entry.path()) : "";
+      files[entry.path().string()] = entry.is_regular_file() ? read_bytes(entry.path()) : "";
     }
     return files;
   };

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <limits>
+#include <locale>
 #include <optional>
+#include <sstream>
 
 #include <fmt/format.h>
 
@@ -27,23 +30,38 @@ std::string_view trimmed_text(const json& value) {
   return value.is_string() ? trim(value.get_ref<const std::string&>()) : std::string_view();
 }
 
-template <class Number>
-std::optional<Number> parse_number(std::string_view text) {
-  if (text.starts_with('+')) {
-    text.remove_prefix(1);
-  }
-  Number number{};
+std::string_view without_plus(std::string_view text) {
+  return text.substr(text.starts_with('+') ? 1 : 0);
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t number = 0;
   const char* const first = std::to_address(text.begin());
   const char* const last = std::to_address(text.end());
   const auto [end, error] = std::from_chars(first, last, number);
   return error == std::errc() && end == last ? std::optional(number) : std::nullopt;
 }
 
-std::optional<double> to_double(const json& value) {
-  return value.is_number() ? value.get<double>() : parse_number<double>(trimmed_text(value));
+/// macOS has no `std::from_chars` for `double`, and `strtod` would follow the host's locale.
+std::optional<double> parse_double(std::string_view text) {
+  const double sign = text.starts_with('-') ? -1 : 1;
+  if (const std::string word = to_lower(text.substr(sign < 0 ? 1 : 0));
+      word == "inf" || word == "infinity" || word == "nan") {
+    return sign * (word == "nan" ? std::numeric_limits<double>::quiet_NaN() : std::numeric_limits<double>::infinity());
+  }
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  // Some standard libraries would also read hexadecimal numbers.
+  const bool is_decimal = text.find_first_not_of("0123456789+-.eE") == std::string_view::npos && !text.starts_with('+');
+  return is_decimal && stream >> number && stream.eof() ? std::optional(number) : std::nullopt;
 }
 
-/// Parses jSON that arrives inside a string, such as a flag's value.
+std::optional<double> to_double(const json& value) {
+  return value.is_number() ? value.get<double>() : parse_double(without_plus(trimmed_text(value)));
+}
+
+/// Parses JSON that arrives inside a string, such as a flag's value.
 json unquote(const json& value, std::string_view what, char opening) {
   const std::string_view text = trimmed_text(value);
   if (!text.starts_with(opening)) {
@@ -130,7 +148,7 @@ void read_json(const json& value, std::string_view what, bool& result) {
 
 void read_json(const json& value, std::string_view what, int64_t& result) {
   const std::string text = value.is_string() ? std::string(trimmed_text(value)) : dump_json(value);
-  if (const auto exact = parse_number<int64_t>(text)) {
+  if (const auto exact = parse_integer(without_plus(text))) {
     result = *exact;
     return;
   }

@@ -1,6 +1,7 @@
 #include "core/messages/status_line.h"
 
 #include <mutex>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -11,29 +12,23 @@ constexpr std::string_view kEraseRestOfLine = "\x1b[K";
 
 class StatusLine {
  public:
-  void draw(std::FILE* terminal, std::string_view text) {
+  void draw(TerminalWriter write, std::string_view text) {
     const std::scoped_lock lock(mutex_);
-    terminal_ = terminal;
-    write(fmt::format("\r{}{}", text, kEraseRestOfLine));
+    write_ = std::move(write);
+    write_(fmt::format("\r{}{}", text, kEraseRestOfLine));
   }
 
   void end_with(std::string_view text) {
     const std::scoped_lock lock(mutex_);
-    if (terminal_ != nullptr) {
-      write(text);
-      terminal_ = nullptr;
+    if (write_) {
+      std::exchange(write_, nullptr)(text);
     }
   }
 
  private:
-  // A terminal that has gone away is no reason to stop training, so failures are ignored.
-  void write(std::string_view text) {
-    std::fwrite(text.data(), 1, text.size(), terminal_);
-    std::fflush(terminal_);
-  }
-
   std::mutex mutex_;
-  std::FILE* terminal_ = nullptr;
+  /// It is empty while no line is showing.
+  TerminalWriter write_;
 };
 
 StatusLine& status_line() {
@@ -43,8 +38,8 @@ StatusLine& status_line() {
 
 }  // namespace
 
-void draw_status_line(std::FILE* terminal, std::string_view text) {
-  status_line().draw(terminal, text);
+void draw_status_line(TerminalWriter write, std::string_view text) {
+  status_line().draw(std::move(write), text);
 }
 
 void erase_status_line() {

@@ -2,26 +2,24 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cerrno>
 #include <cstdint>
-#include <cstring>
 #include <functional>
-#include <memory>
 #include <optional>
-#include <type_traits>
 #include <utility>
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include <stoker/core/error.h>
+
+#include "runtime/platform/text.h"
 
 namespace stoker {
 namespace {
 
+using platform::convert_to_utf8;
+using platform::Encoding;
+
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr const char* kUtf32 = std::endian::native == std::endian::little ? "UTF-32LE" : "UTF-32BE";
 
 bool is_ascii_byte(unsigned char byte) {
   return byte < 0x80;
@@ -31,36 +29,10 @@ int64_t line_at(std::string_view text, size_t position) {
   return 1 + std::ranges::count(text.substr(0, position), '\n');
 }
 
-/// Converts `bytes` with iconv and appends the result to `output`, or only validates them if that is null.
-/// A byte that starts no valid character is skipped, after `on_invalid` has been called with its position.
-void convert(std::string_view bytes, const char* from, const char* to, std::string* output,
-             const std::function<void(size_t position)>& on_invalid) {
-  auto* const handle = iconv_open(to, from);
-  if (reinterpret_cast<intptr_t>(handle) == -1) {
-    throw IoError(fmt::format("this system's iconv cannot convert {} to {}; install its converters", from, to));
-  }
-  const std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> owner(handle, iconv_close);
-  std::string chunk(std::min<size_t>(4 * bytes.size(), 65536), '\0');
-  char* next = const_cast<char*>(bytes.data());  // iconv does not write to its input.
-  for (size_t left = bytes.size(); left > 0;) {
-    char* end = chunk.data();
-    size_t room = chunk.size();
-    const bool is_invalid = iconv(handle, &next, &left, &end, &room) == SIZE_MAX && errno != E2BIG;
-    if (output != nullptr) {
-      output->append(chunk.data(), end);
-    }
-    if (is_invalid) {
-      on_invalid(bytes.size() - left);
-      ++next;
-      --left;
-    }
-  }
-}
-
 /// Calls `on_invalid` with the position of each byte that is not part of a UTF-8 character.
 void find_invalid_utf8(std::string_view bytes, const std::function<void(size_t position)>& on_invalid) {
   if (!std::ranges::all_of(bytes, is_ascii_byte)) {
-    convert(bytes, "UTF-8", kUtf32, nullptr, on_invalid);
+    convert_to_utf8(bytes, Encoding::Utf8, nullptr, on_invalid);
   }
 }
 
@@ -75,12 +47,12 @@ bool starts_with_wide_ascii(std::string_view bytes, size_t high) {
 }
 
 /// Detects UTF-16 and its byte order from the byte-order mark, or from the zero high bytes of Latin text.
-std::optional<std::endian> utf16_order(std::string_view bytes) {
+std::optional<Encoding> detect_utf16(std::string_view bytes) {
   if (bytes.starts_with("\xFF\xFE") || starts_with_wide_ascii(bytes, 1)) {
-    return std::endian::little;
+    return Encoding::Utf16Le;
   }
   if (bytes.starts_with("\xFE\xFF") || starts_with_wide_ascii(bytes, 0)) {
-    return std::endian::big;
+    return Encoding::Utf16Be;
   }
   std::array<size_t, 2> zeros{};
   const size_t sampled = std::min<size_t>(bytes.size(), 4096);
@@ -90,15 +62,15 @@ std::optional<std::endian> utf16_order(std::string_view bytes) {
   if (std::max(zeros[0], zeros[1]) <= sampled / 4) {
     return std::nullopt;
   }
-  return zeros[1] > zeros[0] ? std::endian::little : std::endian::big;
+  return zeros[1] > zeros[0] ? Encoding::Utf16Le : Encoding::Utf16Be;
 }
 
-std::string decode_utf16(std::string_view bytes, std::endian order) {
+std::string decode_utf16(std::string_view bytes, Encoding encoding) {
   if (bytes.size() % 2 != 0) {
     throw IoError("it looks like UTF-16, but ends in the middle of a character");
   }
   std::string text;
-  convert(bytes, order == std::endian::little ? "UTF-16LE" : "UTF-16BE", "UTF-8", &text, [&](size_t position) {
+  convert_to_utf8(bytes, encoding, &text, [&](size_t position) {
     throw IoError(fmt::format(
         "it looks like UTF-16, but line {} has half a character at byte {}, as where a text is cut inside an emoji",
         line_at(text, text.size()), position));
@@ -138,7 +110,7 @@ std::string decode_eight_bit(std::string bytes) {
   }
   // iconv rejects the five bytes that Windows-1252 leaves undefined. Windows reads each as the code point of its value.
   std::string text;
-  convert(bytes, "CP1252", "UTF-8", &text, [&](size_t position) { text += {'\xC2', bytes[position]}; });
+  convert_to_utf8(bytes, Encoding::Windows1252, &text, [&](size_t position) { text += {'\xC2', bytes[position]}; });
   return text;
 }
 
@@ -162,16 +134,12 @@ std::string with_valid_utf8(std::string_view bytes) {
 }
 
 std::u32string to_code_points(std::string_view bytes) {
-  std::string wide;
-  convert(with_valid_utf8(bytes), "UTF-8", kUtf32, &wide, [](size_t /*position*/) {});
-  std::u32string codes(wide.size() / sizeof(char32_t), U'\0');
-  std::memcpy(codes.data(), wide.data(), wide.size());
-  return codes;
+  return platform::code_points_of(with_valid_utf8(bytes));
 }
 
 std::string decode_text(std::string bytes) {
-  const std::optional<std::endian> order = utf16_order(bytes);
-  std::string text = order ? decode_utf16(bytes, *order) : decode_eight_bit(std::move(bytes));
+  const std::optional<Encoding> utf16 = detect_utf16(bytes);
+  std::string text = utf16 ? decode_utf16(bytes, *utf16) : decode_eight_bit(std::move(bytes));
   if (const size_t zero = text.find('\0'); zero != std::string::npos) {
     throw IoError(fmt::format("it has zero bytes, first on line {}, so it is not text in UTF-8, UTF-16 or Windows-1252",
                               line_at(text, zero)));

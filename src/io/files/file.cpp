@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <cerrno>
-#include <system_error>
+#include <chrono>
+#include <functional>
+#include <random>
+#include <thread>
 #include <utility>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <stoker/core/error.h>
 
@@ -18,36 +16,50 @@ namespace stoker {
 namespace {
 
 namespace fs = std::filesystem;
+using platform::extended;
+using platform::OpenMode;
 
 fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-/// Makes a rename survive a power cut. Some file systems cannot, and the file is whole either way.
-void sync_folder(const fs::path& path) {
-  if (const int folder = ::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); folder >= 0) {
-    ::fsync(folder);
-    ::close(folder);
+/// Uses the C library's words where it has some, so that a message reads the same on every system.
+std::string reason_of(std::error_code error) {
+  return error.default_error_condition().message();
+}
+
+void retry_while_in_use(std::string_view action, const fs::path& path,
+                        const std::function<std::error_code()>& attempt) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  for (std::error_code error = attempt(); error; error = attempt()) {
+    if (!platform::is_in_use(error)) {
+      fail_on_file(action, path, error);
+    }
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw IoError(fmt::format("cannot {} '{}': {}. Close any program that has it, or a file in it, open", action,
+                                to_utf8(path), reason_of(error)));
+    }
+    std::this_thread::sleep_for(20ms);
   }
 }
 
 }  // namespace
 
-InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe")) {
-  if (!file_) {
-    fail_on_file("open", path_);
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  if (is_folder(path_)) {
+    fail_on_file("open", path_, std::make_error_code(std::errc::is_a_directory));
   }
-  if (std::error_code ignored; fs::is_directory(path_, ignored)) {
-    fail_on_file("open", path_, EISDIR);
-  }
+  file_ = open_or_fail("open", path_, OpenMode::Read);
 }
 
 uint64_t InputFile::size() const {
-  struct stat status{};
-  if (::fstat(::fileno(file_.get()), &status) != 0) {
-    fail_on_file("measure", path_);
+  std::error_code error;
+  const uint64_t bytes = platform::size_of(file_.get(), error);
+  if (error) {
+    fail_on_file("measure", path_, error);
   }
-  return static_cast<uint64_t>(status.st_size);
+  return bytes;
 }
 
 void InputFile::read(void* destination, size_t count) {
@@ -57,14 +69,14 @@ void InputFile::read(void* destination, size_t count) {
   if (std::ferror(file_.get()) != 0) {
     fail_on_file("read", path_);
   }
-  throw IoError(fmt::format("cannot read '{}': it ends early", path_.string()));
+  throw IoError(fmt::format("cannot read '{}': it ends early", to_utf8(path_)));
 }
 
 std::string InputFile::read_rest(uint64_t max_bytes) {
   const auto check_size = [&](uint64_t count) {
     if (count > max_bytes) {
       throw IoError(fmt::format("cannot read '{}': it is larger than the limit of {} bytes for a file of its kind",
-                                path_.string(), max_bytes));
+                                to_utf8(path_), max_bytes));
     }
   };
   check_size(size());
@@ -82,22 +94,22 @@ std::string InputFile::read_rest(uint64_t max_bytes) {
 }
 
 AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
-  static std::atomic<uint64_t> serial = 0;
-  if (std::error_code absent; fs::is_other(path_, absent)) {  // The rename would put a plain file in its place.
-    throw IoError(fmt::format("cannot write '{}': it is a device or a pipe, and not a plain file", path_.string()));
+  // The rename would put a plain file in its place.
+  if (std::error_code absent; fs::is_other(extended(path_), absent)) {
+    throw IoError(fmt::format("cannot write '{}': it is a device or a pipe, and not a plain file", to_utf8(path_)));
   }
   make_writable_folder(folder_of(path_));
-  staged_ =
-      folder_of(path_) / fmt::format(".{}.{}-{}{}", path_.filename().string(), ::getpid(), serial++, kPartialSuffix);
-  file_.reset(std::fopen(staged_.c_str(), "wbe"));
-  if (!file_) {
-    fail_on_file("write", path_);
+  staged_ = hidden_beside(path_, fmt::format(".{:08x}{}", std::random_device()(), kPartialSuffix));
+  std::error_code error;
+  file_ = platform::open_file(staged_, OpenMode::CreateNew, error);
+  if (error) {
+    fail_on_file("write", path_, error);
   }
 }
 
 AtomicFile::~AtomicFile() {
-  std::error_code ignored;
-  fs::remove(staged_, ignored);
+  file_.reset();
+  try_remove_tree(staged_);
 }
 
 void AtomicFile::write(const void* bytes, size_t count) {
@@ -107,7 +119,10 @@ void AtomicFile::write(const void* bytes, size_t count) {
 }
 
 void AtomicFile::commit() {
-  if (std::fflush(file_.get()) != 0 || ::fsync(::fileno(file_.get())) != 0 || std::fclose(file_.release()) != 0) {
+  if (const std::error_code error = platform::sync_to_disk(file_.get())) {
+    fail_on_file("write", path_, error);
+  }
+  if (std::fclose(file_.release()) != 0) {
     fail_on_file("write", path_);
   }
   rename_durably(staged_, path_);
@@ -115,10 +130,8 @@ void AtomicFile::commit() {
 
 AppendFile::AppendFile(fs::path path) : path_(std::move(path)) {
   make_writable_folder(folder_of(path_));
-  file_.reset(std::fopen(path_.c_str(), "wbxe"));
-  if (!file_) {
-    fail_on_file("create", path_);
-  }
+  file_ = open_or_fail("create", path_, OpenMode::CreateNew);
+  std::setvbuf(file_.get(), nullptr, _IONBF, 0);  // The C library's buffer would drop what the disk does not take.
 }
 
 AppendFile::~AppendFile() {
@@ -141,49 +154,58 @@ void AppendFile::flush() {
 }
 
 bool AppendFile::drain() noexcept {
-  while (!waiting_.empty()) {
-    const ssize_t written = ::write(::fileno(file_.get()), waiting_.data(), waiting_.size());
-    if (written <= 0) {
-      return false;
-    }
-    waiting_.erase(0, static_cast<size_t>(written));
-  }
-  return true;
+  waiting_.erase(0, std::fwrite(waiting_.data(), 1, waiting_.size(), file_.get()));
+  return waiting_.empty();
 }
 
-void fail_on_file(std::string_view action, const fs::path& path, int code) {
-  throw IoError(fmt::format("cannot {} '{}': {}", action, path.string(), std::generic_category().message(code)));
+void fail_on_file(std::string_view action, const fs::path& path, std::error_code error) {
+  throw IoError(fmt::format("cannot {} '{}': {}", action, to_utf8(path), reason_of(error)));
+}
+
+platform::File open_or_fail(std::string_view action, const fs::path& path, OpenMode mode) {
+  std::error_code error;
+  platform::File file = platform::open_file(path, mode, error);
+  if (error) {
+    fail_on_file(action, path, error);
+  }
+  return file;
 }
 
 bool is_plain_file_name(const std::string& name) {
-  return !name.empty() && !name.starts_with('.') &&
+  return !name.empty() && !name.starts_with('.') && !path_from_utf8(name).has_root_name() &&
          name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos;
 }
 
+fs::path hidden_beside(const fs::path& path, std::string_view suffix) {
+  return path.parent_path() / ((fs::path(".") += path.filename()) += suffix);
+}
+
 void rename_durably(const fs::path& from, const fs::path& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0) {
-    fail_on_file("write", to);
-  }
-  sync_folder(folder_of(to));
+  retry_while_in_use("write", to, [&] { return platform::rename_through(from, to); });
 }
 
 void remove_tree(const fs::path& path) {
-  std::error_code error;
-  fs::remove_all(path, error);
-  if (error) {
-    fail_on_file("remove", path, error.value());
-  }
+  retry_while_in_use("remove", path, [&] {
+    std::error_code error;
+    fs::remove_all(extended(path), error);
+    return error;
+  });
+}
+
+void try_remove_tree(const fs::path& path) noexcept {
+  std::error_code ignored;
+  fs::remove_all(extended(path), ignored);
 }
 
 std::vector<std::string> list_folder(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+  for (fs::directory_iterator entry(extended(folder), error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
-    names.push_back(entry->path().filename().string());
+    names.push_back(to_utf8(entry->path().filename()));
   }
   if (error && error != std::errc::no_such_file_or_directory) {
-    fail_on_file("list", folder, error.value());
+    fail_on_file("list", folder, error);
   }
   std::ranges::sort(names);
   return names;
@@ -191,17 +213,38 @@ std::vector<std::string> list_folder(const fs::path& folder) {
 
 bool path_exists(const fs::path& path) {
   std::error_code ignored;
-  return fs::exists(path, ignored);
+  return fs::exists(extended(path), ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(extended(path), ignored);
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(extended(path), ignored);
+}
+
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  return fs::equivalent(extended(one), extended(other), ignored);
+}
+
+uint64_t size_or_zero(const fs::path& path) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(extended(path), error);
+  return error ? 0 : size;
 }
 
 void make_writable_folder(const fs::path& path) {
   std::error_code error;
-  fs::create_directories(path, error);
+  fs::create_directories(extended(path), error);
   if (error) {
-    fail_on_file("make the folder", path, error.value());
+    fail_on_file("make the folder", path, error);
   }
-  if (::access(path.c_str(), W_OK | X_OK) != 0) {
-    fail_on_file("write in the folder", path);
+  if (const std::error_code denied = platform::check_writable(path)) {
+    fail_on_file("write in the folder", path, denied);
   }
 }
 

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
+
+#include "runtime/platform/files.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker {
 
@@ -16,10 +17,6 @@ namespace stoker {
 
 /// This suffix marks hidden files and folders that are being written or deleted, and are of no use after a crash.
 inline constexpr std::string_view kPartialSuffix = ".stoker-partial";
-
-struct FileCloser {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
 
 class InputFile {
  public:
@@ -33,7 +30,7 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  platform::File file_;
 };
 
 /// Writes beside `path`, and replaces it only on `commit`, once the bytes are on the disk.
@@ -50,7 +47,7 @@ class AtomicFile {
  private:
   std::filesystem::path path_;
   std::filesystem::path staged_;
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  platform::File file_;
 };
 
 /// Appends to a new file, through a buffer. What the disk does not take stays there for the next flush.
@@ -70,24 +67,38 @@ class AppendFile {
   bool drain() noexcept;
 
   std::filesystem::path path_;
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  platform::File file_;
   std::string waiting_;
 };
 
 /// Throws an `IoError` that says "cannot <action> '<path>'", and why.
-[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path, int code = errno);
+[[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path,
+                               std::error_code error = platform::errno_code());
+
+platform::File open_or_fail(std::string_view action, const std::filesystem::path& path, platform::OpenMode mode);
 
 /// Returns whether the name cannot lead out of its folder.
 bool is_plain_file_name(const std::string& name);
 
-/// Also makes the new name survive a power cut.
+/// Returns `.<name><suffix>` in the same folder as `path`.
+std::filesystem::path hidden_beside(const std::filesystem::path& path, std::string_view suffix);
+
+/// Also makes the new name survive a power cut. Where an open file blocks it, as a virus scanner's does on Windows, it
+/// tries again for up to ten seconds.
 void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
-/// Removes a file or a whole folder, if it exists.
+/// Removes a file or a whole folder, if it exists. It waits for open files as `rename_durably` does.
 void remove_tree(const std::filesystem::path& path);
-/// Returns the names in `folder` in sorted order, or none if it does not exist.
+/// Removes what it can at once, for clean-ups that must not fail.
+void try_remove_tree(const std::filesystem::path& path) noexcept;
+/// Returns the names in `folder` as UTF-8 in sorted order, or none if it does not exist.
 std::vector<std::string> list_folder(const std::filesystem::path& folder);
-/// Also returns false if the answer cannot be found out.
+
+// These follow links, and return false or 0 if the answer cannot be found out.
 bool path_exists(const std::filesystem::path& path);
+bool is_folder(const std::filesystem::path& path);
+bool is_file(const std::filesystem::path& path);
+bool is_same_file(const std::filesystem::path& one, const std::filesystem::path& other);
+uint64_t size_or_zero(const std::filesystem::path& path);
 
 /// Makes the folder and its parents, and checks that files can be made in it.
 void make_writable_folder(const std::filesystem::path& path);

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <mutex>
+
+#include "runtime/platform/file_lock.h"
 
 namespace stoker {
 
@@ -10,20 +14,17 @@ class FolderLock {
  public:
   /// Throws an `IoError` where another object holds it.
   explicit FolderLock(std::filesystem::path folder);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
 
   /// Takes the lock again where its file has been deleted. Returns false where another object has been there first.
   bool renew();
 
  private:
   bool try_lock();
-  void release();
-  static void release_all_in_child();
 
   std::filesystem::path folder_;
-  int descriptor_ = -1;
+  /// A background save renews the lock too.
+  std::mutex mutex_;
+  std::unique_ptr<platform::FileLock> lock_;
 };
 
 }  // namespace stoker

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "runtime/memory/memory.h"
+#include "runtime/platform/memory.h"
 
 // These limit the size of a file that is read whole. docs/limits.md lists every limit.
 
@@ -16,7 +16,7 @@ inline constexpr uint64_t kMaxSettingsBytes = 100'000'000;
 
 /// This limit is for texts, tables and logs, which are held beside what is decoded or parsed from them.
 inline uint64_t max_data_bytes() {
-  return host_memory_bytes() / 3;
+  return platform::memory_limit() / 3;
 }
 
 /// Works like the public `read_text_file`, with another limit than `max_data_bytes`.

@@ -20,7 +20,7 @@ std::string read_text_file(const std::filesystem::path& path, uint64_t max_bytes
   try {
     return with_unix_line_ends(decode_text(std::move(bytes)));
   } catch (const IoError& error) {
-    throw IoError(fmt::format("cannot read '{}' as text: {}", path.string(), error.what()));
+    throw IoError(fmt::format("cannot read '{}' as text: {}", to_utf8(path), error.what()));
   }
 }
 

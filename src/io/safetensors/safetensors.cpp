@@ -8,13 +8,13 @@
 
 #include <stoker/core/error.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/runtime/memory.h>
 
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "io/files/file.h"
 #include "io/safetensors/safetensors_header.h"
 #include "io/safetensors/weight_files.h"
-#include "runtime/memory/memory.h"
 
 namespace stoker {
 namespace {
@@ -79,7 +79,7 @@ void serialize(const TensorDict& tensors, const std::map<std::string, std::strin
     header.metadata = metadata;
     text = header.to_text();
   } catch (const Error& error) {
-    throw IoError(fmt::format("cannot write '{}': {}", path.string(), error.what()));
+    throw IoError(fmt::format("cannot write '{}': {}", to_utf8(path), error.what()));
   }
   const uint64_t length = text.size();
   take({reinterpret_cast<const char*>(&length), sizeof length});
@@ -94,9 +94,9 @@ SafetensorsFile load_one_file(const std::filesystem::path& path) {
   InputFile file(path);
   if (const uint64_t memory = host_memory_bytes(); file.size() > memory) {
     throw IoError(fmt::format("cannot read '{}': its {} bytes are more than this machine's memory of {} bytes",
-                              path.string(), file.size(), memory));
+                              to_utf8(path), file.size(), memory));
   }
-  const std::string invalid = fmt::format("'{}' is not a valid safetensors file", path.string());
+  const std::string invalid = fmt::format("'{}' is not a valid safetensors file", to_utf8(path));
   SafetensorsHeader header;
   try {
     header = read_header(file);
@@ -127,7 +127,7 @@ SafetensorsFile load_shards(const std::filesystem::path& index) {
       }
     }
   } catch (const Error&) {
-    rethrow_as<IoError>(fmt::format("reading '{}'", index.string()));
+    rethrow_as<IoError>(fmt::format("reading '{}'", to_utf8(index)));
   }
   SafetensorsFile whole;
   for (const std::string& shard : shards) {
@@ -143,7 +143,7 @@ SafetensorsFile load_shards(const std::filesystem::path& index) {
 }  // namespace
 
 SafetensorsFile load_safetensors(const std::filesystem::path& path) {
-  const std::filesystem::path index = path.string() + kShardIndexSuffix;
+  const std::filesystem::path index = std::filesystem::path(path) += kShardIndexSuffix;
   return !path_exists(path) && path_exists(index) ? load_shards(index) : load_one_file(path);
 }
 
@@ -188,7 +188,7 @@ LoadReport load_weights(Model& model, const std::filesystem::path& path, const L
   try {
     return load_state_dict(model, file.tensors, options);
   } catch (const ModelError& error) {
-    throw ModelError(fmt::format("loading '{}': {}", path.string(), error.what()));
+    throw ModelError(fmt::format("loading '{}': {}", to_utf8(path), error.what()));
   }
 }
 

@@ -65,7 +65,7 @@ c10::ScalarType read_dtype(const std::string& name, const json& fields) {
     reject_tensor(name, "has no 'dtype'");
   }
   const auto& text = given->get_ref<const std::string&>();
-  const auto* const dtype = std::ranges::find(kDtypes, text, &Dtype::name);
+  const auto dtype = std::ranges::find(kDtypes, text, &Dtype::name);
   if (dtype == kDtypes.end()) {
     reject_tensor(name, fmt::format("has the unsupported dtype '{}'", shorten(text)));
   }
@@ -162,7 +162,7 @@ std::string SafetensorsHeader::to_text() const {
     if (entry.name == kMetadataKey || !is_utf8(entry.name)) {
       reject_tensor(entry.name, "has a name that the format does not allow; rename it");
     }
-    const auto* const dtype = std::ranges::find(kDtypes, entry.dtype, &Dtype::type);
+    const auto dtype = std::ranges::find(kDtypes, entry.dtype, &Dtype::type);
     if (dtype == kDtypes.end()) {
       reject_tensor(entry.name, fmt::format("is {}, which the format lacks; convert it", c10::toString(entry.dtype)));
     }

@@ -105,7 +105,9 @@ class PackedAttention final : public AttentionKernel::Plan {
   };
 
   const TokenLayout& key_layout() const { return options_.key_layout ? *options_.key_layout : options_.layout; }
-  int64_t parts() const { return std::min(threads_for(4 * work_before_.back()), std::ssize(work_before_) - 1); }
+  int64_t parts() const {
+    return std::min<int64_t>(threads_for(4 * work_before_.back()), std::ssize(work_before_) - 1);
+  }
 
   void for_each_head(const Tensors& inputs, const DropoutMask& dropout, int64_t count,
                      c10::function_ref<void(const simd::Head&, const Place&, float*)> work) const {

@@ -40,7 +40,7 @@ json convert_spiece_file(const std::filesystem::path& path, json& config) {
   try {
     return t5_document(read_spiece_model(InputFile(path).read_rest(kMaxSettingsBytes)), config);
   } catch (const ArgumentError&) {
-    rethrow_as<IoError>(fmt::format("reading '{}'", path.string()));
+    rethrow_as<IoError>(fmt::format("reading '{}'", to_utf8(path)));
   }
 }
 
@@ -75,21 +75,21 @@ json legacy_added_tokens(json ids, const Part& document) {
 }  // namespace
 
 TokenizerFiles read_tokenizer_files(const std::string& folder_or_name, ModelSource* source) {
-  std::error_code unknown;
-  const bool is_folder = std::filesystem::is_directory(folder_or_name, unknown);
-  if (!is_folder && std::filesystem::is_regular_file(folder_or_name, unknown)) {
+  const bool is_local = is_folder(folder_or_name);
+  if (is_file(folder_or_name)) {
     throw IoError("it is a file; give the folder that holds tokenizer.json");
   }
-  if (!is_folder && source == nullptr) {
+  if (!is_local && source == nullptr) {
     throw IoError("there is no such folder; to load a model by its name, give a ModelSource");
   }
   const auto find = [&](const std::string& name) {
-    if (!is_folder) {
+    if (!is_local) {
       return source->find(folder_or_name, name);
     }
     const std::filesystem::path path = std::filesystem::path(folder_or_name) / name;
     // A broken link, as in a copy of a cache's folder, is an error and not an absent file.
-    const bool is_there = std::filesystem::exists(std::filesystem::symlink_status(path, unknown));
+    std::error_code unknown;
+    const bool is_there = std::filesystem::exists(std::filesystem::symlink_status(platform::extended(path), unknown));
     return is_there ? std::optional(path) : std::nullopt;
   };
   const auto read = [&](const std::string& name) { return read_json_file(find(name)); };

@@ -6,8 +6,7 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-
-#include "runtime/memory/memory.h"
+#include <stoker/runtime/memory.h>
 
 namespace stoker {
 

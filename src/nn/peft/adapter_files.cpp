@@ -84,7 +84,7 @@ AdapterSet read_bottlenecks(const std::vector<Layer>& layers, const std::filesys
   }
   const JsonObject description = JsonObject::parse(file.metadata["bottlenecks"]);
   if (const auto version = description.get<int64_t>("version"); version > kBottleneckFileVersion) {
-    throw NewerFormatError(fmt::format("'{}' has version {}, and this Stoker reads up to {}; upgrade", path.string(),
+    throw NewerFormatError(fmt::format("'{}' has version {}, and this Stoker reads up to {}; upgrade", to_utf8(path),
                                        version, kBottleneckFileVersion));
   }
   AdapterSet set{.tensors = std::move(file.tensors)};
@@ -190,7 +190,7 @@ std::vector<std::string> load_adapters(torch::nn::Module& module, const std::fil
                                        const LoadAdaptersOptions& options) {
   const AutogradScope autograd;
   const std::vector<Layer> layers = Layer::all_of(module);
-  const std::string doing = fmt::format("loading adapters from '{}'", folder.string());
+  const std::string doing = fmt::format("loading adapters from '{}'", to_utf8(folder));
   detail::LayerRollback rollback(layers);
   std::vector<AdapterSet> sets;
   try {

@@ -1,44 +1,16 @@
-#include <array>
 #include <cstdlib>
-#include <memory>
 #include <string>
 #include <utility>
 
-#include <netdb.h>
-#include <sys/socket.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <unistd.h>
 
 #include "core/messages/text.h"
 #include "runtime/backends/process_groups.h"
 #include "runtime/distributed/launch.h"
+#include "runtime/platform/network.h"
 
 namespace stoker {
 namespace {
-
-/// Returns the local address from which this machine reaches `host`, or an empty string.
-std::string address_facing(const std::string& host) {
-  addrinfo wanted{};
-  wanted.ai_socktype = SOCK_DGRAM;
-  addrinfo* found = nullptr;
-  if (::getaddrinfo(host.c_str(), std::to_string(launch().master_port).c_str(), &wanted, &found) != 0) {
-    return {};
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> candidates(found, ::freeaddrinfo);
-  std::array<char, NI_MAXHOST> text{};
-  for (const addrinfo* master = found; master != nullptr && text[0] == '\0'; master = master->ai_next) {
-    const int probe = ::socket(master->ai_family, SOCK_DGRAM, 0);
-    sockaddr_storage storage{};
-    auto* own = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t size = sizeof storage;
-    // Connecting a datagram socket picks a route, and sends nothing.
-    if (::connect(probe, master->ai_addr, master->ai_addrlen) == 0 && ::getsockname(probe, own, &size) == 0) {
-      ::getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-    }
-    ::close(probe);
-  }
-  return text.data();
-}
 
 bool is_loopback(const std::string& address) {
   return address.starts_with("127.") || address == "::1";
@@ -47,12 +19,12 @@ bool is_loopback(const std::string& address) {
 /// Gloo's default address comes from the host name, which resolves to loopback on many systems. MASTER_ADDR does too on
 /// rank 0's machine. In that case, the route to a rank on another machine gives the external address.
 std::string address_for_other_ranks(c10d::Store& store) {
-  std::string own = address_facing(launch().master_address);
+  std::string own = platform::address_facing(launch().master_address, launch().master_port);
   store.set("address/" + std::to_string(launch().rank), own);
   for (int64_t rank = 0; rank < launch().world_size && is_loopback(own); ++rank) {
     if (const std::string other = store.get_to_str("address/" + std::to_string(rank));
         !other.empty() && !is_loopback(other)) {
-      own = address_facing(other);
+      own = platform::address_facing(other, launch().master_port);
     }
   }
   return own;

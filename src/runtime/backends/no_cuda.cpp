@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "runtime/backends/cuda.h"
-#include "runtime/platform/host_name.h"
+#include "runtime/platform/network.h"
 
 namespace stoker {
 
@@ -19,7 +19,7 @@ std::string cuda_device_identity(at::Device device) {
       std::getline(list, gpu, ',');
     }
   }
-  return fmt::format("{}/{}", host_name(), gpu);
+  return fmt::format("{}/{}", platform::host_name(), gpu);
 }
 
 }  // namespace stoker

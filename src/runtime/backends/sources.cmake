@@ -38,7 +38,12 @@ foreach(header algorithm.h common/error.h context.h rendezvous/store.h transport
 endforeach()
 stoker_add_backend(c10d)
 stoker_add_backend(store)
-stoker_add_backend(gloo OPTIONS "-idirafter${stand_ins}")  # Searched last, so that real headers win.
+# The stand-ins are searched last, so that real headers win.
+if(MSVC)
+  stoker_add_backend(gloo OPTIONS "/external:I${stand_ins}")
+else()
+  stoker_add_backend(gloo OPTIONS "-idirafter${stand_ins}")
+endif()
 
 if(StokerTorch_HAS_TOOLKIT AND USE_C10D_NCCL IN_LIST features)
   # ProcessGroupNCCL's layout depends on NCCL's version, so the copy beside a PyPI torch comes first.

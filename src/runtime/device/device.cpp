@@ -51,8 +51,9 @@ int64_t index_for_this_rank(const Accelerators& present) {
 
 int64_t read_device_index(std::string_view digits, std::string_view name) {
   int64_t index = -1;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
-  if (error != std::errc() || end != digits.end() || index < 0) {
+  const char* const last = std::to_address(digits.end());
+  const auto [end, error] = std::from_chars(std::to_address(digits.begin()), last, index);
+  if (error != std::errc() || end != last || index < 0) {
     throw ArgumentError(fmt::format("device is '{}', but needs a number from 0 after the colon", shorten(name)));
   }
   return index;

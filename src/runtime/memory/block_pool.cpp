@@ -4,8 +4,7 @@
 #include <memory>
 #include <new>
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include "runtime/platform/memory.h"
 
 namespace stoker {
 namespace {
@@ -58,11 +57,11 @@ void BlockPool::give_back(std::byte* start, size_t size) {
 void BlockPool::release() {
   const std::scoped_lock lock(mutex_);
   unmap_unused();
-  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  const size_t page = platform::page_size();
   for (const auto& [start, size] : free_) {
     void* first_page = start;
     if (size_t rest = size; std::align(page, page, first_page, rest) != nullptr) {
-      ::madvise(first_page, rest / page * page, MADV_DONTNEED);
+      platform::discard_pages(first_page, rest / page * page);
     }
   }
 }
@@ -89,13 +88,9 @@ void BlockPool::remove_free(Blocks::iterator block) {
 void BlockPool::map_more(size_t least) {
   const size_t exact = (least + kHugePage - 1) / kHugePage * kHugePage;
   for (const size_t size : {std::max(exact, kLeastMapping), exact}) {
-    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start != MAP_FAILED) {
-#ifdef MADV_HUGEPAGE
-      ::madvise(start, size, MADV_HUGEPAGE);
-#endif
-      mappings_.emplace(static_cast<std::byte*>(start), size);
-      add_free(static_cast<std::byte*>(start), size);
+    if (std::byte* start = platform::map_pages(size)) {
+      mappings_.emplace(start, size);
+      add_free(start, size);
       return;
     }
   }
@@ -109,7 +104,7 @@ void BlockPool::unmap_unused() {
       return false;
     }
     remove_free(block);
-    ::munmap(mapping.first, mapping.second);
+    platform::unmap_pages(mapping.first, mapping.second);
     return true;
   });
 }

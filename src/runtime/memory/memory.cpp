@@ -2,29 +2,19 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <set>
 
 #include <ATen/Context.h>
 #include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <fmt/format.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <stoker/runtime/device.h>
 
 #include "runtime/backends/cuda.h"
 #include "runtime/memory/block_pool.h"
-#include "runtime/platform/cgroup.h"
+#include "runtime/platform/memory.h"
 #include "torch_compat/devices.h"
-
-#ifdef __APPLE__
-#include <mach/mach.h>
-#include <malloc/malloc.h>
-#elif defined(__GLIBC__)
-#include <malloc.h>
-#endif
 
 namespace stoker {
 namespace {
@@ -51,16 +41,6 @@ c10::CachingAllocator::Stat device_bytes(at::Device device) {
   return bytes;
 }
 
-int64_t process_peak_bytes() {
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return usage.ru_maxrss;
-#else
-  return usage.ru_maxrss * 1024;
-#endif
-}
-
 struct LiveWatches {
   std::mutex mutex;
   std::set<MemoryWatch*> watches;
@@ -72,20 +52,6 @@ LiveWatches& live_watches() {
 }
 
 }  // namespace
-
-int64_t host_bytes_in_use() {
-#ifdef __APPLE__
-  mach_task_basic_info info{};
-  mach_msg_type_number_t count = MACH_TASK_BASIC_INFO_COUNT;
-  ::task_info(::mach_task_self(), MACH_TASK_BASIC_INFO, reinterpret_cast<task_info_t>(&info), &count);
-  return static_cast<int64_t>(info.resident_size);
-#else
-  int64_t mapped_pages = 0;
-  int64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * ::sysconf(_SC_PAGESIZE);
-#endif
-}
 
 void empty_cache(at::Device device) {
   if (c10::DeviceAllocator* allocator = caching_allocator(device)) {
@@ -100,24 +66,14 @@ void empty_cache(at::Device device) {
     empty_mps_cache();
   }
   BlockPool::of_process().release();
-#ifdef __APPLE__
-  ::malloc_zone_pressure_relief(nullptr, 0);
-#elif defined(__GLIBC__)
-  ::malloc_trim(0);
-#endif
+  platform::trim_heap();
 }
 
 uint64_t host_memory_bytes() {
-  static const uint64_t container = cgroup_memory_limit("/proc/self").value_or(UINT64_MAX);
-  const int64_t pages = ::sysconf(_SC_PHYS_PAGES);
-  const uint64_t physical =
-      pages > 0 ? static_cast<uint64_t>(pages) * static_cast<uint64_t>(::sysconf(_SC_PAGESIZE)) : UINT64_MAX;
-  rlimit address_space{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
-  ::getrlimit(RLIMIT_AS, &address_space);
-  return std::min({physical, container, static_cast<uint64_t>(address_space.rlim_cur)});
+  return platform::memory_limit();
 }
 
-MemoryWatch::MemoryWatch(at::Device device) : device_(device), process_peak_at_start_(process_peak_bytes()) {
+MemoryWatch::MemoryWatch(at::Device device) : device_(device), process_peak_at_start_(platform::peak_resident_bytes()) {
   if (device.is_cuda()) {  // Otherwise the sampler could query an allocator that is half initialised.
     at::globalContext().lazyInitDevice(device.type());
   }
@@ -151,9 +107,9 @@ MemoryWatch::~MemoryWatch() {
 }
 
 void MemoryWatch::sample() {
-  host_.now = host_bytes_in_use();
+  host_.now = platform::resident_bytes();
   // The system's own peak misses nothing between samples, but it describes this stage only if it rose during the stage.
-  const int64_t process_peak = process_peak_bytes();
+  const int64_t process_peak = platform::peak_resident_bytes();
   host_.peak = std::max({host_.peak, host_.now, process_peak > process_peak_at_start_ ? process_peak : 0});
   const c10::CachingAllocator::Stat bytes = device_bytes(device_);
   on_device_.now = bytes.current;

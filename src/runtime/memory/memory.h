@@ -13,9 +13,6 @@
 
 namespace stoker {
 
-/// Returns the process's resident memory.
-int64_t host_bytes_in_use();
-
 /// Tracks the memory use of the host and of one device, starting at construction. Watches may overlap.
 class MemoryWatch {
  public:

@@ -6,12 +6,13 @@
 #include <stoker/core/error.h>
 
 #include "io/files/crc32c.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker::tabular {
 
 Catalog::Catalog(const DataFiles& files) : schema_(files.schema), paths_(list_parquet_files(files.paths)) {
   if (schema_.empty()) {
-    throw ArgumentError(fmt::format("the schema for '{}' has no features", files.paths.front().string()));
+    throw ArgumentError(fmt::format("the schema for '{}' has no features", to_utf8(files.paths.front())));
   }
   for (const Feature& feature : schema_) {
     dtypes_.push_back(feature.kind == FeatureKind::Continuous ? at::kFloat : at::kLong);

@@ -87,7 +87,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_parquet(const std::shared_ptr<a
   }
 }
 
-ParquetFile::ParquetFile(const ParquetPath& location) : header_{.source = fmt::format("'{}'", location.path.string())} {
+ParquetFile::ParquetFile(const ParquetPath& location) : header_{.source = fmt::format("'{}'", to_utf8(location.path))} {
   const bool is_parquet = is_parquet_on_disk(location.path);
   std::shared_ptr<arrow::Schema> schema;
   try {

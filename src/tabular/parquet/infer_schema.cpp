@@ -10,6 +10,7 @@
 
 #include "core/messages/range.h"
 #include "core/messages/text.h"
+#include "runtime/platform/paths.h"
 #include "tabular/parquet/column_survey.h"
 
 namespace stoker::tabular {
@@ -102,7 +103,7 @@ class Inference {
 
   Schema finish(const std::filesystem::path& path) {
     if (first_file_.empty()) {
-      throw DataError(fmt::format("'{}' has no rows of data", path.string()));
+      throw DataError(fmt::format("'{}' has no rows of data", to_utf8(path)));
     }
     set_aside_lengths();
     const std::string item = item_.empty() ? likely_item_column(columns_) : item_;
@@ -115,7 +116,7 @@ class Inference {
       }
     }
     if (features.empty()) {
-      throw DataError(fmt::format("no column of '{}' can be used. {}", path.string(),
+      throw DataError(fmt::format("no column of '{}' can be used. {}", to_utf8(path),
                                   columns_.empty() ? "It has none" : columns_.front().problem));
     }
     return Schema(std::move(features));

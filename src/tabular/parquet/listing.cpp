@@ -35,24 +35,24 @@ std::string with_padded_numbers(std::string_view name) {
 
 /// Hive's files have no extension. One that has it is taken even if damaged, so that its rows are not lost in silence.
 bool is_part_of_data(const fs::path& file) {
-  const std::string extension = to_lower(file.extension().string());
+  const std::string extension = to_lower(to_utf8(file.extension()));
   return extension == ".parquet" || extension == ".parq" || extension == ".pq" || is_parquet_on_disk(file);
 }
 
 void collect_parts(const ParquetPath& folder, std::set<fs::path>& visited, std::vector<ParquetPath>& found) {
   std::error_code ignored;
-  if (!visited.insert(fs::canonical(folder.path, ignored)).second) {
+  if (!visited.insert(fs::canonical(platform::extended(folder.path), ignored)).second) {
     return;  // A link has led here again.
   }
   std::vector<std::string> names = list_folder(folder.path);
   std::ranges::stable_sort(names, {}, with_padded_numbers);
   for (const std::string& name : names) {
-    ParquetPath entry{.path = folder.path / name, .partitions = folder.partitions};
+    ParquetPath entry{.path = folder.path / path_from_utf8(name), .partitions = folder.partitions};
     const size_t equals = name.find('=');
     if (name.starts_with('.') || (name.starts_with('_') && equals == std::string::npos)) {
       continue;
     }
-    if (fs::is_directory(entry.path, ignored)) {
+    if (is_folder(entry.path)) {
       if (equals != std::string::npos) {
         entry.partitions[name.substr(0, equals)] = name.substr(equals + 1);
       }
@@ -71,7 +71,7 @@ std::vector<ParquetPath> list_parquet_files(const std::vector<fs::path>& paths) 
   }
   std::vector<ParquetPath> found;
   for (const fs::path& path : paths) {
-    if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    if (!is_folder(path)) {
       found.push_back({.path = path});
       continue;
     }
@@ -79,7 +79,7 @@ std::vector<ParquetPath> list_parquet_files(const std::vector<fs::path>& paths) 
     std::set<fs::path> visited;
     collect_parts({.path = path}, visited, found);
     if (found.size() == before) {
-      throw IoError(fmt::format("the folder '{}' holds no Parquet files", path.string()));
+      throw IoError(fmt::format("the folder '{}' holds no Parquet files", to_utf8(path)));
     }
   }
   return found;

@@ -84,7 +84,7 @@ std::string to_svg(const AttentionMap& map) {
 void write_heat_maps(const std::filesystem::path& folder, const std::vector<AttentionMap>& maps) {
   const std::filesystem::path own = folder / split_folder_name(maps.front().split);
   if (!path_exists(own) && list_folder(folder).size() >= kMaxSplitFolders) {
-    throw IoError(fmt::format("'{}' has the maps of {} data sets, which is as many as it keeps", folder.string(),
+    throw IoError(fmt::format("'{}' has the maps of {} data sets, which is as many as it keeps", to_utf8(folder),
                               kMaxSplitFolders));
   }
   std::set<std::string> written;

@@ -1,16 +1,14 @@
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <string_view>
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <stoker/core/error.h>
 #include <stoker/train/callbacks/progress.h>
 
 #include "core/messages/status_line.h"
+#include "io/progress_line.h"
 
 namespace stoker {
 namespace {
@@ -21,14 +19,7 @@ bool can_redraw(std::FILE* stream) {
   if (stream == nullptr) {
     throw ArgumentError("the progress display's stream is null");
   }
-  const char* kind = std::getenv("TERM");
-  return ::isatty(::fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-/// Returns one less than the terminal's width, since a line that fills it wraps on some terminals.
-size_t usable_columns(std::FILE* terminal) {
-  winsize size{};
-  return (::ioctl(::fileno(terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80U) - 1U;
+  return redrawable_columns(stream) > 0;
 }
 
 std::string format_duration(double seconds) {
@@ -147,14 +138,14 @@ void ProgressCallback::show(const std::string& count, std::optional<double> shar
     std::fflush(options_.stream);
     return;
   }
-  const size_t columns = usable_columns(options_.stream);
+  const size_t columns = redrawable_columns(options_.stream);
   constexpr size_t kRoomForText = 62;  // A fixed size keeps the bar's width as the numbers change.
   std::string bar;
   if (share && columns >= kRoomForText + 10) {
     const size_t width = std::min<size_t>(columns - kRoomForText, 40);
     bar = fmt::format("[{:.<{}}] ", std::string(static_cast<size_t>(*share * static_cast<double>(width)), '#'), width);
   }
-  draw_status_line(options_.stream, (bar + text).substr(0, columns));
+  draw_progress_line(options_.stream, bar + text);
 }
 
 }  // namespace stoker

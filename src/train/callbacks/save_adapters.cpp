@@ -73,7 +73,7 @@ void SaveAdaptersCallback::save(const CallbackContext& context, const std::strin
     try {
       save_adapters(module, folder / group, options);
     } catch (const ArgumentError& error) {  // The group was there when the run began, so it has been merged since.
-      context.logger.warn(fmt::format("'{}' was not written: {}", (folder / group).string(), error.what()));
+      context.logger.warn(fmt::format("'{}' was not written: {}", to_utf8(folder / group), error.what()));
     }
   }
 }

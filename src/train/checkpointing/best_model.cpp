@@ -29,10 +29,10 @@ std::string usual_watched_metric(const TrainerConfig& config) {
 /// Checkpoints that were set aside together share a suffix, and the plain name may be another branch's by now.
 std::filesystem::path sibling_of(const std::filesystem::path& resumed, const std::string& name, int64_t resumed_steps) {
   const std::filesystem::path folder = (std::filesystem::absolute(resumed) / "").lexically_normal().parent_path();
-  const std::string own_name = folder.filename().string();
+  const std::string own_name = to_utf8(folder.filename());
   const std::string plain_name = layout::checkpoint_name(resumed_steps);
   const std::string suffix = own_name.starts_with(plain_name) ? own_name.substr(plain_name.size()) : "";
-  const std::filesystem::path alike = folder.parent_path() / (name + suffix);
+  const std::filesystem::path alike = folder.parent_path() / path_from_utf8(name + suffix);
   return path_exists(alike) ? alike : folder.parent_path() / name;
 }
 
@@ -100,7 +100,7 @@ void BestModel::recover_on_main(const std::filesystem::path& resumed) {
   if (!state.best_model_checkpoint) {
     return;
   }
-  const std::string name = std::filesystem::path(*state.best_model_checkpoint).filename().string();
+  const std::string name = to_utf8(std::filesystem::path(*state.best_model_checkpoint).filename());
   const std::filesystem::path best =
       state.best_global_step == state.global_step ? resumed : sibling_of(resumed, name, state.total_steps());
   try {
@@ -123,7 +123,7 @@ void BestModel::recover_on_main(const std::filesystem::path& resumed) {
     return;
   }
   const std::filesystem::path own = std::filesystem::path(args_->output_dir) / name;
-  if (std::error_code ignored; !std::filesystem::equivalent(best, own, ignored)) {
+  if (!is_same_file(best, own)) {
     copy_checkpoint(best, own);
   }
 }

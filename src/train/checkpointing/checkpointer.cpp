@@ -70,7 +70,7 @@ void Checkpointer::check_folder_is_free(const std::optional<std::filesystem::pat
       throw ArgumentError(fmt::format(
           "'{}' holds another run's checkpoints, up to {}; set resume_from_checkpoint to auto to go on with that run, "
           "choose another output_dir, or set overwrite_output_dir to delete them",
-          folder().string(), others.rbegin()->second.filename().string()));
+          to_utf8(folder()), to_utf8(others.rbegin()->second.filename())));
     }
   });
 }
@@ -124,7 +124,7 @@ std::filesystem::path Checkpointer::save_on_request(const std::filesystem::path&
   if (!path.empty()) {
     context_->ranks().on_main("checking the checkpoint's path", [&] {
       if (path_exists(path)) {
-        throw ArgumentError(fmt::format("save_checkpoint will not replace '{}'; give a new folder", path.string()));
+        throw ArgumentError(fmt::format("save_checkpoint will not replace '{}'; give a new folder", to_utf8(path)));
       }
     });
     write_apart((path / "").parent_path());
@@ -149,7 +149,7 @@ bool Checkpointer::has_final_checkpoint() const {
     if (exists && !has_the_weights_of(path_of_this_step(), context_->model())) {
       throw ArgumentError(
           fmt::format("'{}' holds this step with other weights, and is kept; give save_checkpoint a path",
-                      path_of_this_step().string()));
+                      to_utf8(path_of_this_step())));
     }
     return {{"exists", exists}};
   });

@@ -1,5 +1,6 @@
 #include "train/checkpointing/named_state.h"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <set>
@@ -12,6 +13,7 @@
 #include <stoker/data/data_files.h>
 
 #include "checkpoint/model_description.h"
+#include "core/messages/class_name.h"
 #include "core/messages/rethrow.h"
 #include "core/tensors/tensor_encoding.h"
 #include "nn/state/carried_state.h"
@@ -70,6 +72,23 @@ std::vector<std::string> callback_part_names(const Callbacks& callbacks, KeyOf k
     names.push_back(fmt::format("{}{}/{}", kCallbackPartPrefix, key, seen[key]++));
   }
   return names;
+}
+
+/// Gives the parts that another compiler has named after their classes the names that this one uses.
+void respell_parts(const std::vector<std::string>& own_names, std::map<std::string, SavedState>& parts) {
+  std::multimap<std::string, std::string> unclaimed;
+  for (const auto& [name, state] : parts) {
+    if (name.starts_with(kCallbackPartPrefix) && std::ranges::count(own_names, name) == 0) {
+      unclaimed.emplace(portable_class_name(name), name);
+    }
+  }
+  for (const std::string& name : own_names) {
+    const std::string portable = portable_class_name(name);
+    if (!parts.contains(name) && unclaimed.count(portable) == 1 &&
+        std::ranges::count(own_names, portable, portable_class_name) == 1) {
+      parts[name] = parts.extract(unclaimed.find(portable)->second).mapped();
+    }
+  }
 }
 
 /// Returns the buffers of the weights file that the ranks do not share after each step.
@@ -206,6 +225,7 @@ void NamedState::rekey_callback_parts(std::map<std::string, SavedState>& parts) 
   const Callbacks& callbacks = *owners_.callbacks.all();
   const std::vector<std::string> by_class = callback_part_names(callbacks, class_name_of);
   const std::vector<std::string> by_key = callback_part_names(callbacks, &Callback::state_key);
+  respell_parts(by_class, parts);
   std::set<std::string> new_keys;
   for (size_t i = 0; const std::shared_ptr<Callback>& callback : callbacks) {
     if (parts.contains(by_class[i++]) && class_name_of(*callback) != callback->state_key()) {

@@ -71,7 +71,8 @@ class NamedState {
   void check_can_be_saved(bool with_optimizers) const;
   /// Collects a checkpoint from every rank. The result is complete only on rank 0.
   CheckpointContents gather(bool with_optimizers) const;
-  /// Gives a checkpoint's state to each callback that had no `state_key` of its own when that was written.
+  /// Gives a checkpoint's state to each callback that had no `state_key` of its own when that was written, whichever
+  /// compiler named its class.
   void rekey_callback_parts(std::map<std::string, SavedState>& parts) const;
 
  private:

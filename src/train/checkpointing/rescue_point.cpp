@@ -7,6 +7,7 @@
 
 #include "core/messages/rethrow.h"
 #include "core/tensors/tensor_encoding.h"
+#include "runtime/platform/paths.h"
 
 namespace stoker {
 namespace {
@@ -98,7 +99,7 @@ void RescuePoint::save_last_step(Checkpointer& checkpointer, int64_t step) noexc
       return;
     }
     const std::filesystem::path checkpoint = checkpointer.save_after_failure();
-    logger.warn(fmt::format("the run failed after step {}; resume from '{}'", step, checkpoint.string()));
+    logger.warn(fmt::format("the run failed after step {}; resume from '{}'", step, to_utf8(checkpoint)));
   } catch (...) {
     logger.warn("the run failed, and so did saving its last step: " + current_error_message());
   }

@@ -14,6 +14,7 @@
 
 #include "checkpoint/model_description.h"
 #include "core/messages/rethrow.h"
+#include "runtime/platform/paths.h"
 #include "train/checkpointing/rank_parts.h"
 
 namespace stoker {
@@ -46,7 +47,7 @@ bool load_weights_and_rng(const std::filesystem::path& checkpoint, const Context
     check_description_in(checkpoint, context.model());
     load_state_dict(context.model(), contents.weights);
   } catch (const ModelError&) {
-    rethrow_as<ModelError>(fmt::format("loading '{}'", checkpoint.string()));
+    rethrow_as<ModelError>(fmt::format("loading '{}'", to_utf8(checkpoint)));
   }
   if (context.config().grad_scaler && contents.parts.contains(kScalerPart)) {
     context.config().grad_scaler->load_state(contents.parts[kScalerPart]);
@@ -71,7 +72,7 @@ Resume::Resume(std::filesystem::path checkpoint, const Context& context, const N
 }
 
 void Resume::check(const Callbacks& callbacks) {
-  const std::string doing = fmt::format("resuming from '{}'", path_.string());
+  const std::string doing = fmt::format("resuming from '{}'", to_utf8(path_));
   try {
     check_description_in(path_, context_->model());
     load_state_dict(context_->model(), contents_.weights, {.dry_run = true});
@@ -200,7 +201,7 @@ void Resume::load_parts(bool with_progress) {
     try {
       part.stateful->load_state(found->second);
     } catch (const std::exception&) {
-      const std::string doing = fmt::format("restoring '{}' from '{}'", part.name, path_.string());
+      const std::string doing = fmt::format("restoring '{}' from '{}'", part.name, to_utf8(path_));
       if (!context_->args().allow_inexact_resume || part.name == kProgressPart) {
         if (part.name != kProgressPart && !is_library_error()) {
           throw;

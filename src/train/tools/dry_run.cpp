@@ -7,6 +7,7 @@
 #include <stoker/train/callbacks/progress.h>
 #include <stoker/train/dry_run.h>
 
+#include "io/files/file.h"
 #include "train/tools/scratch_run.h"
 #include "train/trainer_parts.h"
 
@@ -54,8 +55,8 @@ void dry_run(Trainer& trainer) {
   callbacks.push_back(ending);
 
   const ScopeExit remove_files([&] {
-    if (std::error_code ignored; !folder.empty() && trainer.state().is_world_process_zero) {
-      std::filesystem::remove_all(folder, ignored);
+    if (!folder.empty() && trainer.state().is_world_process_zero) {
+      try_remove_tree(folder);
     }
   });
   const TrainOutput result = run_and_undo(trainer, {.kind = RunKind::DryRun, .adjust = adjust, .callbacks = callbacks});

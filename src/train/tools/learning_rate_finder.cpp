@@ -10,6 +10,7 @@
 
 #include "core/messages/range.h"
 #include "io/charts/svg_chart.h"
+#include "runtime/platform/paths.h"
 #include "train/tools/scratch_run.h"
 #include "train/trainer_parts.h"
 
@@ -145,7 +146,7 @@ LearningRateCurve find_learning_rate(Trainer& trainer, const LearningRateOptions
     const std::filesystem::path plot = std::filesystem::path(trainer.args().output_dir) / "learning_rate.svg";
     TrainerParts::of(trainer).context.ranks().on_main("writing the learning-rate curve",
                                                       [&] { write_text_file(plot, curve.to_svg()); });
-    message += fmt::format("; the curve is in '{}'", plot.string());
+    message += fmt::format("; the curve is in '{}'", to_utf8(plot));
   }
   trainer.logger().info(message);
   return curve;

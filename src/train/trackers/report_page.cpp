@@ -10,6 +10,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/text.h"
 #include "io/charts/svg_chart.h"
+#include "runtime/platform/paths.h"
 #include "train/step/step_times.h"
 #include "train/trackers/report_assets.h"
 
@@ -219,7 +220,7 @@ std::string render_report(const ReportContent& content, const TrainingArguments&
 <div id="readout" class="card" hidden></div><script>{script}</script></body></html>
 )",
       fmt::arg("refresh", content.status == RunStatus::Running ? R"(<meta http-equiv="refresh" content="15">)" : ""),
-      fmt::arg("title", escape_markup(folder.filename().string())),
+      fmt::arg("title", escape_markup(to_utf8(folder.filename()))),
       fmt::arg("status", kStatusNames.at(static_cast<size_t>(content.status))), fmt::arg("style", kReportStyle),
       fmt::arg("script", kReportScript),
       fmt::arg("body", render_tiles(content, state) + render_charts(content, state) + content.attention.render() +

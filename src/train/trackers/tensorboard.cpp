@@ -96,12 +96,12 @@ void TensorBoardTracker::start(const CallbackContext& context) {
 bool TensorBoardTracker::cut_back_to_checkpoint(const fs::path& folder) const {
   const std::vector<std::string> names = list_event_files(folder);
   const auto saved = std::ranges::find(names, saved_file_);
-  std::error_code error;
-  if (saved == names.end() || std::cmp_less(fs::file_size(folder / *saved, error), saved_bytes_) || error) {
+  if (saved == names.end() || std::cmp_less(size_or_zero(folder / *saved), saved_bytes_)) {
     return false;
   }
   std::for_each(saved + 1, names.end(), [&](const std::string& later) { remove_tree(folder / later); });
-  fs::resize_file(folder / *saved, static_cast<uintmax_t>(saved_bytes_), error);
+  std::error_code error;
+  fs::resize_file(platform::extended(folder / *saved), static_cast<uintmax_t>(saved_bytes_), error);
   return !error;
 }
 
@@ -168,7 +168,7 @@ void TensorBoardTracker::on_train_end(const CallbackContext& context) {
 
 void TensorBoardTracker::save_state(SavedState& state) const {
   if (writer_) {
-    state.values = {{"file", writer_->path().filename().string()},
+    state.values = {{"file", to_utf8(writer_->path().filename())},
                     {"bytes", writer_->bytes_written()},
                     {"last_epoch_step", last_epoch_step_}};
   }

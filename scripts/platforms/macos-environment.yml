@@ -1,0 +1,9 @@
+# Apple silicon's libraries: the libc++ release that macOS 14 has, and iconv and zlib in place of the system's.
+name: stoker-macos
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - libcxx=16
+  - libiconv
+  - zlib

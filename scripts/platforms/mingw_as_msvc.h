@@ -1,0 +1,31 @@
+#pragma once
+
+// Microsoft's headers cannot be redistributed. These settings let clang-cl use MinGW-w64's and libc++ in their place.
+#define __MINGW32__ 1
+#define __MINGW64__ 1
+#define __MSVCRT_VERSION__ 0xE00
+#define __CRT__NO_INLINE
+#define _WIN32_WINNT 0x0A00
+
+#define _LIBCPP_ABI_VERSION 1
+#define _LIBCPP_ABI_NAMESPACE __1
+#define _LIBCPP_ASSERTION_SEMANTIC_DEFAULT _LIBCPP_ASSERTION_SEMANTIC_IGNORE
+#define _LIBCPP_DISABLE_VISIBILITY_ANNOTATIONS
+#define _LIBCPP_HARDENING_MODE _LIBCPP_HARDENING_MODE_NONE
+#define _LIBCPP_HAS_FILESYSTEM 1
+#define _LIBCPP_HAS_LOCALIZATION 1
+#define _LIBCPP_HAS_MONOTONIC_CLOCK 1
+#define _LIBCPP_HAS_MUSL_LIBC 0
+#define _LIBCPP_HAS_RANDOM_DEVICE 1
+#define _LIBCPP_HAS_TERMINAL 1
+#define _LIBCPP_HAS_THREADS 1
+#define _LIBCPP_HAS_UNICODE 1
+#define _LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS 0
+#define _LIBCPP_HAS_WIDE_CHARACTERS 1
+#define _LIBCPP_NO_AUTO_LINK
+#define _LIBCPP_NO_VCRUNTIME
+#define _LIBCPP_PSTL_BACKEND_SERIAL
+
+// As in Microsoft's library, the iterators of these two are then no pointers.
+#define _LIBCPP_ABI_USE_WRAP_ITER_IN_STD_ARRAY
+#define _LIBCPP_ABI_USE_WRAP_ITER_IN_STD_STRING_VIEW
