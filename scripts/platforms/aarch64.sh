@@ -7,10 +7,26 @@ AARCH64=(
   -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld
 )
 
+# LibTorch crashes on an x86-64 machine's description of its processors. QEMU looks for each file in this root first.
+describe_neoverse_n1() {
+  local root=$1 core folder
+  mkdir -p "$root/proc"
+  ln -sfn /usr/aarch64-linux-gnu/lib "$root/lib"
+  for ((core = 0; core < $(getconf _NPROCESSORS_CONF); core++)); do
+    folder=$root/sys/devices/system/cpu/cpu$core/regs/identification
+    mkdir -p "$folder"
+    echo 0x00000000414fd0c1 >"$folder/midr_el1"
+    printf '%s\t: %s\n' processor "$core" Features 'fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp asimddp' \
+      'CPU implementer' 0x41 'CPU architecture' 8 'CPU variant' 0x4 'CPU part' 0xd0c 'CPU revision' 1
+    echo
+  done >"$root/proc/cpuinfo"
+}
+
 # Tests start programs with an empty environment, so the emulator's settings go into a script.
 write_emulator() {
-  # The Neoverse N1 has no SVE, which is very slow to emulate.
-  printf '#!/bin/sh\nexec %s -L /usr/aarch64-linux-gnu -cpu neoverse-n1 "$@"\n' "$(type -P qemu-aarch64)" >"$1"
+  # This processor has no SVE, which is very slow to emulate.
+  describe_neoverse_n1 "$STOKER_BUILD/root"
+  printf '#!/bin/bash\nexec %q -L %q -cpu neoverse-n1 "$@"\n' "$(type -P qemu-aarch64)" "$STOKER_BUILD/root" >"$1"
   chmod +x "$1"
 }
 
@@ -24,7 +40,7 @@ build_googletest() {
 run_tests_under_qemu() {
   seq 0 $((STOKER_JOBS - 1)) | CUDA_VISIBLE_DEVICES="" OMP_WAIT_POLICY=passive GTEST_TOTAL_SHARDS=$STOKER_JOBS \
     xargs --max-procs "$STOKER_JOBS" -I {} env GTEST_SHARD_INDEX={} "$emulator" "$STOKER_BUILD/bin/stoker-tests" \
-    --gtest_brief=1
+    --gtest_brief=1 "--gtest_output=json:$STOKER_BUILD/results-{}.json"
 }
 
 # Trains on this machine, goes on from one of its checkpoints on Arm and back again, and compares the results.

@@ -11,6 +11,7 @@
 #include "kernels/checks.h"
 #include "kernels/dropout.h"
 #include "kernels/operation.h"
+#include "kernels/packed_attention.h"
 #include "kernels/plain.h"
 
 namespace stoker::fused {
@@ -75,7 +76,7 @@ at::Tensor attention(const at::Tensor& query, const at::Tensor& key, const at::T
       return run_operation(std::make_shared<AttentionOperation>(std::move(plan), options), inputs);
     }
   }
-  const at::Tensor mixed = accelerator::attention(query, key, value, options);
+  const at::Tensor mixed = (query.is_cpu() ? packed_cpu_attention : accelerator::attention)(query, key, value, options);
   return mixed.defined() ? mixed : plain::attention(query, key, value, options);
 }
 

@@ -15,10 +15,6 @@ namespace {
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
 
-at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t heads) {
-  return layout.unpack(tokens).unflatten(2, {heads, tokens.size(1) / heads}).transpose(1, 2);
-}
-
 /// `attend` takes the first six arguments of `scaled_dot_product_attention`.
 template <class Attend>
 at::Tensor attend_padded(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
@@ -28,7 +24,7 @@ at::Tensor attend_padded(const at::Tensor& query, const at::Tensor& key, const a
   const at::Tensor mixed =
       attend(padded.query, padded.key, values, padded.mask.defined() ? std::optional(padded.mask) : std::nullopt,
              options.dropout, padded.is_causal);
-  return options.layout.pack(mixed.transpose(1, 2).flatten(2));
+  return from_heads(mixed, options.layout);
 }
 
 at::Tensor rms_normalize(const at::Tensor& input, const Norm& norm) {
@@ -114,6 +110,14 @@ TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k,
             .ids = at::cat({best.ids, places + start}, 1).gather(1, order.slice(1, 0, k))};
   }
   return {.scores = best.scores.contiguous(), .ids = best.ids};
+}
+
+at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t heads) {
+  return layout.unpack(tokens).unflatten(2, {heads, tokens.size(1) / heads}).transpose(1, 2);
+}
+
+at::Tensor from_heads(const at::Tensor& padded, const TokenLayout& layout) {
+  return layout.pack(padded.transpose(1, 2).flatten(2));
 }
 
 PaddedAttention padded_attention(const at::Tensor& query, const at::Tensor& key, const AttentionOptions& options) {

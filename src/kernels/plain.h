@@ -16,6 +16,10 @@ LossValue linear_cross_entropy(const at::Tensor& hidden, const at::Tensor& weigh
                                const LinearLossOptions& options);
 TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k, const TopKOptions& options);
 
+/// These two convert between packed [tokens, features] and padded [rows, heads, length, head size].
+at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t heads);
+at::Tensor from_heads(const at::Tensor& padded, const TokenLayout& layout);
+
 /// Holds arguments for `scaled_dot_product_attention`.
 struct PaddedAttention {
   at::Tensor query{};

@@ -89,7 +89,8 @@ at::Tensor TokenLayout::unpack(const at::Tensor& tokens) const {
   }
   std::vector<int64_t> shape = tokens.sizes().vec();
   shape[0] = rows_ * length_;
-  const at::Tensor all = kept_.defined() ? tokens.new_zeros(shape).index_copy_(0, kept_, tokens) : tokens;
+  // `index_copy_` would keep the tokens alive until the backward pass.
+  const at::Tensor all = kept_.defined() ? tokens.new_zeros(shape).index_put_({kept_}, tokens) : tokens;
   return all.unflatten(0, {rows_, length_});
 }
 

@@ -1,5 +1,6 @@
 #include <functional>
 
+#include "kernels/plain.h"
 #include "support/tensor_memory.h"
 #include "support/testing.h"
 
@@ -67,6 +68,26 @@ TEST_F(FusedPlainForms, HoldNoMoreMemoryThanStockAttention) {
         return at::linear(mixed.transpose(1, 2).flatten(2), weight_);
       };
       EXPECT_TRUE(is_as_lean(own, stock)) << padding << " padded, dropout " << dropout;
+    }
+  }
+}
+
+TEST_F(FusedPlainForms, GivePackedAttentionTheGradientsOfPaddedAttention) {
+  const at::Tensor columns = at::arange(8).unsqueeze(0);
+  const TokenLayout queries(columns < at::tensor({8, 3, 5}).unsqueeze(1));
+  const TokenLayout keys(columns >= at::tensor({0, 8, 2}).unsqueeze(1));  // Some queries see no key.
+  for (const TokenLayout& key_layout : {queries, keys, TokenLayout(3, 8)}) {
+    for (const bool is_causal : {false, true}) {
+      const fused::AttentionOptions options{
+          .heads = 2, .layout = queries, .key_layout = key_layout, .is_causal = is_causal};
+      const std::vector<at::Tensor> inputs = {wide({16, 6}), wide({6, key_layout.num_tokens()}).t(),
+                                              wide({key_layout.num_tokens(), 6})};
+      const at::Tensor own = fused::attention(inputs[0], inputs[1], inputs[2], options);
+      const at::Tensor expected = fused::plain::attention(inputs[0], inputs[1], inputs[2], options);
+      EXPECT_TRUE(are_close(own, expected, 1e-12));
+      const at::Tensor given = at::randn_like(own);
+      EXPECT_TRUE(are_close(at::cat(torch::autograd::grad({own}, inputs, {given})),
+                            at::cat(torch::autograd::grad({expected}, inputs, {given})), 1e-12));
     }
   }
 }
