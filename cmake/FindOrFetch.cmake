@@ -19,7 +19,11 @@ function(stoker_find_or_fetch package version target repository tag)
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
   set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
   set(BUILD_SHARED_LIBS OFF)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE None)  # spdlog would otherwise choose one for the whole host project.
+  endif()
   include(FetchContent)
-  FetchContent_Declare(${package} GIT_REPOSITORY "https://github.com/${repository}.git" GIT_TAG ${tag} GIT_SHALLOW ON SYSTEM)
+  FetchContent_Declare(${package} URL "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz"
+                       TLS_VERIFY ON SYSTEM)
   FetchContent_MakeAvailable(${package})
 endfunction()

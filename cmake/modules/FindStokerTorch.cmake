@@ -47,6 +47,11 @@ endfunction()
 # Sets StokerTorch_NVCC to the compiler of a CUDA toolkit that suits this LibTorch, or to nothing.
 function(stoker_find_toolkit)
   set(StokerTorch_NVCC "" PARENT_SCOPE)
+  if(MSVC AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # LibTorch's package would make clang-cl the host compiler, which nvcc refuses.
+    message(STATUS "Stoker: ignoring any CUDA toolkit, which on Windows works only with MSVC")
+    return()
+  endif()
   get_filename_component(chosen "${CMAKE_CUDA_COMPILER}" DIRECTORY)
   find_program(STOKER_NVCC nvcc DOC "The CUDA toolkit's compiler, or OFF to do without the toolkit"
     HINTS ${chosen} ${CUDAToolkit_ROOT} ${CUDA_TOOLKIT_ROOT_DIR} ENV CUDA_PATH ENV CUDA_HOME
@@ -90,11 +95,6 @@ function(stoker_add_torch_target)
   foreach(folder IN LISTS folders)
     target_link_options(StokerTorch::torch INTERFACE "LINKER:-rpath-link,${folder}")
   endforeach()
-  get_target_property(configurations torch IMPORTED_CONFIGURATIONS)
-  if(MSVC AND CMAKE_BUILD_TYPE STREQUAL "Debug" AND configurations STREQUAL "RELEASE")
-    message(WARNING "Stoker: a Debug build crashes with this LibTorch, which is for Release builds. "
-                    "Set CMAKE_BUILD_TYPE to Release or RelWithDebInfo, or use LibTorch's debug archive.")
-  endif()
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # PyPI's torch exports a copy of std::filesystem whose remove_all can crash. So the real one is loaded first.
     target_link_options(StokerTorch::torch INTERFACE "LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")

@@ -11,7 +11,6 @@ AARCH64=(
 describe_neoverse_n1() {
   local root=$1 core folder
   mkdir -p "$root/proc"
-  ln -sfn /usr/aarch64-linux-gnu/lib "$root/lib"
   for ((core = 0; core < $(getconf _NPROCESSORS_CONF); core++)); do
     folder=$root/sys/devices/system/cpu/cpu$core/regs/identification
     mkdir -p "$folder"
@@ -22,8 +21,18 @@ describe_neoverse_n1() {
   done >"$root/proc/cpuinfo"
 }
 
+link_runtime_libraries() {
+  local root=$1 glibc
+  glibc=$(make_environment aarch64 "$PLATFORMS/aarch64-environment.yml")/aarch64-conda-linux-gnu/sysroot
+  mkdir -p "$root"/{lib64,usr/lib64}
+  ln -sfn lib64 "$root/lib"
+  ln -sfn "$glibc"/lib64/*.so* /usr/aarch64-linux-gnu/lib/lib{stdc++.so.6,gcc_s.so.1} "$root/lib64"
+  ln -sfn "$glibc/usr/lib64/gconv" "$root/usr/lib64"
+}
+
 # Tests start programs with an empty environment, so the emulator's settings go into a script.
 write_emulator() {
+  link_runtime_libraries "$STOKER_BUILD/root"
   # This processor has no SVE, which is very slow to emulate.
   describe_neoverse_n1 "$STOKER_BUILD/root"
   printf '#!/bin/bash\nexec %q -L %q -cpu neoverse-n1 "$@"\n' "$(type -P qemu-aarch64)" "$STOKER_BUILD/root" >"$1"
@@ -40,7 +49,7 @@ build_googletest() {
 run_tests_under_qemu() {
   seq 0 $((STOKER_JOBS - 1)) | CUDA_VISIBLE_DEVICES="" OMP_WAIT_POLICY=passive GTEST_TOTAL_SHARDS=$STOKER_JOBS \
     xargs --max-procs "$STOKER_JOBS" -I {} env GTEST_SHARD_INDEX={} "$emulator" "$STOKER_BUILD/bin/stoker-tests" \
-    --gtest_brief=1 "--gtest_output=json:$STOKER_BUILD/results-{}.json"
+    "--gtest_output=json:$STOKER_BUILD/results-{}.json"
 }
 
 # Trains on this machine, goes on from one of its checkpoints on Arm and back again, and compares the results.

@@ -54,6 +54,7 @@ function Enter-VisualStudio {
   if (-not $folder) {
     Stop-Script "found no Visual Studio. Install its Build Tools, 2022 or later, with 'Desktop development with C++'."
   }
+  Set-StrictMode -Off  # Microsoft's script would inherit the mode, and is not written for it.
   & "$folder/Common7/Tools/Launch-VsDevShell.ps1" -Arch amd64 -HostArch amd64 -SkipAutomaticLocation | Out-Null
 }
 

@@ -289,6 +289,9 @@ TEST(OnDemand, NeverReplacesAFinishedRunsCheckpointWithOtherWeights) {
 }
 
 TEST(OwnCheckpoints, AreSafeFromAResumeFromElsewhereAndMayBeLinks) {
+  if (!can_make_links()) {
+    GTEST_SKIP() << "this user may not make symbolic links";
+  }
   const TempFolder folder;
   Trainer(every_ten(folder / "other", 20)).train();
   Trainer trainer(every_ten(folder / "own", 20));

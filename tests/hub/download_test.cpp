@@ -56,7 +56,11 @@ class HubDownload : public WithMockHub {
 };
 
 TEST_F(HubDownload, LaysFilesOutAsPythonDoes) {
-  mock.add("org/tiny", {{"a b/é #?%.txt", "odd"}, {"empty", ""}}, "refs/pr/1");
+  if (!can_make_links()) {
+    GTEST_SKIP() << "this user may not make symbolic links";
+  }
+  const std::string odd_name = kIsWindows ? "a b/é #%.txt" : "a b/é #?%.txt";
+  mock.add("org/tiny", {{odd_name, "odd"}, {"empty", ""}}, "refs/pr/1");
   const auto path = hub::download("org/tiny", "config.json", options);
   EXPECT_EQ(path, cached("snapshots/" + commit + "/config.json"));
   EXPECT_EQ(std::filesystem::read_symlink(path), std::string("../../blobs/") + kConfigHash);
@@ -67,7 +71,7 @@ TEST_F(HubDownload, LaysFilesOutAsPythonDoes) {
   EXPECT_TRUE(path_exists(cached(".no_exist/" + commit + "/absent.json")));
 
   options.revision = "refs/pr/1";
-  EXPECT_EQ(get("a b/é #?%.txt"), "odd");
+  EXPECT_EQ(get(odd_name), "odd");
   EXPECT_EQ(get("empty"), "");
   EXPECT_EQ(read_bytes(cached("refs/refs/pr/1")), mock.repo("org/tiny").branches.at("refs/pr/1"));
   EXPECT_EQ(log.text(), "");
@@ -337,8 +341,7 @@ TEST_F(HubDownload, FindsTheTokenWherePythonDoes) {
 
 TEST_F(HubDownload, FindsTheCacheWherePythonDoes) {
   const auto root = [&] {
-    const std::string path = hub::download("org/tiny", "config.json", options).string();
-    return path.substr(0, path.find("/models--org--tiny"));
+    return (hub::download("org/tiny", "config.json", options) / "../../../..").lexically_normal().parent_path();
   };
   set_variable("HF_HOME", "");
   EXPECT_EQ(root(), home / ".cache/huggingface/hub");

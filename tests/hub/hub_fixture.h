@@ -34,6 +34,7 @@ class WithMockHub : public ::testing::Test {
     set_variable("HF_ENDPOINT", mock.url());
     set_variable("HF_HOME", home.path());
     set_variable("HOME", home.path());
+    set_variable("USERPROFILE", home.path());
   }
 
   void set_variable(const std::string& name, const std::optional<std::string>& value) {

@@ -78,6 +78,9 @@ TEST_F(HubUpload, MakesTheBranchAndAsksAboutManyFilesInGroups) {
 }
 
 TEST_F(HubUpload, LeavesOutWorkingFilesAndWhatIsIgnored) {
+  if (!can_make_links()) {
+    GTEST_SKIP() << "this user may not make symbolic links";
+  }
   for (const char* name :
        {".git/config", "sub/.cache/x", ".lock", ".a.stoker-partial/x", "checkpoint-2/x", "runs/x", "sub/a.log", "no"}) {
     put(name, "x");
@@ -165,6 +168,9 @@ TEST_F(HubUpload, KeepsTheTokenFromTheStoreAndFromAddressesElsewhere) {
 }
 
 TEST_F(HubUpload, RefusesWhatCannotWorkBeforeAnyRequest) {
+  if (!can_make_links()) {
+    GTEST_SKIP() << "this user may not make symbolic links";
+  }
   EXPECT_TRUE(fails<ArgumentError>([&] { upload("my model"); }, {"'my model' is not the name"}));
   EXPECT_TRUE(fails<IoError>([&] { hub::upload_folder("a/b", folder / "typo", options); }, {"typo", "no such folder"}));
   EXPECT_TRUE(fails<IoError>([&] { hub::upload_folder("a/b", home.path(), options); }, {"no file to upload"}));

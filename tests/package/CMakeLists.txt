@@ -70,6 +70,7 @@ if(NOT TARGET spdlog::spdlog)
 endif()
 target_link_libraries(consumer PRIVATE spdlog::spdlog)
 stoker_put_fmt_headers_first(consumer)
+stoker_prepare_program(consumer)
 
 install(TARGETS consumer)
 add_test(NAME trains COMMAND consumer "${CMAKE_CURRENT_BINARY_DIR}/run")

@@ -44,6 +44,13 @@ std::string source_path(const std::string& name) {
   return (std::filesystem::path(kSourceFolder) / name).string();
 }
 
+bool can_make_links() {
+  const TempFolder folder;
+  std::error_code refused;
+  std::filesystem::create_symlink("target", folder / "link", refused);
+  return !kIsWindows || !refused;
+}
+
 void set_environment(const std::string& name, const std::optional<std::string>& value) {
 #ifdef _WIN32
   ::_putenv_s(name.c_str(), value.value_or("").c_str());

@@ -51,6 +51,15 @@ std::string read_bytes(const std::filesystem::path& path);
 /// A file of the repository.
 std::string source_path(const std::string& name);
 
+#ifdef _WIN32
+inline constexpr bool kIsWindows = true;
+#else
+inline constexpr bool kIsWindows = false;
+#endif
+
+/// On Windows, only administrators and developer mode may.
+bool can_make_links();
+
 /// Sets an environment variable of this process, or removes it. No other thread may read the environment meanwhile.
 void set_environment(const std::string& name, const std::optional<std::string>& value);
 

@@ -185,7 +185,7 @@ void train_showing_progress(const ProgressOptions& options) {
 
 TEST(Progress, WritesPlainLinesToAFile) {
   const TempFolder folder;
-  train_showing_progress({.stream = std::fopen((folder / "log").c_str(), "w"), .line_interval = {}});
+  train_showing_progress({.stream = std::fopen((folder / "log").c_str(), "wb"), .line_interval = {}});
   const std::string text = read_bytes(folder / "log");
   EXPECT_TRUE(mentions(text, {" 33%  step 1/3  ", " left  loss 0\n", "100%  step 3/3  "}));
   EXPECT_EQ(std::ranges::count(text, '\n'), 3);

@@ -141,11 +141,12 @@ TEST(Report, SaysHowTheRunEndedAndKeepsItsCurvesAndTextsOverAResume) {
 TEST(Report, UsersTextStaysText) {
   const std::string attack = "\"'><img>&";
   const TempFolder folder;
-  Trainer trainer(recording(folder / attack, {{"length_column_name", attack}}));
+  const std::string output = folder / (kIsWindows ? "'&" : attack);  // Windows allows no other of these in a name.
+  Trainer trainer(recording(output, {{"length_column_name", attack}}));
   trainer.train();
   trainer.log({{attack, 1}});
   trainer.log_text(attack, "</pre>" + attack + "\xFF");
-  const std::string page = read_bytes(folder / attack + "/report.html");
+  const std::string page = read_bytes(output + "/report.html");
   EXPECT_THAT(page, Not(HasSubstr("<img")));
   EXPECT_THAT(page, HasSubstr("&#60;/pre&#62;&#34;&#39;&#62;&#60;img&#62;&#38;\xEF\xBF\xBD"));
 }

@@ -30,7 +30,7 @@ void write_folder_atomically(const fs::path& folder, const std::function<void(co
   remove_tree(replaced);
   rename_durably(folder, replaced);
   rename_durably(staged, folder);
-  remove_tree(replaced);
+  try_remove_tree(replaced);
 }
 
 void remove_folder_atomically(const fs::path& folder) {
@@ -55,7 +55,7 @@ void recover_interrupted_writes(const fs::path& parent) {
     const fs::path leftover = parent / path_from_utf8(name);
     if (name.starts_with('.') && name.size() > 1 + kReplacedSuffix.size() && name.ends_with(kReplacedSuffix)) {
       const fs::path original = parent / path_from_utf8(name.substr(1, name.size() - 1 - kReplacedSuffix.size()));
-      path_exists(original) ? remove_tree(leftover) : rename_durably(leftover, original);
+      path_exists(original) ? try_remove_tree(leftover) : rename_durably(leftover, original);
     } else if (name.starts_with('.') && name.ends_with(kPartialSuffix)) {
       try_remove_tree(leftover);
     }
