@@ -8,13 +8,13 @@
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/io/safetensors.h>
 #include <stoker/runtime/memory.h>
 
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "io/files/file.h"
+#include "io/weights.h"
 
 namespace stoker::models {
 namespace {
@@ -37,8 +37,8 @@ std::map<std::string, std::vector<std::string>> read_shard_index(const std::file
   for (const auto& item : weight_map.items()) {
     const std::string shard = as_plain_text(item.value());
     // An index from elsewhere must not reach other files on this machine.
-    if (!shard.ends_with(".safetensors") || shard.find_first_of("/\\") != std::string::npos) {
-      throw IoError(fmt::format("'{}' lists '{}', which is not the name of a safetensors file beside it", to_utf8(path),
+    if (!is_plain_file_name(shard) || !(shard.ends_with(".safetensors") || shard.ends_with(".bin"))) {
+      throw IoError(fmt::format("'{}' lists '{}', which is not the name of a file of weights beside it", to_utf8(path),
                                 shorten(shard)));
     }
     shards[shard].push_back(item.key());
@@ -98,19 +98,15 @@ nlohmann::json ModelFiles::read_config() const {
 }
 
 TensorDict ModelFiles::read_weights() const {
-  if (const auto path = find("model.safetensors")) {
-    return load_safetensors(*path).tensors;
+  for (const std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
+    if (const auto path = find(whole)) {
+      return read_weights_file(*path);
+    }
+    if (const auto index = find(whole + ".index.json")) {
+      return read_shards(*index);
+    }
   }
-  if (const auto index = find("model.safetensors.index.json")) {
-    return read_shards(*index);
-  }
-  // A source is not asked, since it would fetch the whole file to answer.
-  const bool is_pickled = !source_ && (has("pytorch_model.bin") || has("pytorch_model.bin.index.json"));
-  throw IoError(fmt::format(
-      "'{}' has {}. Stoker does not read pytorch_model.bin, which is a Python pickle; to convert one, load the model "
-      "in "
-      "transformers and call save_pretrained",
-      name_, is_pickled ? "its weights only as pytorch_model.bin" : "no model.safetensors, whole or in shards"));
+  throw IoError(fmt::format("'{}' has no model.safetensors or pytorch_model.bin, whole or in shards", name_));
 }
 
 TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
@@ -131,7 +127,7 @@ TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
   }
   TensorDict weights;
   for (const auto& [path, names] : shards) {
-    const TensorDict tensors = load_safetensors(path).tensors;
+    const TensorDict tensors = read_weights_file(path);
     for (const std::string& name : names) {
       if (!tensors.contains(name)) {
         throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", to_utf8(path), name));

@@ -25,7 +25,7 @@ class ModelFiles {
   nlohmann::json read_config() const;
   /// Returns nothing if there is no such file.
   std::optional<nlohmann::json> read_object(const std::string& file, uint64_t max_bytes = kMaxSettingsBytes) const;
-  /// Reads from model.safetensors, or from the shards that its index lists.
+  /// Reads from model.safetensors or else pytorch_model.bin, or from the shards that its index lists.
   TensorDict read_weights() const;
 
  private:

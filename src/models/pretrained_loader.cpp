@@ -179,7 +179,8 @@ void PretrainedLoader::fill(PretrainedModel& model, const TensorDict& weights, d
     if (config_.contains(kStructureEntry)) {
       apply_structure(model, read_member<JsonObject>(config_, kStructureEntry));
     }
-    loaded = load_state_dict(*view, weights, {.strict = false});
+    loaded =
+        load_state_dict(*view, weights, {.strict = false, .ignore_mismatched_sizes = options_.ignore_mismatched_sizes});
   } catch (const NewerFormatError&) {
     throw;
   } catch (const Error&) {

@@ -9,7 +9,9 @@
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "core/messages/suggest.h"
+#include "core/tensors/prefixed_tensors.h"
 #include "io/files/file.h"
+#include "io/weights.h"
 #include "nn/layers/layer.h"
 #include "nn/layers/norm_layers.h"
 #include "runtime/scopes.h"
@@ -151,13 +153,14 @@ void apply_structure(torch::nn::Module& module, const JsonObject& structure) {
 LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem::path& path,
                                 const LoadOptions& options) {
   const std::filesystem::path file = is_folder(path) ? path / detail::kWeightsFile : path;
-  const TensorDict weights = load_safetensors(file).tensors;
+  const TensorDict weights = read_weights_file(file, options.prefix);
   const AutogradScope autograd;
   const std::vector<Layer> layers = Layer::all_of(module);
   detail::LayerRollback rollback(layers);
   try {
+    const TensorDict by_own_name = those_under(options.prefix, weights);
     for (const Layer& layer : layers) {
-      fit_to_weights(layer, weights);
+      fit_to_weights(layer, by_own_name);
     }
     LoadReport report = load_state_dict(*detail::model_view(module), weights, options);
     if (!options.dry_run) {

@@ -7,16 +7,26 @@
 #include <stoker/io/safetensors.h>
 
 #include "checkpoint/manifest.h"
+#include "core/tensors/tensor_encoding.h"
 #include "fuzz/properties.h"
+#include "io/torch_files/torch_file.h"
+#include "io/torch_files/torch_storages.h"
 #include "runtime/scopes.h"
 
 namespace stoker::test {
 namespace {
 
-bool read_as_safetensors(std::string_view bytes) {
-  const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-" + std::to_string(std::random_device()()));
-  const ScopeExit remove([&] { std::filesystem::remove(path); });
-  std::ofstream(path, std::ios::binary) << bytes;
+bool read_as_torch_file(const std::filesystem::path& path) {
+  const auto tensors = is_torch_file(path) ? unless_refused([&] { return load_torch_file(path); }) : std::nullopt;
+  for (const auto& [name, tensor] : tensors.value_or(TensorDict())) {
+    if (tensor.numel() < 1'000'000) {  // An expanded tensor may be far larger than its file.
+      require(are_identical(tensor, tensor.clone()), "values that can be read");
+    }
+  }
+  return tensors.has_value();
+}
+
+bool read_as_safetensors(const std::filesystem::path& path, std::string_view bytes) {
   const auto file = unless_refused([&] { return load_safetensors(path); });
   if (!file) {
     return false;
@@ -46,7 +56,11 @@ bool read_as_manifest(std::string_view bytes) {
 }  // namespace
 
 int read_as_every_format(std::string_view bytes) {
-  return static_cast<int>(read_as_safetensors(bytes)) + static_cast<int>(read_as_manifest(bytes));
+  const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-" + std::to_string(std::random_device()()));
+  const ScopeExit remove([&] { std::filesystem::remove(path); });
+  std::ofstream(path, std::ios::binary) << bytes;
+  const int as_torch_file = static_cast<int>(read_as_torch_file(path));
+  return as_torch_file + static_cast<int>(read_as_safetensors(path, bytes)) + static_cast<int>(read_as_manifest(bytes));
 }
 
 }  // namespace stoker::test

@@ -4,7 +4,7 @@
 
 namespace stoker::test {
 
-/// Offers `bytes` to the safetensors and manifest readers, and returns how many took them. A reader may only refuse
+/// Offers `bytes` to the readers of weights and of manifests, and returns how many took them. A reader may only refuse
 /// with a `stoker::Error`, and what it takes must survive being written and read again; otherwise this throws.
 int read_as_every_format(std::string_view bytes);
 

@@ -6,6 +6,8 @@
 
 #include <stoker/stoker.h>
 
+#include "io/torch_files/torch_file.h"
+
 namespace {
 
 /// Writes a file's tensors again, and prints what Stoker takes each to be, so that two errors cannot cancel.
@@ -20,6 +22,13 @@ void copy_tensors(const std::string& from, const std::string& to) {
   std::cout << seen.dump();
 }
 
+/// Reads a file of PyTorch's, and writes it again in both formats.
+void copy_torch_file(const std::string& from, const std::string& to) {
+  const stoker::TensorDict tensors = stoker::load_torch_file(from);
+  stoker::save_safetensors(tensors, to + ".safetensors");
+  stoker::save_torch_file(tensors, to + ".pt");
+}
+
 void write_events(const std::string& folder) {
   stoker::TensorBoardWriter writer(folder);
   writer.add_scalar("far/step", 0.25, int64_t{1} << 40U);
@@ -32,6 +41,10 @@ void write_events(const std::string& folder) {
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv, argv + argc);
+  if (words.at(1) == "copy-torch") {
+    copy_torch_file(words.at(2), words.at(3));
+    return 0;
+  }
   words.at(1) == "copy" ? copy_tensors(words.at(2), words.at(3)) : write_events(words.at(2));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -152,12 +152,30 @@ TEST_F(SavedBert, RefusesByNameWhatItCannotRun) {
   EXPECT_TRUE(fails<ModelError>([&] { load(); }, {"none of the weights", "other.weight"}));
 }
 
+TEST_F(SavedBert, LoadsFromPyTorchsOwnFormatToo) {
+  const std::shared_ptr<Model> saved = from_module(load());
+  save_weights(*saved, folder / "pytorch_model.bin");
+  std::filesystem::remove(folder / "model.safetensors");
+  EXPECT_TRUE(are_close(state_dict(*from_module(load())), state_dict(*saved)));
+}
+
+TEST_F(SavedBert, InitialisesAWeightOfAnotherShapeOnlyOnRequest) {
+  models::PretrainedOptions options{.config = {{"type_vocab_size", 5}}, .logger = Logger(nullptr, LogLevel::Error)};
+  EXPECT_TRUE(fails<ModelError>([&] { Bert::from_pretrained(folder.path(), options); }, {"wrong shape"}));
+  options.ignore_mismatched_sizes = true;
+  const Bert model = Bert::from_pretrained(folder.path(), options);
+  const std::string name = "bert.embeddings.token_type_embeddings.weight";
+  EXPECT_THAT(model->load_report().missing, ElementsAre(name));
+  const auto deviation = model->named_parameters()[name].std().item<double>();
+  EXPECT_TRUE(deviation > 0 && deviation < 1) << deviation;
+}
+
 TEST_F(SavedBert, SaysWhichFileIsMissingOrBroken) {
   EXPECT_TRUE(fails<IoError>([&] { Bert::from_pretrained(folder / "config.json"); }, {"is a file"}));
   EXPECT_TRUE(fails<IoError>([&] { Bert::from_pretrained(folder / "absent"); }, {"no folder", "absent"}));
   EXPECT_TRUE(fails<IoError>([&] { Bert::from_pretrained("owner/name"); }, {"owner/name", "source"}));
-  std::filesystem::rename(folder / "model.safetensors", folder / "pytorch_model.bin");
-  EXPECT_TRUE(fails<IoError>([&] { load(); }, {"only as pytorch_model.bin", "save_pretrained"}));
+  std::filesystem::remove(folder / "model.safetensors");
+  EXPECT_TRUE(fails<IoError>([&] { load(); }, {"no model.safetensors or pytorch_model.bin"}));
   folder.write("config.json", "{\"model_type\": ");
   EXPECT_TRUE(fails<IoError>([&] { load(); }, {"config.json"}));
   std::filesystem::remove(folder / "config.json");

@@ -24,7 +24,7 @@ using ::testing::Not;
 template <class E, class Action>
 ::testing::AssertionResult fails(const Action& action, std::initializer_list<std::string_view> parts) {
   try {
-    action();
+    static_cast<void>(action());
   } catch (const E& error) {
     return mentions(error.what(), parts);
   }

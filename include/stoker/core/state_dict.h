@@ -14,10 +14,15 @@ TensorDict state_dict(const Model& model);
 TensorDict copy_state_dict(const Model& model);
 
 struct LoadOptions {
-  /// Makes a missing or unexpected name an error. A wrong shape is always an error.
+  /// Makes a missing or unexpected name an error.
   bool strict = true;
   /// Checks and reports, but copies nothing.
   bool dry_run = false;
+  /// Passes over a tensor of another shape than the model's, such as an old head. It is then reported as both missing
+  /// and unexpected, and is no error even under `strict`.
+  bool ignore_mismatched_sizes = false;
+  /// Takes only the tensors whose names begin with this, such as "encoder.", and drops it from their names.
+  std::string prefix{};
 };
 
 struct LoadReport {

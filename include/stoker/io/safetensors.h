@@ -25,9 +25,11 @@ void save_safetensors(const TensorDict& tensors, const std::filesystem::path& pa
                       const std::map<std::string, std::string>& metadata = {});
 
 /// Writes the model's `state_dict` as Python's `safetensors` and `transformers` expect it. A sparse or quantized buffer
-/// is stored as its parts, which `load_safetensors` puts together again.
+/// is stored as its parts, which `load_safetensors` puts together again. If the name ends in .pt or .pth, or is
+/// pytorch_model.bin, the file is one for `torch.load` instead.
 void save_weights(const Model& model, const std::filesystem::path& path);
-/// Reads a safetensors file, and passes its tensors to `load_state_dict`.
+/// Reads a file of safetensors, `torch.save` or `torch::save`, and passes its tensors to `load_state_dict`. No file can
+/// make it run code.
 LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace stoker

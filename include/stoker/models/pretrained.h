@@ -31,6 +31,8 @@ struct PretrainedOptions {
   bool load_tokenizer = true;
   /// Receives messages about newly initialised and unused weights.
   Logger logger = Logger();
+  /// Initialises anew each weight that was saved in another shape than `config` gives it, instead of throwing.
+  bool ignore_mismatched_sizes = false;
 };
 
 struct SavePretrainedOptions {

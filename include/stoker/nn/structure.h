@@ -31,7 +31,7 @@ JsonObject describe_structure(const torch::nn::Module& module);
 void apply_structure(torch::nn::Module& module, const JsonObject& structure);
 
 /// Works like `load_weights`, but first gives `module` the ranks and adapters of the saved weights. `path` is a
-/// safetensors file, a checkpoint or an output folder. If the weights do not fit, this throws and changes nothing.
+/// file of weights, a checkpoint or an output folder. If the weights do not fit, this throws and changes nothing.
 LoadReport load_adapted_weights(torch::nn::Module& module, const std::filesystem::path& path,
                                 const LoadOptions& options = {});
 

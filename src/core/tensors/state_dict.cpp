@@ -5,6 +5,7 @@
 #include <stoker/core/state_dict.h>
 
 #include "core/messages/text.h"
+#include "core/tensors/prefixed_tensors.h"
 #include "core/tensors/tensor_encoding.h"
 #include "core/tensors/ties.h"
 
@@ -13,6 +14,26 @@ namespace {
 
 std::string list_under(std::string_view heading, const std::vector<std::string>& names) {
   return names.empty() ? "" : fmt::format("\n  {}: {}", heading, join_first(names));
+}
+
+TensorDict chosen_by(const std::string& prefix, const TensorDict& tensors) {
+  TensorDict chosen = those_under(prefix, tensors);
+  if (chosen.empty() && !prefix.empty()) {
+    throw ModelError(
+        fmt::format("no name begins with the prefix '{}'; they are: {}", prefix, join_first(tensors.names())));
+  }
+  return chosen;
+}
+
+/// Lightning, for one, saves the model under the name of the attribute that holds it.
+std::string prefix_hint(const LoadReport& report) {
+  for (const std::string& name : report.unexpected) {
+    if (!report.missing.empty() && name.ends_with("." + report.missing.front())) {
+      return fmt::format("\n  '{}' may be meant for '{}'; the option prefix drops the start of each name", name,
+                         report.missing.front());
+    }
+  }
+  return "";
 }
 
 }  // namespace
@@ -40,6 +61,7 @@ TensorDict copy_state_dict(const Model& model) {
 }
 
 LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOptions& options) {
+  const TensorDict chosen = chosen_by(options.prefix, tensors);
   const TensorDict own = all_model_tensors(model);
   const std::vector<std::string> names = own.names();
   const std::vector<at::Tensor> targets = own.tensors();
@@ -49,16 +71,20 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
   std::vector<at::Tensor> sources(targets.size());
   std::vector<std::string> misshapen;
   std::vector<std::string> untied;
+  std::vector<bool> is_passed_over(targets.size());
   for (size_t i = 0; i < targets.size(); ++i) {
-    const at::Tensor given = tensors.find(names[i]);
+    const at::Tensor given = chosen.find(names[i]);
     if (!given.defined()) {
       continue;
     }
     at::Tensor& source = sources[first[i]];
     if (given.sizes() != targets[i].sizes()) {
+      is_passed_over[first[i]] = true;
       misshapen.push_back(
           fmt::format("{} is {} but the model has {}", names[i], describe(given), describe(targets[i])));
-    } else if (source.defined() && (source.sizes() != given.sizes() || !source.equal(given.to(source.options())))) {
+      continue;
+    }
+    if (source.defined() && !source.equal(given.to(source.options()))) {
       untied.push_back(fmt::format("{} and {}", names[first[i]], names[i]));
     }
     source = given;
@@ -66,19 +92,21 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
 
   LoadReport report;
   for (size_t i = 0; i < targets.size(); ++i) {
-    if (first[i] == i && !sources[i].defined()) {
+    if (first[i] == i && !sources[i].defined() && !is_passed_over[i]) {
       report.missing.push_back(names[i]);
     }
   }
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : chosen) {
     if (!own.contains(name)) {
       report.unexpected.push_back(name);
     }
   }
 
-  std::string problems = list_under("wrong shape", misshapen) + list_under("tied in the model but different", untied);
+  std::string problems = options.ignore_mismatched_sizes ? "" : list_under("wrong shape", misshapen);
+  problems += list_under("tied in the model but different", untied);
   if (options.strict) {
-    problems += list_under("missing", report.missing) + list_under("unexpected", report.unexpected);
+    problems +=
+        list_under("missing", report.missing) + list_under("unexpected", report.unexpected) + prefix_hint(report);
   }
   if (!problems.empty()) {
     throw ModelError("the weights do not fit the model, which was left unchanged:" + problems);
@@ -88,6 +116,9 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
   for (size_t i = 0; i < targets.size(); ++i) {
     if (sources[i].defined() && !options.dry_run) {
       copy_into(targets[i], sources[i]);
+    } else if (!sources[i].defined() && is_passed_over[i]) {
+      report.missing.push_back(names[i]);
+      report.unexpected.push_back(names[i]);
     }
   }
   return report;

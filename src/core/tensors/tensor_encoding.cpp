@@ -24,8 +24,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr const char* kEncodingsKey = "stoker.encodings";
-
 constexpr auto kSparseLayouts = std::to_array<std::pair<std::string_view, at::Layout>>({
     {"sparse_coo", at::kSparse},
     {"sparse_csr", at::kSparseCsr},

@@ -12,11 +12,13 @@ inline bool is_dense(const at::Tensor& tensor) {
   return tensor.layout() == at::kStrided && !tensor.is_quantized();
 }
 
+inline constexpr const char* kEncodingsKey = "stoker.encodings";
+
 /// Holds tensors of any kind, encoded as dense tensors of the dtypes that safetensors has. docs/checkpoint-format.md
 /// describes the encoding.
 struct EncodedTensors {
   TensorDict tensors{};
-  /// The entry "stoker.encodings" says how to put each of the other kinds together again.
+  /// The entry `kEncodingsKey` says how to put each of the other kinds together again.
   std::map<std::string, std::string> metadata{};
 };
 

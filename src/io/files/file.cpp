@@ -62,6 +62,12 @@ uint64_t InputFile::size() const {
   return bytes;
 }
 
+void InputFile::seek(uint64_t position) {
+  if (const std::error_code error = platform::seek(file_.get(), position)) {
+    fail_on_file("read", path_, error);
+  }
+}
+
 void InputFile::read(void* destination, size_t count) {
   if (count == 0 || std::fread(destination, 1, count, file_.get()) == count) {
     return;

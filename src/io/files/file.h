@@ -23,6 +23,7 @@ class InputFile {
   explicit InputFile(std::filesystem::path path);
 
   uint64_t size() const;
+  void seek(uint64_t position);
   /// Reads exactly `count` bytes.
   void read(void* destination, size_t count);
   /// Works on a pipe too. A plain file of more than `max_bytes` is refused before any of it is read.

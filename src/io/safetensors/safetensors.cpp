@@ -15,6 +15,8 @@
 #include "io/files/file.h"
 #include "io/safetensors/safetensors_header.h"
 #include "io/safetensors/weight_files.h"
+#include "io/torch_files/torch_file.h"
+#include "io/torch_files/torch_storages.h"
 
 namespace stoker {
 namespace {
@@ -25,7 +27,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 std::string_view guess_format(uint64_t first_bytes) {
   const std::string_view start(reinterpret_cast<const char*>(&first_bytes), sizeof first_bytes);
   if (start.starts_with("PK\x03\x04")) {
-    return "; it looks like a torch.save archive, which safetensors.torch.save_file can convert";
+    return "; it looks like a torch.save archive, which load_weights reads";
   }
   return start == "version " ? "; it looks like a Git LFS pointer, so fetch the real file" : "";
 }
@@ -143,6 +145,9 @@ SafetensorsFile load_shards(const std::filesystem::path& index) {
 }  // namespace
 
 SafetensorsFile load_safetensors(const std::filesystem::path& path) {
+  if (is_torch_file_name(path) && is_torch_file(path)) {  // Programs read back with this what `save_weights` wrote.
+    return {.tensors = load_torch_file(path), .metadata = {{"format", "pt"}}};
+  }
   const std::filesystem::path index = std::filesystem::path(path) += kShardIndexSuffix;
   return !path_exists(path) && path_exists(index) ? load_shards(index) : load_one_file(path);
 }
@@ -176,20 +181,6 @@ EncodedTensors encode_weights(const TensorDict& weights) {
   EncodedTensors encoded = encode_tensors(weights);
   encoded.metadata["format"] = "pt";
   return encoded;
-}
-
-void save_weights(const Model& model, const std::filesystem::path& path) {
-  const EncodedTensors encoded = encode_weights(state_dict(model));
-  save_safetensors(encoded.tensors, path, encoded.metadata);
-}
-
-LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options) {
-  const SafetensorsFile file = load_safetensors(path);
-  try {
-    return load_state_dict(model, file.tensors, options);
-  } catch (const ModelError& error) {
-    throw ModelError(fmt::format("loading '{}': {}", to_utf8(path), error.what()));
-  }
 }
 
 }  // namespace stoker

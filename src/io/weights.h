@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include <stoker/core/tensor_dict.h>
+
+namespace stoker {
+
+/// Reads a file of safetensors, `torch.save` or `torch::save`, whatever its name. It may leave out the tensors whose
+/// names do not begin with `prefix`.
+TensorDict read_weights_file(const std::filesystem::path& path, const std::string& prefix = {});
+
+}  // namespace stoker
