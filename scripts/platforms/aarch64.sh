@@ -47,9 +47,11 @@ build_googletest() {
 
 # Loading LibTorch takes the emulator seconds, so each process runs many tests.
 run_tests_under_qemu() {
+  # QEMU ignores a limit on the address space, and its translated code counts as the memory of the process.
+  local left_out=HostMemory.IsNoMoreThanTheLimitOfTheAddressSpace:Memory.FiftyRunsInOneProcessKeepItFlat
   seq 0 $((STOKER_JOBS - 1)) | CUDA_VISIBLE_DEVICES="" OMP_WAIT_POLICY=passive GTEST_TOTAL_SHARDS=$STOKER_JOBS \
     xargs --max-procs "$STOKER_JOBS" -I {} env GTEST_SHARD_INDEX={} "$emulator" "$STOKER_BUILD/bin/stoker-tests" \
-    "--gtest_output=json:$STOKER_BUILD/results-{}.json"
+    "--gtest_filter=-$left_out"
 }
 
 # Trains on this machine, goes on from one of its checkpoints on Arm and back again, and compares the results.

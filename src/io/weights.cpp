@@ -13,7 +13,7 @@
 
 namespace stoker {
 
-TensorDict read_weights_file(const std::filesystem::path& path, const std::string& prefix) {
+TensorDict read_weights_file(const std::filesystem::path& path, std::string_view prefix) {
   return is_torch_file(path) ? load_torch_file(path, prefix) : load_safetensors(path).tensors;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
+#include <string_view>
 
 #include <stoker/core/tensor_dict.h>
 
@@ -9,6 +9,6 @@ namespace stoker {
 
 /// Reads a file of safetensors, `torch.save` or `torch::save`, whatever its name. It may leave out the tensors whose
 /// names do not begin with `prefix`.
-TensorDict read_weights_file(const std::filesystem::path& path, const std::string& prefix = {});
+TensorDict read_weights_file(const std::filesystem::path& path, std::string_view prefix = {});
 
 }  // namespace stoker

@@ -78,7 +78,8 @@ TEST_F(TorchFiles, LeaveANewHeadAloneOnlyOnRequest) {
   const std::shared_ptr<Model> model = from_module(python_net(5));
   const TensorDict before = copy_state_dict(*model);
   EXPECT_TRUE(fails<ModelError>([&] { load_weights(*model, saved("state_dict.pt")); }, {"wrong shape", "head.weight"}));
-  const LoadReport report = load_weights(*model, saved("state_dict.pt"), {.ignore_mismatched_sizes = true});
+  constexpr LoadOptions kNewHead{.ignore_mismatched_sizes = true};
+  const LoadReport report = load_weights(*model, saved("state_dict.pt"), kNewHead);
   EXPECT_THAT(report.missing, ElementsAre("head.weight", "head.bias"));
   EXPECT_EQ(report.unexpected, report.missing);
   EXPECT_TRUE(are_close(state_dict(*model)["head.weight"], before["head.weight"]));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <stoker/core/model.h>
@@ -22,7 +23,8 @@ struct LoadOptions {
   /// and unexpected, and is no error even under `strict`.
   bool ignore_mismatched_sizes = false;
   /// Takes only the tensors whose names begin with this, such as "encoder.", and drops it from their names.
-  std::string prefix{};
+  /// It is a view, so its text must outlive the call.
+  std::string_view prefix{};
 };
 
 struct LoadReport {

@@ -16,7 +16,7 @@ std::string list_under(std::string_view heading, const std::vector<std::string>&
   return names.empty() ? "" : fmt::format("\n  {}: {}", heading, join_first(names));
 }
 
-TensorDict chosen_by(const std::string& prefix, const TensorDict& tensors) {
+TensorDict chosen_by(std::string_view prefix, const TensorDict& tensors) {
   TensorDict chosen = those_under(prefix, tensors);
   if (chosen.empty() && !prefix.empty()) {
     throw ModelError(

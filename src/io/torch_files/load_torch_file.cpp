@@ -26,7 +26,7 @@ bool has_tensors(const PickleValue& value) {
 }
 
 /// Returns the state dict within a checkpoint such as `{"epoch": 3, "model": ..., "optimizer": ...}`.
-const PickleValue& state_dict_in(const PickleValue& root, const std::string& prefix) {
+const PickleValue& state_dict_in(const PickleValue& root, std::string_view prefix) {
   constexpr std::array kUsualKeys = {"state_dict", "model_state_dict", "model", "module"};
   constexpr size_t kMostKeysOfACheckpoint = 100;
   std::map<std::string, const PickleValue*> nested;
@@ -111,7 +111,7 @@ class TensorReader {
 
 }  // namespace
 
-TensorDict load_torch_file(const std::filesystem::path& path, const std::string& prefix) try {
+TensorDict load_torch_file(const std::filesystem::path& path, std::string_view prefix) try {
   const std::unique_ptr<TorchStorages> file = TorchStorages::open(path);
   const auto choose = [&](const PickleValue& dict) {
     PickleLeaves leaves = find_leaves(dict);

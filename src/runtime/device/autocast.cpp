@@ -3,6 +3,9 @@
 #include <ATen/Context.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/mkldnn_rnn_layer.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/InferenceMode.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
@@ -15,14 +18,29 @@ namespace {
 
 thread_local int open_autocast_scopes = 0;
 
+/// On Arm, oneDNN reports float16 as supported but has no LSTM for it, so only a trial tells.
+bool onednn_runs_lstm(at::ScalarType dtype) try {
+  constexpr int64_t kLstmMode = 2;
+  const c10::InferenceMode as_in_training(false);
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  const at::Tensor gates = at::zeros({4, 1}, dtype);
+  const at::Tensor state = gates.slice(0, 0, 1);
+  at::mkldnn_rnn_layer(state.unsqueeze(0), gates, gates, gates.flatten(), gates.flatten(), state, state,
+                       /*reverse=*/false, {}, kLstmMode, /*hidden_size=*/1, /*num_layers=*/1, /*has_biases=*/true,
+                       /*bidirectional=*/false, /*batch_first=*/false, /*train=*/true);
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
 /// Also returns true if this LibTorch has no oneDNN.
 bool onednn_supports(at::ScalarType dtype) {
-  const auto ask = [](const char* name) {
+  const auto ask = [](const char* name, at::ScalarType asked) {
     const auto question = c10::Dispatcher::singleton().findSchema({name, ""});
-    return !question || question->typed<bool()>().call();
+    return !question || (question->typed<bool()>().call() && onednn_runs_lstm(asked));
   };
-  static const bool has_bfloat16 = ask("mkldnn::_is_mkldnn_bf16_supported");
-  static const bool has_float16 = ask("mkldnn::_is_mkldnn_fp16_supported");
+  static const bool has_bfloat16 = ask("mkldnn::_is_mkldnn_bf16_supported", at::kBFloat16);
+  static const bool has_float16 = ask("mkldnn::_is_mkldnn_fp16_supported", at::kHalf);
   return dtype == at::kBFloat16 ? has_bfloat16 : has_float16;
 }
 
