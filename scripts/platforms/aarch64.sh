@@ -83,7 +83,7 @@ test_aarch64() {
   mkdir -p "$STOKER_BUILD"
   write_emulator "$emulator"
   build_googletest
-  configure_cross "${AARCH64[@]}" "-DSTOKER_CROSS_TORCH=$torch" "-DCMAKE_CROSSCOMPILING_EMULATOR=$emulator" \
+  configure_cross "$torch" "${AARCH64[@]}" "-DSTOKER_CROSS_TORCH=$torch" "-DCMAKE_CROSSCOMPILING_EMULATOR=$emulator" \
     -DSTOKER_CROSS_CORE_ONLY=ON "-DGTest_DIR=$STOKER_BUILD/googletest/installed/lib/cmake/GTest"
   if [[ -n $quick ]]; then
     compile_sources

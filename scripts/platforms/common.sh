@@ -4,7 +4,7 @@
 PLATFORMS=$STOKER_ROOT/scripts/platforms
 ZIG_VERSION=0.17.1
 # Debian's package of that name has the sources.
-GOOGLETEST=/usr/src/googletest
+export GOOGLETEST=/usr/src/googletest
 
 # Sets `libraries` to the conda environment with this machine's compiler and libraries.
 prepare_cross_tools() {
@@ -32,18 +32,19 @@ link_library_headers() {
   ln -sfn "$libraries"/include/{fmt,spdlog,nlohmann,CLI,arrow,parquet,curl,openssl} \
     "$libraries"/include/{utf8proc,pcre2,sentencepiece_processor,zlib,zconf}.h "$STOKER_BUILD/headers"
   # For Arm, GoogleTest is built and linked.
-  [[ $system == aarch64 ]] || ln -sfn "$libraries"/include/{gtest,gmock} "$STOKER_BUILD/headers"
+  [[ $STOKER_BUILD == *-aarch64 ]] || ln -sfn "$libraries"/include/{gtest,gmock} "$STOKER_BUILD/headers"
 }
 
-# configure_cross CMAKE_ARGUMENT...: an unoptimised build with warnings as errors, and with each layer as one file.
+# configure_cross TORCH CMAKE_ARGUMENT...: an unoptimised build with warnings as errors, and with each layer as one file.
 configure_cross() {
-  local output
+  local torch=$1 output
+  shift
   link_library_headers
   output=$(cmake -S "$STOKER_ROOT" -B "$STOKER_BUILD" -G Ninja -DCMAKE_BUILD_TYPE=Cross \
     "-DCMAKE_PROJECT_TOP_LEVEL_INCLUDES=$PLATFORMS/dependencies.cmake" "-DSTOKER_CROSS_HEADERS=$STOKER_BUILD/headers" \
     -DCMAKE_UNITY_BUILD_BATCH_SIZE=100 -DCMAKE_COMPILE_WARNING_AS_ERROR=ON -DSTOKER_CCACHE=OFF \
-    "-DCMAKE_FIND_ROOT_PATH=$torch" -DCMAKE_FIND_ROOT_PATH_MODE_{PACKAGE,LIBRARY,INCLUDE}=ONLY "-DCMAKE_PREFIX_PATH=$torch" \
-    "$@" 2>&1) ||
+    "-DCMAKE_FIND_ROOT_PATH=$torch" -DCMAKE_FIND_ROOT_PATH_MODE_{PACKAGE,LIBRARY,INCLUDE}=ONLY \
+    "-DCMAKE_PREFIX_PATH=$torch" "$@" 2>&1) ||
     fail "CMake could not configure the build:"$'\n'"$output"
 }
 

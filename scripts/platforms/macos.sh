@@ -7,6 +7,10 @@ make_macos_sdk() {
   mkdir -p "$sdk/usr/lib"
   ln -sfn "$1/lib/libc/include/any-darwin-any" "$sdk/usr/include"
   sed -zE 's/,\s+arm64e\.x1-[a-z]+//g; s/arm64e\.x1-/arm64e-/g' "$1/lib/libc/darwin/libSystem.tbd" >"$sdk/usr/lib/libSystem.tbd"
+  # Zig's math.h includes a part of float.h, after which this libc++'s own float.h would give nothing more.
+  mkdir -p "$sdk/first"
+  [[ -e $sdk/first/float.h ]] ||
+    printf '#define _LIBCPP_FLOAT_H\n#include "%s/include/float.h"\n' "$(clang -print-resource-dir)" >"$sdk/first/float.h"
   echo "$sdk"
 }
 
@@ -18,13 +22,11 @@ test_macos() {
   sdk=$(make_macos_sdk "$zig")
 
   local flags=(
-    -DNDEBUG -nostdinc++ -isystem "$apple/include/c++/v1"
+    -DNDEBUG -nostdinc++ -isystem "$sdk/first" -isystem "$apple/include/c++/v1"
     # This libc++ is the one that the programs are linked with, so whatever it has is available.
     -D_LIBCPP_DISABLE_AVAILABILITY
-    # Zig's newer math.h asks for a part of float.h, which this libc++ would then take for the whole.
-    -imacros float.h
   )
-  configure_cross -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_OSX_DEPLOYMENT_TARGET=14.0 \
+  configure_cross "$torch" -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_OSX_DEPLOYMENT_TARGET=14.0 \
     -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_TARGET=arm64-apple-macos14.0 "-DCMAKE_OSX_SYSROOT=$sdk" \
     "-DCMAKE_CXX_FLAGS=${flags[*]}" \
     "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -L$apple/lib" "-DSTOKER_ICONV_LIBRARY=$apple/lib/libiconv.dylib"

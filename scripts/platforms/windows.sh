@@ -2,7 +2,7 @@
 # Part of test-platforms: compiles for Windows with clang-cl, and runs the platform layer's tests under Wine.
 
 compile_for_windows() {
-  configure_cross -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE_CXX_COMPILER=clang-cl \
+  configure_cross "$torch" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE_CXX_COMPILER=clang-cl \
     -DCMAKE_CXX_COMPILER_TARGET=x86_64-pc-windows-msvc -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
     "-DCMAKE_CXX_FLAGS=${flags[*]}"
   compile_sources
@@ -55,7 +55,7 @@ run_under_wine() {
 
 test_platform_layer() (
   install_debian_packages wine wine64 googletest
-  cd "$STOKER_ROOT"
+  cd "$STOKER_ROOT" || exit
   mkdir -p "$STOKER_BUILD/wine"
   echo "As in a host whose narrow strings are not UTF-8:"
   build_platform_tests
