@@ -2,6 +2,12 @@
 # Part of test-platforms: compiles for Windows with clang-cl, and runs the platform layer's tests under Wine.
 
 compile_for_windows() {
+  local flags=(
+    /DNDEBUG /EHsc /X "/FI$PLATFORMS/mingw_as_msvc.h" -Xclang -fgnuc-version=4.2.1
+    "/external:I$zig/lib/libcxx/include" "/external:I$zig/lib/libc/include/any-windows-any"
+    # MSVC refuses these extensions. The last warning finds what a 32-bit long would cut.
+    -Wgnu -Wc99-extensions -Wmicrosoft -Wvla -Wshorten-64-to-32
+  )
   configure_cross "$torch" -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 -DCMAKE_CXX_COMPILER=clang-cl \
     -DCMAKE_CXX_COMPILER_TARGET=x86_64-pc-windows-msvc -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
     "-DCMAKE_CXX_FLAGS=${flags[*]}"
@@ -19,8 +25,9 @@ tidy_windows_sources() {
   for files in 'src/runtime/platform/windows/*.cpp' 'tests/*/windows_*.cpp'; do
     compgen -G "$STOKER_ROOT/$files" | sed 's|.*|#include "&"  // NOLINT|' >"$STOKER_BUILD/tidy.cpp"
     clang-tidy --quiet "--config-file=$STOKER_ROOT/.clang-tidy" '--header-filter=/windows[/_][a-z0-9_]+[.](h|cpp)$' \
-      "$STOKER_BUILD/tidy.cpp" -- --driver-mode=cl --target=x86_64-pc-windows-msvc /std:c++20 /DNOMINMAX \
-      "${flags[@]}" -Wno-everything "/I$STOKER_ROOT/"{include,src,tests} "/external:I$STOKER_BUILD/headers"
+      "$STOKER_BUILD/tidy.cpp" -- --target=x86_64-pc-windows-msvc -std=c++20 -w -DNOMINMAX -fgnuc-version=4.2.1 \
+      -include "$PLATFORMS/mingw_as_msvc.h" "-isystem$zig/lib/"{libcxx/include,libc/include/any-windows-any} \
+      "-I$STOKER_ROOT/"{include,src,tests} "-isystem$STOKER_BUILD/headers"
   done
 }
 
@@ -69,12 +76,6 @@ test_windows() {
   local torch zig
   torch=$(download_wheels "torch-$STOKER_PYPI_TORCH-windows" "600 MB" win_amd64 "torch==$STOKER_PYPI_TORCH")/torch
   zig=$(download_zig)
-  local flags=(
-    /DNDEBUG /EHsc /X "/FI$PLATFORMS/mingw_as_msvc.h" -Xclang -fgnuc-version=4.2.1
-    "/external:I$zig/lib/libcxx/include" "/external:I$zig/lib/libc/include/any-windows-any"
-    # MSVC refuses these extensions. The last warning finds what a 32-bit long would cut.
-    -Wgnu -Wc99-extensions -Wmicrosoft -Wvla -Wshorten-64-to-32
-  )
   compile_for_windows
   check_torch_exports
   tidy_windows_sources

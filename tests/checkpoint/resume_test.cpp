@@ -446,7 +446,7 @@ TEST(Interruption, SavesWithoutEvaluatingAndWritesNoFinalWeights) {
       saving_config(folder.path(), {{"eval_strategy", "steps"}, {"eval_steps", 3}, {"save_strategy", "no"}});
   config.callbacks = {at_event("substep_end", [&](const CallbackContext& context) {
     if (context.state.global_step == 1) {
-      std::jthread([&] { context.trainer.request_stop(); }).join();
+      std::thread([&] { context.trainer.request_stop(); }).join();
     }
   })};
   Trainer trainer(config);

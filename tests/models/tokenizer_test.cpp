@@ -1,4 +1,4 @@
-#include <thread>
+#include <future>
 
 #include <nlohmann/json.hpp>
 
@@ -265,13 +265,16 @@ TEST(Tokenizer, TakesVeryLongWords) {
 
 TEST(Tokenizer, ThreadsShareOne) {
   const Tokenizer tokenizer = load_tokenizer(bpe_file());
-  std::vector<std::jthread> threads;
+  std::vector<std::future<void>> threads;
   for (const size_t length : {10, 20, 30, 40}) {
-    threads.emplace_back([&tokenizer, length] {
+    threads.push_back(std::async(std::launch::async, [&tokenizer, length] {
       for (int i = 0; i < 50; ++i) {
         EXPECT_EQ(tokenizer.encode(std::string(2 * length, 'a')).ids, std::vector<int64_t>(length, 3));
       }
-    });
+    }));
+  }
+  for (std::future<void>& thread : threads) {
+    thread.get();
   }
 }
 

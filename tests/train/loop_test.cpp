@@ -1,4 +1,4 @@
-#include <thread>
+#include <future>
 
 #include <ATen/Parallel.h>
 #include <nlohmann/json.hpp>
@@ -220,10 +220,9 @@ TEST(Guest, TwoTrainersCanRunOnTwoThreadsWithoutTouchingTheGlobalGenerator) {
   const TrainerConfig first = config();
   const TrainerConfig second = config();
   const at::Tensor generator_before = at::globalContext().defaultGenerator(at::kCPU).get_state();
-  {
-    const std::jthread other([&] { trained_weights(first); });
-    trained_weights(second);
-  }
+  std::future<void> other = std::async(std::launch::async, [&] { trained_weights(first); });
+  trained_weights(second);
+  other.get();
   EXPECT_TRUE(are_close(state_dict(*first.model), alone));
   EXPECT_TRUE(are_close(state_dict(*second.model), alone));
   EXPECT_TRUE(at::globalContext().defaultGenerator(at::kCPU).get_state().equal(generator_before));
