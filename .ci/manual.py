@@ -11,7 +11,7 @@ from compile_commands import ROOT, check_all, read_commands, run
 README = ROOT / "README.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 # Any other mark is refused, so that no C++ goes uncompiled under a mark such as `c++`, or under none.
-LANGUAGES = ("cpp", "cmake", "json", "python", "sh", "text")
+LANGUAGES = ("cpp", "cmake", "json", "powershell", "python", "sh", "text")
 # A fragment shows a result without using it.
 WARNINGS = ("-Werror", "-Wno-unused-variable", "-Wno-unused-but-set-variable")
 

@@ -139,14 +139,15 @@ TEST_F(TorchFiles, AreRefusedBeyondTheirLimitsOrTheirStorage) {
 
 TEST_F(TorchFiles, SurviveAnyDamage) {
   Rng rng(0);
+  const auto below = [&](size_t count) { return static_cast<size_t>(rng.below(static_cast<int64_t>(count))); };
   int refused = 0;
   for (const char* name : {"legacy.bin", "module.pt", "checkpoint.pth"}) {
     const std::string whole = read_bytes(saved(name));
     ASSERT_EQ(read_as_every_format(whole), 1);
     for (int round = 0; round < 300; ++round) {
-      std::string bytes = whole.substr(0, round % 10 == 0 ? rng.below(whole.size()) + 1 : whole.size());
+      std::string bytes = whole.substr(0, round % 10 == 0 ? below(whole.size()) + 1 : whole.size());
       for (int changes = 0; changes < 3; ++changes) {
-        bytes[rng.below(bytes.size())] = static_cast<char>(rng.below(256));
+        bytes[below(bytes.size())] = static_cast<char>(rng.below(256));
       }
       refused += read_as_every_format(bytes) == 0 ? 1 : 0;
     }

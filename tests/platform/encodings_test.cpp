@@ -1,5 +1,7 @@
 #include <string>
 
+#include <fmt/format.h>
+
 #include <stoker/core/error.h>
 
 #include "io/files/encoding.h"
@@ -24,7 +26,7 @@ TEST(Encodings, FindEachByteThatIsNotUtf8) {
     for (size_t i = 0; i < bytes.size(); ++i) {
       replaced += "\xEF\xBF\xBD";
     }
-    EXPECT_EQ(with_valid_utf8("训" + bytes + "🔥" + bytes), "训" + replaced + "🔥" + replaced);
+    EXPECT_EQ(with_valid_utf8(fmt::format("训{0}🔥{0}", bytes)), fmt::format("训{0}🔥{0}", replaced));
   }
   EXPECT_TRUE(
       fails<IoError>([] { decode_text("\xFF\xFE\n\0\x3D\xD8x\0"s); }, {"line 2", "half a character at byte 4"}));

@@ -35,7 +35,8 @@ TEST(Files, CanBeReadWhileTheyAreAppendedTo) {
     file.flush();
     EXPECT_EQ(InputFile(folder / "events").read_rest(4), text);
   }
-  EXPECT_TRUE(fails<IoError>([&] { AppendFile again(folder / "events"); }, {"cannot create", "events", "exists"}));
+  EXPECT_TRUE(
+      fails<IoError>([&] { const AppendFile again(folder / "events"); }, {"cannot create", "events", "exists"}));
 }
 
 TEST(Files, MayBeLargerThanFourGigabytes) {
@@ -54,8 +55,9 @@ TEST(Files, MayBeLargerThanFourGigabytes) {
 
 TEST(Files, FailWithTheSameWordsOnEverySystem) {
   const TempFolder folder;
-  EXPECT_TRUE(fails<IoError>([&] { InputFile file(folder / "absent"); }, {"absent", "No such file or directory"}));
-  EXPECT_TRUE(fails<IoError>([&] { InputFile file(folder.path()); }, {folder.path(), "Is a directory"}));
+  EXPECT_TRUE(
+      fails<IoError>([&] { const InputFile file(folder / "absent"); }, {"absent", "No such file or directory"}));
+  EXPECT_TRUE(fails<IoError>([&] { const InputFile file(folder.path()); }, {folder.path(), "Is a directory"}));
   EXPECT_TRUE(fails<IoError>([&] { rename_durably(folder / "absent", folder / "new"); }, {"new", "No such file"}));
   EXPECT_TRUE(fails<IoError>([&] { make_writable_folder(folder.write("file", "") + "/in"); }, {"make the folder"}));
   EXPECT_THAT(list_folder(folder / "absent"), IsEmpty());
@@ -72,7 +74,7 @@ void expect_usable(const fs::path& output, const std::string& name) {
   EXPECT_THAT(list_folder(output), ElementsAre(".lock", name));
   EXPECT_TRUE(is_folder(checkpoint) && is_file(checkpoint / "state") && lock.renew());
   EXPECT_TRUE(is_same_file(checkpoint / ".." / checkpoint.filename(), checkpoint));
-  EXPECT_TRUE(fails<IoError>([&] { InputFile file(checkpoint / "absent"); }, {name}));
+  EXPECT_TRUE(fails<IoError>([&] { const InputFile file(checkpoint / "absent"); }, {name}));
   remove_folder_atomically(checkpoint);
   EXPECT_THAT(list_folder(output), ElementsAre(".lock"));
 }
