@@ -1,9 +1,6 @@
 #pragma once
 
 #include <cstdio>
-#include <filesystem>
-#include <string>
-#include <string_view>
 #include <system_error>
 
 #include <io.h>
