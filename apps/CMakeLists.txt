@@ -2,7 +2,7 @@ stoker_find_or_fetch(CLI11 2.1 CLI11::CLI11 CLIUtils/CLI11 v2.7.2)
 
 add_library(stoker_app_support STATIC
   common/checks.cpp common/command_line.cpp common/fine_tuning.cpp common/memory_checks.cpp common/program.cpp
-  common/table_flags.cpp)
+  common/table_flags.cpp common/words.cpp)
 stoker_configure_target(stoker_app_support)
 target_include_directories(stoker_app_support PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(stoker_app_support PUBLIC stoker::stoker PRIVATE CLI11::CLI11)
@@ -25,6 +25,15 @@ function(stoker_add_app folder)
   add_dependencies(stoker-apps ${name})
   set_property(GLOBAL APPEND PROPERTY STOKER_APPS ${name})
 endfunction()
+
+# It needs only the core, and reads tables if it can.
+if(TARGET stoker::tabular)
+  stoker_add_app(train stoker::tabular)
+  set_source_files_properties(train/no_tables.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  stoker_add_app(train)
+  set_source_files_properties(train/tables.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)

@@ -27,6 +27,7 @@ leave_out_without(stoker::tabular "fuzz/table_readers")
 leave_out_without(stoker-examples "examples/[^/]*")
 leave_out_without(stoker-bert-classification "examples/model_examples_test")
 leave_out_without(stoker-vision "apps/vision_test")
+leave_out_without(stoker-train "apps/train_test")
 leave_out_without(stoker-lm "apps/lm_test")
 leave_out_without(stoker-classify "apps/(kill|pretrained_programs|recommend|seq2seq_program)_test")
 get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
@@ -75,6 +76,7 @@ stoker_add_test_program(stoker-released-host_loop stoker::stoker released/host_l
 
 # These are the C++ sides of the tests in interop/.
 stoker_add_test_program(stoker-interop stoker::stoker interop/tool.cpp)
+stoker_add_test_program(stoker-interop-exported stoker::stoker interop/exported_tool.cpp)
 stoker_add_test_program(stoker-interop-tabular stoker::tabular interop/tabular_tool.cpp)
 stoker_add_test_program(stoker-interop-hub stoker::hub interop/hub_tool.cpp hub/mock_hub.cpp hub/mock_server.cpp)
 foreach(topic adapters generation next_item pretrained t5 tokenizers)

@@ -1,11 +1,15 @@
 #include "common/command_line.h"
 
+#include <algorithm>
 #include <iostream>
+#include <iterator>
 
 #include <CLI/CLI.hpp>
 
 #include <stoker/core/error.h>
 #include <stoker/io/arguments.h>
+
+#include "common/words.h"
 
 namespace app {
 
@@ -28,6 +32,15 @@ template void CommandLine::add(const std::string&, double&, const std::string&);
 template void CommandLine::add(const std::string&, std::optional<int64_t>&, const std::string&);
 template void CommandLine::add(const std::string&, std::optional<bool>&, const std::string&);
 template void CommandLine::add(const std::string&, std::optional<double>&, const std::string&);
+
+void CommandLine::add(const std::string& flag, std::vector<std::string>& items, const std::string& help) {
+  const auto take = [&items](const std::vector<std::string>& words) {
+    for (const std::string& word : words) {
+      std::ranges::copy(split_at_commas(word), std::back_inserter(items));
+    }
+  };
+  app_->add_option_function<std::vector<std::string>>(flag, take, help)->take_all();
+}
 
 std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** argv,
                                                             const stoker::TrainingArguments& defaults) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <stoker/core/training_arguments.h>
 
@@ -27,6 +28,8 @@ class CommandLine {
   /// optional of one of the last three.
   template <class T>
   void add(const std::string& flag, T& value, const std::string& help);
+  /// The items of a list may have commas or spaces between them.
+  void add(const std::string& flag, std::vector<std::string>& items, const std::string& help);
 
   /// Returns nothing if `--help` was printed.
   std::optional<stoker::TrainingArguments> parse(int argc, char** argv, const stoker::TrainingArguments& defaults);

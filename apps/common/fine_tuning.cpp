@@ -25,10 +25,13 @@ void AdapterFlags::check(const std::string& model, const stoker::TrainingArgumen
 void AdapterFlags::add_to(torch::nn::Module& module, int64_t seed,
                           const std::vector<std::string>& trained_whole) const {
   if (kind == "lora") {
-    stoker::add_lora(
-        module, {.rank = rank, .alpha = static_cast<double>(rank), .modules_to_save = trained_whole, .seed = seed});
+    stoker::add_lora(module, {.targets = targets,
+                              .rank = rank,
+                              .alpha = static_cast<double>(rank),
+                              .modules_to_save = trained_whole,
+                              .seed = seed});
   } else if (kind == "bottleneck") {
-    stoker::add_bottleneck(module, {.rank = rank, .modules_to_save = trained_whole, .seed = seed});
+    stoker::add_bottleneck(module, {.targets = targets, .rank = rank, .modules_to_save = trained_whole, .seed = seed});
   }
 }
 

@@ -14,6 +14,7 @@ namespace app {
 struct AdapterFlags {
   std::string kind = "none";
   int64_t rank = 16;
+  std::vector<std::string> targets{};
 
   bool is_on() const { return kind != "none"; }
   /// `model` is the `--model` that the adapters are for.

@@ -78,13 +78,13 @@ void remove_leftovers(const stoker::Trainer& trainer, const std::vector<std::str
   }
 }
 
-std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer) {
+std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer, bool has_eval_data) {
   stoker::TrainOutput output = trainer.train();
   if (output.interrupted) {
     return std::nullopt;
   }
   stoker::Metrics metrics = std::move(output.metrics);
-  if (!metrics.contains("eval_runtime")) {
+  if (has_eval_data && !metrics.contains("eval_runtime")) {
     metrics.merge(trainer.evaluate());
     trainer.save_metrics(metrics);
   }

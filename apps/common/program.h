@@ -26,6 +26,6 @@ void remove_leftovers(const stoker::Trainer& trainer, const std::vector<std::str
 
 /// Trains, and returns the run's metrics with those of the final weights, which it evaluates unless the run did.
 /// It returns nothing if the run was interrupted.
-std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer);
+std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer, bool has_eval_data = true);
 
 }  // namespace app

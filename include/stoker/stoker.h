@@ -16,6 +16,7 @@
 #include <stoker/eval/ranking.h>
 #include <stoker/eval/tasks.h>
 #include <stoker/io/arguments.h>
+#include <stoker/io/arrays.h>
 #include <stoker/io/safetensors.h>
 #include <stoker/io/schema.h>
 #include <stoker/io/tensorboard.h>
@@ -24,6 +25,7 @@
 #include <stoker/nn/attention.h>
 #include <stoker/nn/attention_capture.h>
 #include <stoker/nn/attention_kind.h>
+#include <stoker/nn/exported_model.h>
 #include <stoker/nn/fused.h>
 #include <stoker/nn/fused_attention.h>
 #include <stoker/nn/hooks.h>

@@ -33,5 +33,5 @@ test_macos() {
   compile_sources
   [[ -z $quick ]] || return 0
   ninja -C "$STOKER_BUILD" -j "$STOKER_JOBS" stoker-{minimal,distill,online,gan,pinn,vision} \
-    stoker-{released-subclass,released-host_loop,interop} stoker-bench-{checkpoint,loop,substitution}
+    stoker-{released-subclass,released-host_loop,interop,interop-exported} stoker-bench-{checkpoint,loop,substitution}
 }

@@ -9,7 +9,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/range.h"
 #include "core/messages/text.h"
-#include "io/files/crc32c.h"
+#include "io/files/crc32.h"
 #include "io/files/file.h"
 
 namespace stoker {

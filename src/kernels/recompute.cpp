@@ -179,15 +179,19 @@ at::Tensor recompute(const Block& block, const at::Tensor& input) {
 }
 
 Tensors recompute_if_enabled(const MultiBlock& block, const Tensors& inputs) {
-  return checkpointing_scopes > 0 ? recompute(block, inputs) : block(inputs);
+  return is_checkpointing() ? recompute(block, inputs) : block(inputs);
 }
 
 at::Tensor recompute_if_enabled(const Block& block, const at::Tensor& input) {
-  return checkpointing_scopes > 0 ? recompute(block, input) : block(input);
+  return is_checkpointing() ? recompute(block, input) : block(input);
 }
 
 uint64_t recomputed_blocks() {
   return blocks_recomputed;
+}
+
+bool is_checkpointing() {
+  return checkpointing_scopes > 0;
 }
 
 GradientCheckpointingScope::GradientCheckpointingScope() : blocks_before_(blocks_recomputed) {

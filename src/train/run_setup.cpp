@@ -15,6 +15,7 @@
 #include <stoker/train/seq2seq_trainer.h>
 
 #include "core/messages/rethrow.h"
+#include "nn/exported/mode_warning.h"
 #include "nn/peft/saved_ranks.h"
 #include "nn/state/carried_state.h"
 #include "runtime/platform/paths.h"
@@ -56,6 +57,9 @@ void check_arguments_can_be_met(const Context& context, const Trainer& trainer, 
 /// A run that is refused for its arguments does not create `output_dir`.
 ScopeExit check_and_lock(const Trainer& trainer, TrainerParts& parts) {
   check_arguments_can_be_met(parts.context, trainer, *parts.callbacks.all());
+  if (const std::string warning = exported_mode_warning(parts.context.model()); !warning.empty()) {
+    parts.context.logger().warn(warning);
+  }
   return parts.checkpointer.open();
 }
 

@@ -1,6 +1,6 @@
 #include "checkpoint/manifest.h"
 #include "fuzz/readers.h"
-#include "io/files/crc32c.h"
+#include "io/files/crc32.h"
 #include "support/models.h"
 
 namespace stoker::test {

@@ -1,16 +1,24 @@
 #include "fuzz/readers.h"
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <random>
 
+#include <stoker/io/arrays.h>
 #include <stoker/io/safetensors.h>
+#include <stoker/nn/exported_model.h>
+#include <stoker/nn/summary.h>
 
 #include "checkpoint/manifest.h"
+#include "core/json/json_values.h"
 #include "core/tensors/tensor_encoding.h"
 #include "fuzz/properties.h"
 #include "io/torch_files/torch_file.h"
 #include "io/torch_files/torch_storages.h"
+#include "nn/exported/modes.h"
+#include "nn/exported/program.h"
 #include "runtime/scopes.h"
 
 namespace stoker::test {
@@ -47,6 +55,21 @@ bool read_as_safetensors(const std::filesystem::path& path, std::string_view byt
   return true;
 }
 
+bool read_as_exported_model(const std::filesystem::path& path) {
+  const auto model = unless_refused([&] { return from_exported(path); });
+  require(!model || !summarize(**model).empty(), "modules that can be listed");
+  return model.has_value();
+}
+
+/// A file of safetensors is counted by its own reader.
+bool read_as_numpy_file(const std::filesystem::path& path, std::string_view bytes) {
+  const auto arrays = unless_refused([&] { return load_arrays(path, {.logger = Logger(nullptr, LogLevel::Error)}); });
+  for (const auto& [name, array] : arrays.value_or(TensorDict())) {
+    require(are_identical(array, array.clone()), "values that can be read");
+  }
+  return arrays.has_value() && bytes[8] != '{';
+}
+
 bool read_as_manifest(std::string_view bytes) {
   const auto manifest = unless_refused([&] { return Manifest::parse(bytes); });
   require(!manifest || Manifest::parse(manifest->to_text()).files == manifest->files, "the same manifest");
@@ -55,12 +78,24 @@ bool read_as_manifest(std::string_view bytes) {
 
 }  // namespace
 
+bool prepares_as_exported_graph(std::string_view json) try {
+  const exported::Program program({.json = parse_json(json), .constants = {}});
+  exported::find_fixed_evaluation(program.graph);
+  exported::find_random_evaluation(program.graph);
+  return true;
+} catch (const std::exception&) {  // `from_exported` turns each into an `Error`.
+  return false;
+}
+
 int read_as_every_format(std::string_view bytes) {
   const auto path = std::filesystem::temp_directory_path() / ("stoker-fuzz-" + std::to_string(std::random_device()()));
   const ScopeExit remove([&] { std::filesystem::remove(path); });
   std::ofstream(path, std::ios::binary) << bytes;
-  const int as_torch_file = static_cast<int>(read_as_torch_file(path));
-  return as_torch_file + static_cast<int>(read_as_safetensors(path, bytes)) + static_cast<int>(read_as_manifest(bytes));
+  // The reader of safetensors comes last, since its check writes the file again.
+  const std::array are_read = {read_as_torch_file(path),        read_as_exported_model(path),
+                               read_as_numpy_file(path, bytes), prepares_as_exported_graph(bytes),
+                               read_as_manifest(bytes),         read_as_safetensors(path, bytes)};
+  return static_cast<int>(std::ranges::count(are_read, true));
 }
 
 }  // namespace stoker::test

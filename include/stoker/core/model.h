@@ -17,7 +17,7 @@ struct MoveOptions {
 };
 
 /// The Trainer uses a model through this interface. `supervised`, `from_module` and `from_script` make one from a
-/// LibTorch module.
+/// LibTorch module, and `from_exported` from a PyTorch model.
 class Model {
  public:
   virtual ~Model() = default;

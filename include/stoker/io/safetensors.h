@@ -26,10 +26,11 @@ void save_safetensors(const TensorDict& tensors, const std::filesystem::path& pa
 
 /// Writes the model's `state_dict` as Python's `safetensors` and `transformers` expect it. A sparse or quantized buffer
 /// is stored as its parts, which `load_safetensors` puts together again. If the name ends in .pt or .pth, or is
-/// pytorch_model.bin, the file is one for `torch.load` instead.
+/// pytorch_model.bin, the file is one for `torch.load` instead. If it ends in .pt2, the model must come from
+/// `from_exported`, and the file is its archive with the new weights.
 void save_weights(const Model& model, const std::filesystem::path& path);
-/// Reads a file of safetensors, `torch.save` or `torch::save`, and passes its tensors to `load_state_dict`. No file can
-/// make it run code.
+/// Reads a file of safetensors, `torch.save`, `torch::save` or `torch.export.save`, and passes its tensors to
+/// `load_state_dict`. No file can make it run code.
 LoadReport load_weights(Model& model, const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace stoker

@@ -146,7 +146,8 @@ std::shared_ptr<Model> supervised(Pointer module, Loss loss, SupervisedOptions o
                      });
 }
 
-/// Returns the module inside a model that `from_module` or `supervised` made. Throws for any other model.
+/// Returns the module inside a model that `from_module`, `from_exported` or `supervised` made. Throws for any other
+/// model.
 torch::nn::Module& unwrap_model(Model& model);
 
 }  // namespace stoker

@@ -78,6 +78,25 @@ void InputFile::read(void* destination, size_t count) {
   throw IoError(fmt::format("cannot read '{}': it ends early", to_utf8(path_)));
 }
 
+std::string InputFile::read_at(uint64_t position, uint64_t count) {
+  if (const uint64_t bytes = size(); position > bytes || count > bytes - position) {
+    throw IoError(fmt::format("it is damaged or cut short, since it refers to more than its {} bytes", bytes));
+  }
+  std::string text(count, '\0');
+  seek(position);
+  read(text.data(), text.size());
+  return text;
+}
+
+std::shared_ptr<void> InputFile::map() {
+  std::error_code error;
+  std::shared_ptr<void> start = platform::map_file(file_.get(), size(), error);
+  if (error) {
+    fail_on_file("map", path_, error);
+  }
+  return start;
+}
+
 std::string InputFile::read_rest(uint64_t max_bytes) {
   const auto check_size = [&](uint64_t count) {
     if (count > max_bytes) {

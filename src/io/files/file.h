@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -28,6 +29,10 @@ class InputFile {
   void read(void* destination, size_t count);
   /// Works on a pipe too. A plain file of more than `max_bytes` is refused before any of it is read.
   std::string read_rest(uint64_t max_bytes);
+  /// Reads exactly `count` bytes from `position` on, and refuses a range beyond the end before it allocates.
+  std::string read_at(uint64_t position, uint64_t count);
+  /// Maps the whole file, which must not be empty. Writing to the memory does not change the file.
+  std::shared_ptr<void> map();
 
  private:
   std::filesystem::path path_;

@@ -32,23 +32,6 @@ std::string_view guess_format(uint64_t first_bytes) {
   return start == "version " ? "; it looks like a Git LFS pointer, so fetch the real file" : "";
 }
 
-SafetensorsHeader read_header(InputFile& file) {
-  uint64_t length = 0;
-  const uint64_t file_bytes = file.size();
-  if (file_bytes < sizeof length) {
-    throw IoError(fmt::format("it has only {} bytes", file_bytes));
-  }
-  file.read(&length, sizeof length);
-  const uint64_t rest = file_bytes - sizeof length;
-  if (length > std::min(rest, SafetensorsHeader::kMaxBytes)) {
-    throw IoError(fmt::format("it claims a header of {} bytes, but has {} bytes in all, and the limit is {}{}", length,
-                              file_bytes, SafetensorsHeader::kMaxBytes, guess_format(length)));
-  }
-  std::string text(length, '\0');
-  file.read(text.data(), text.size());
-  return SafetensorsHeader::parse(text, rest - length);
-}
-
 SafetensorsHeader lay_out(const TensorDict& tensors) {
   // The widest dtypes come first, so that every tensor is aligned for readers that map the file.
   std::vector<TensorDict::Entry> sorted(tensors.begin(), tensors.end());
@@ -101,7 +84,7 @@ SafetensorsFile load_one_file(const std::filesystem::path& path) {
   const std::string invalid = fmt::format("'{}' is not a valid safetensors file", to_utf8(path));
   SafetensorsHeader header;
   try {
-    header = read_header(file);
+    header = read_safetensors_header(file);
   } catch (const Error&) {
     rethrow_as<IoError>(invalid);
   }
@@ -143,6 +126,23 @@ SafetensorsFile load_shards(const std::filesystem::path& index) {
 }
 
 }  // namespace
+
+SafetensorsHeader read_safetensors_header(InputFile& file) {
+  uint64_t length = 0;
+  const uint64_t file_bytes = file.size();
+  if (file_bytes < sizeof length) {
+    throw IoError(fmt::format("it has only {} bytes", file_bytes));
+  }
+  file.read(&length, sizeof length);
+  const uint64_t rest = file_bytes - sizeof length;
+  if (length > std::min(rest, SafetensorsHeader::kMaxBytes)) {
+    throw IoError(fmt::format("it claims a header of {} bytes, but has {} bytes in all, and the limit is {}{}", length,
+                              file_bytes, SafetensorsHeader::kMaxBytes, guess_format(length)));
+  }
+  std::string text(length, '\0');
+  file.read(text.data(), text.size());
+  return SafetensorsHeader::parse(text, rest - length);
+}
 
 SafetensorsFile load_safetensors(const std::filesystem::path& path) {
   if (is_torch_file_name(path) && is_torch_file(path)) {  // Programs read back with this what `save_weights` wrote.

@@ -5,11 +5,16 @@
 #include <string>
 
 #include "core/tensors/tensor_encoding.h"
+#include "io/files/file.h"
+#include "io/safetensors/safetensors_header.h"
 
 namespace stoker {
 
 /// A shard index is named after the file that it replaces, with this suffix.
 inline constexpr const char* kShardIndexSuffix = ".index.json";
+
+/// Leaves the file at its data. Throws an `Error` with the reason alone.
+SafetensorsHeader read_safetensors_header(InputFile& file);
 
 /// Returns the tensors as a file of weights holds them, which `transformers` wants marked as PyTorch's.
 EncodedTensors encode_weights(const TensorDict& weights);

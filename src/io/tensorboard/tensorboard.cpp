@@ -8,7 +8,7 @@
 
 #include <stoker/io/tensorboard.h>
 
-#include "io/files/crc32c.h"
+#include "io/files/crc32.h"
 #include "io/files/encoding.h"
 #include "io/files/file.h"
 #include "io/tensorboard/event_files.h"

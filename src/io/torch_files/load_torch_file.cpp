@@ -1,13 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 
-#include <ATen/ops/empty.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
-#include <stoker/runtime/memory.h>
 
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
@@ -66,49 +63,6 @@ size_t wrappers_length(const std::vector<std::string>& names) {
   return length;
 }
 
-/// Reads each storage once, so that tied tensors stay tied.
-class TensorReader {
- public:
-  explicit TensorReader(TorchStorages& file) : file_(&file) {}
-
-  at::Tensor read(const PickledTensor& tensor) {
-    const at::Tensor bytes = storage(tensor.storage.key);
-    const auto width = static_cast<int64_t>(c10::elementSize(tensor.dtype));
-    // LibTorch checks that the view lies within the storage.
-    at::Tensor view = bytes.slice(0, 0, bytes.numel() / width * width)
-                          .view(tensor.dtype)
-                          .as_strided(tensor.sizes, tensor.strides, tensor.offset);
-    if (static_cast<uint64_t>(view.numel()) > memory_ / static_cast<uint64_t>(width)) {
-      throw IoError(fmt::format("it is {}, which is more than this machine's memory", describe(view)));
-    }
-    if (tensor.dtype == at::kBool && checked_bools_.insert(tensor.storage.key).second) {
-      bytes.clamp_max_(1);  // Any other value of a bool is undefined behaviour.
-    }
-    return view;
-  }
-
- private:
-  at::Tensor storage(const std::string& key) {
-    at::Tensor& bytes = storages_[key];
-    if (!bytes.defined()) {
-      const uint64_t size = file_->size_of(key);
-      if (size > memory_ - bytes_read_) {
-        throw IoError(fmt::format("with it, the tensors are more than this machine's memory of {} bytes", memory_));
-      }
-      bytes_read_ += size;
-      bytes = at::empty({static_cast<int64_t>(size)}, at::kByte);
-      file_->read(key, bytes.mutable_data_ptr());
-    }
-    return bytes;
-  }
-
-  TorchStorages* file_;
-  std::map<std::string, at::Tensor> storages_;
-  std::set<std::string> checked_bools_;
-  uint64_t memory_ = host_memory_bytes();
-  uint64_t bytes_read_ = 0;
-};
-
 }  // namespace
 
 TensorDict load_torch_file(const std::filesystem::path& path, std::string_view prefix) try {
@@ -137,10 +91,12 @@ TensorDict load_torch_file(const std::filesystem::path& path, std::string_view p
                                  : fmt::format("no tensor's name begins with the prefix '{}'", prefix));
   }
   const size_t dropped = prefix.empty() ? wrappers_length(names) : 0;
-  TensorReader reader(*file);
+  StorageCache storages(std::bind_front(&TorchStorages::size_of, file.get()),
+                        std::bind_front(&TorchStorages::read, file.get()));
   for (size_t i = 0; i < names.size(); ++i) {
     try {
-      encoded.tensors.set(names[i].substr(dropped), reader.read(PickledTensor::of(*tensors[i])));
+      const PickledTensor tensor = PickledTensor::of(*tensors[i]);
+      encoded.tensors.set(names[i].substr(dropped), storages.tensor(tensor.storage.key, tensor.view));
     } catch (const std::exception&) {
       rethrow_as<IoError>(fmt::format("the tensor '{}'", shorten(names[i])));
     }

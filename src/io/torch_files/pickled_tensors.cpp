@@ -135,10 +135,10 @@ PickledTensor rebuilt_tensor(const PickleValue& function, const PickleValue& arg
     throw IoError("it is a conjugated or negated view; call resolve_conj and resolve_neg before saving");
   }
   PickledTensor tensor{.storage = PickledStorage::of(item_of(arguments, 0, PickleKind::PersistentId)),
-                       .offset = item_of(arguments, 1, PickleKind::Integer).integer,
-                       .sizes = integers_of(item_of(arguments, 2, PickleKind::Sequence)),
-                       .strides = integers_of(item_of(arguments, 3, PickleKind::Sequence))};
-  tensor.dtype =
+                       .view = {.sizes = integers_of(item_of(arguments, 2, PickleKind::Sequence)),
+                                .strides = integers_of(item_of(arguments, 3, PickleKind::Sequence)),
+                                .offset = item_of(arguments, 1, PickleKind::Integer).integer}};
+  tensor.view.dtype =
       kind == "tensor_v3" ? dtype_named(item_of(arguments, 6, PickleKind::Global).text) : tensor.storage.dtype;
   return tensor;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +7,7 @@
 #include <c10/core/ScalarType.h>
 
 #include "io/torch_files/pickle.h"
+#include "io/torch_files/storage_views.h"
 
 namespace stoker {
 
@@ -30,10 +30,7 @@ struct PickledStorage {
 /// Describes a tensor as a view of a storage.
 struct PickledTensor {
   PickledStorage storage{};
-  at::ScalarType dtype = at::kByte;
-  int64_t offset = 0;
-  std::vector<int64_t> sizes{};
-  std::vector<int64_t> strides{};
+  StorageView view{};
 
   static PickledTensor of(const PickleValue& call);
 };

@@ -3,13 +3,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-namespace caffe2::serialize {
-class PyTorchStreamReader;
-}
+#include "io/zip/zip_reader.h"
 
 namespace stoker {
 
@@ -17,19 +15,18 @@ namespace stoker {
 /// Errors give the reason, but no file name.
 class TorchArchiveReader {
  public:
-  explicit TorchArchiveReader(const std::filesystem::path& path);
-  TorchArchiveReader(const TorchArchiveReader&) = delete;
-  TorchArchiveReader& operator=(const TorchArchiveReader&) = delete;
-  ~TorchArchiveReader();
+  TorchArchiveReader(const std::filesystem::path& path, Checksums checksums);
 
-  bool has(const std::string& record) const;
-  uint64_t size_of(const std::string& record) const;
+  std::vector<std::string> records() const;
+  bool has(const std::string& record) const { return zip_.has(folder_ + record); }
+  uint64_t size_of(const std::string& record) const { return zip_.size_of(folder_ + record); }
   /// `destination` must have room for `size_of(record)` bytes.
-  void read(const std::string& record, void* destination) const;
-  std::string read(const std::string& record, uint64_t max_bytes) const;
+  void read(const std::string& record, void* destination) { zip_.read(folder_ + record, destination); }
+  std::string read(const std::string& record, uint64_t max_bytes);
 
  private:
-  std::unique_ptr<caffe2::serialize::PyTorchStreamReader> zip_;
+  ZipReader zip_;
+  std::string folder_;
 };
 
 using AddRecord = std::function<void(const std::string& record, std::string_view bytes)>;

@@ -15,19 +15,17 @@
 namespace stoker {
 namespace {
 
-constexpr std::string_view kZipStart = "PK\x03\x04";
 /// This is the number that the old format's first pickle holds.
 constexpr std::string_view kLegacyMagic = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
 std::string start_of(InputFile& file, uint64_t max_bytes) {
-  std::string start(std::min(file.size(), max_bytes), '\0');
-  file.read(start.data(), start.size());
-  return start;
+  return file.read_at(0, std::min(file.size(), max_bytes));
 }
 
 class ZippedStorages final : public TorchStorages {
  public:
-  explicit ZippedStorages(const std::filesystem::path& path) : archive_(path) {
+  // PyTorch verifies no checksums, so tools that edit weights in place leave them stale.
+  explicit ZippedStorages(const std::filesystem::path& path) : archive_(path, Checksums::Ignore) {
     if (!archive_.has("data.pkl")) {
       throw IoError("it is a zip archive with no data.pkl, so neither torch.save nor torch::save wrote it");
     }
@@ -108,13 +106,6 @@ class LegacyStorages final : public TorchStorages {
   std::unique_ptr<Pickle> pickle_;
   std::map<std::string, Place> places_;
 };
-
-bool is_zip_file(const std::filesystem::path& path) {
-  InputFile file(path);
-  const std::string start = start_of(file, 9);
-  // A safetensors file may begin with any four bytes, but its ninth opens the header.
-  return start.starts_with(kZipStart) && !start.ends_with('{');
-}
 
 bool is_legacy_file(const std::filesystem::path& path) {
   InputFile file(path);

@@ -1,3 +1,5 @@
+#include "nn/wrappers/module_model.h"
+
 #include <fmt/format.h>
 #include <torch/nn/module.h>
 #include <torch/nn/modules/embedding.h>
@@ -5,7 +7,6 @@
 
 #include <stoker/core/error.h>
 #include <stoker/nn/linear.h>
-#include <stoker/nn/module_model.h>
 
 #include "nn/layers/norm_layers.h"
 #include "nn/walk.h"
@@ -48,82 +49,74 @@ std::shared_ptr<Recurrent> recurrent_part(const std::shared_ptr<Module>& module)
   return found;
 }
 
-class ModuleModel final : public Model {
- public:
-  ModuleModel(std::shared_ptr<Module> module, detail::Forward forward)
-      : module_(std::move(module)), forward_(std::move(forward)), recurrent_(recurrent_part(module_)) {}
-
-  Module& module() const { return *module_; }
-  ModelOutput forward(const Batch& batch) override { return forward_(batch); }
-
-  TensorDict named_parameters() const override {
-    TensorDict parameters;
-    walk(*module_, "", [&](const std::string& name, Module& part) {
-      for (const auto& own : part.named_parameters(/*recurse=*/false)) {
-        parameters.set(child_name(name, own.key()), own.key() == "weight" ? weight_in_use(part, *own) : *own);
-      }
-    });
-    return parameters;
-  }
-
-  TensorDict named_buffers() const override {
-    TensorDict buffers;
-    walk(*module_, "", [&](const std::string& name, Module& part) {
-      for (const auto& own : part.named_buffers(/*recurse=*/false)) {
-        buffers.set(child_name(name, own.key()), *own);
-      }
-    });
-    return buffers;
-  }
-
-  bool is_training() const override { return module_->is_training(); }
-  void set_training(bool training) override { module_->train(training); }
-
-  std::vector<bool> modes() const override {
-    std::vector<bool> result;
-    walk(*module_, "", [&](const std::string& /*name*/, Module& part) { result.push_back(part.is_training()); });
-    return result;
-  }
-
-  // `train` also sets a module's children. The walk reaches them afterwards, and corrects them.
-  void restore_modes(const std::vector<bool>& modes) override {
-    size_t next = 0;
-    walk(*module_, "", [&](const std::string& /*name*/, Module& part) {
-      if (next < modes.size() && part.is_training() != modes[next]) {
-        part.train(modes[next]);
-      }
-      ++next;
-    });
-  }
-
-  void to(const MoveOptions& options) override {
-    Model::to(options);
-    if (options.device) {
-      module_->to(*options.device);  // Everything has moved already, but this lets an RNN repack its weights.
-    }
-  }
-
-  std::set<std::string> no_decay_parameters() const override {
-    std::set<std::string> names = Model::no_decay_parameters();
-    walk(*module_, "", [&](const std::string& name, Module& part) {
-      if (is_norm_class(part.name())) {
-        for (const std::string& own : part.named_parameters(/*recurse=*/false).keys()) {
-          names.insert(child_name(name, own));
-        }
-      }
-    });
-    return names;
-  }
-
-  TensorDict* carried_state() override { return recurrent_ ? &recurrent_->carried_state() : nullptr; }
-
- private:
-  std::shared_ptr<Module> module_;
-  detail::Forward forward_;
-  std::shared_ptr<Recurrent> recurrent_;
-};
-
 }  // namespace
+
+ModuleModel::ModuleModel(std::shared_ptr<Module> module, detail::Forward forward)
+    : module_(std::move(module)), forward_(std::move(forward)), recurrent_(recurrent_part(module_)) {}
+
+TensorDict ModuleModel::named_parameters() const {
+  TensorDict parameters;
+  walk(*module_, "", [&](const std::string& name, Module& part) {
+    for (const auto& own : part.named_parameters(/*recurse=*/false)) {
+      parameters.set(child_name(name, own.key()), own.key() == "weight" ? weight_in_use(part, *own) : *own);
+    }
+  });
+  return parameters;
+}
+
+TensorDict ModuleModel::named_buffers() const {
+  TensorDict buffers;
+  walk(*module_, "", [&](const std::string& name, Module& part) {
+    for (const auto& own : part.named_buffers(/*recurse=*/false)) {
+      buffers.set(child_name(name, own.key()), *own);
+    }
+  });
+  return buffers;
+}
+
+bool ModuleModel::is_training() const {
+  return module_->is_training();
+}
+
+void ModuleModel::set_training(bool training) {
+  module_->train(training);
+}
+
+std::vector<bool> ModuleModel::modes() const {
+  std::vector<bool> result;
+  walk(*module_, "", [&](const std::string& /*name*/, Module& part) { result.push_back(part.is_training()); });
+  return result;
+}
+
+// `train` also sets a module's children. The walk reaches them afterwards, and corrects them.
+void ModuleModel::restore_modes(const std::vector<bool>& modes) {
+  size_t next = 0;
+  walk(*module_, "", [&](const std::string& /*name*/, Module& part) {
+    if (next < modes.size() && part.is_training() != modes[next]) {
+      part.train(modes[next]);
+    }
+    ++next;
+  });
+}
+
+void ModuleModel::to(const MoveOptions& options) {
+  Model::to(options);
+  if (options.device) {
+    module_->to(*options.device);  // Everything has moved already, but this lets an RNN repack its weights.
+  }
+}
+
+std::set<std::string> ModuleModel::no_decay_parameters() const {
+  std::set<std::string> names = Model::no_decay_parameters();
+  walk(*module_, "", [&](const std::string& name, Module& part) {
+    if (is_norm_class(part.name())) {
+      for (const std::string& own : part.named_parameters(/*recurse=*/false).keys()) {
+        names.insert(child_name(name, own));
+      }
+    }
+  });
+  return names;
+}
 
 namespace detail {
 
@@ -163,7 +156,8 @@ ModelOutput to_output(const at::Tensor& tensor) {
 Module& unwrap_model(Model& model) {
   Module* module = detail::find_module(model);
   if (module == nullptr) {
-    throw ArgumentError("unwrap_model needs a model made from a torch::nn::Module by from_module or supervised");
+    throw ArgumentError(
+        "unwrap_model needs a model made by from_exported, or from a torch::nn::Module by from_module or supervised");
   }
   return *module;
 }

@@ -10,6 +10,7 @@
 #include "core/messages/rethrow.h"
 #include "nn/layers/norm_layers.h"
 #include "nn/wrappers/fixed_mode.h"
+#include "nn/wrappers/named_outputs.h"
 
 namespace stoker {
 namespace {
@@ -37,39 +38,18 @@ jit::Stack arguments_from(const Batch& batch, const c10::FunctionSchema& schema,
   return stack;
 }
 
-void add_named(ModelOutput& output, const std::string& name, const c10::IValue& value) {
-  if (name == "num_items" && !value.isNone()) {
-    output.num_items = value.isTensor() ? ItemCount(value.toTensor()) : ItemCount(value.toScalar().toDouble());
-  } else if (!value.isTensor()) {
-    return;
-  } else if (name == "loss") {
-    output.loss = value.toTensor();
-  } else if (name == "logits" || name == "predictions") {
-    output.predictions = value.toTensor();
-  } else {
-    output.extras.set(name, value.toTensor());
-  }
-}
-
-std::string name_in_tuple(const ModelOutput& so_far, const c10::IValue& value, size_t position) {
-  if (position == 0 && value.isTensor() && value.toTensor().dim() == 0) {
-    return "loss";
-  }
-  return so_far.predictions.defined() || !value.isTensor() ? fmt::format("output_{}", position) : "predictions";
-}
-
 ModelOutput read_output(const c10::IValue& result) {
   ModelOutput output;
   if (result.isTensor()) {
     output = detail::to_output(result.toTensor());
   } else if (result.isGenericDict() && result.toGenericDict().keyType()->kind() == c10::TypeKind::StringType) {
     for (const auto& entry : result.toGenericDict()) {
-      add_named(output, entry.key().toStringRef(), entry.value());
+      add_named_output(output, entry.key().toStringRef(), entry.value());
     }
   } else if (result.isTuple()) {
     const auto& fields = result.toTupleRef().type()->schema();  // Only a named tuple has a schema.
     for (size_t i = 0; const c10::IValue& value : result.toTupleRef().elements()) {
-      add_named(output, fields ? fields->arguments()[i].name() : name_in_tuple(output, value, i), value);
+      add_named_output(output, fields ? fields->arguments()[i].name() : name_in_tuple(output, value, i), value);
       ++i;
     }
   } else {
@@ -119,16 +99,7 @@ class ScriptModel final : public Model {
   ModelOutput forward(const Batch& batch) override {
     const c10::FunctionSchema& schema = module_.get_method("forward").function().getSchema();
     ModelOutput output = read_output(call(arguments_from(batch, schema, options_.input_name), batch));
-    if (!loss_) {
-      return output;
-    }
-    if (!output.predictions.defined()) {
-      throw ModelError(
-          fmt::format("the loss needs predictions, but the TorchScript module returned {}", describe(output)));
-    }
-    ModelOutput scored = detail::with_loss(output.predictions, batch, *loss_, options_);
-    scored.extras = std::move(output.extras);
-    return scored;
+    return loss_ ? scored_output(std::move(output), "the TorchScript module", batch, *loss_, options_) : output;
   }
 
   TensorDict named_parameters() const override { return to_dict(module_.named_parameters()); }

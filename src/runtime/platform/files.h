@@ -34,6 +34,8 @@ File open_file(const std::filesystem::path& path, OpenMode mode, std::error_code
 
 uint64_t size_of(std::FILE* file, std::error_code& error);
 std::error_code seek(std::FILE* file, uint64_t offset);
+/// Maps the first `bytes` of a file, which may then be closed. A write changes only this process's copy of its page.
+std::shared_ptr<void> map_file(std::FILE* file, uint64_t bytes, std::error_code& error);
 /// Returns once all that was written is on the disk itself, past the drive's cache.
 std::error_code sync_to_disk(std::FILE* file);
 

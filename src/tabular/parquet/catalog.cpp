@@ -5,7 +5,7 @@
 
 #include <stoker/core/error.h>
 
-#include "io/files/crc32c.h"
+#include "io/files/crc32.h"
 #include "runtime/platform/paths.h"
 
 namespace stoker::tabular {

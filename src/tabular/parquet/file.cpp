@@ -17,7 +17,7 @@
 
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
-#include "io/files/crc32c.h"
+#include "io/files/crc32.h"
 #include "io/files/file.h"
 #include "tabular/arrow_support.h"
 #include "tabular/names.h"

@@ -1,6 +1,7 @@
 #include "runtime/platform/files.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,6 +59,13 @@ uint64_t size_of(std::FILE* file, std::error_code& error) {
 
 std::error_code seek(std::FILE* file, uint64_t offset) {
   return error_unless(::fseeko(file, static_cast<off_t>(offset), SEEK_SET) == 0);
+}
+
+std::shared_ptr<void> map_file(std::FILE* file, uint64_t bytes, std::error_code& error) {
+  // Without MAP_NORESERVE, Linux refuses a writable mapping that is larger than its memory.
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, ::fileno(file), 0);
+  error = error_unless(start != MAP_FAILED);
+  return error ? nullptr : std::shared_ptr<void>(start, [bytes](void* mapped) { ::munmap(mapped, bytes); });
 }
 
 std::error_code sync_to_disk(std::FILE* file) {

@@ -53,6 +53,14 @@ std::error_code seek(std::FILE* file, uint64_t offset) {
   return ::_fseeki64(file, static_cast<int64_t>(offset), SEEK_SET) == 0 ? std::error_code() : errno_code();
 }
 
+std::shared_ptr<void> map_file(std::FILE* file, uint64_t bytes, std::error_code& error) {
+  const std::unique_ptr<void, decltype(&::CloseHandle)> mapping(
+      ::CreateFileMappingW(handle_of(file), nullptr, PAGE_WRITECOPY, 0, 0, nullptr), &::CloseHandle);
+  void* start = mapping ? ::MapViewOfFile(mapping.get(), FILE_MAP_COPY, 0, 0, bytes) : nullptr;
+  error = start != nullptr ? std::error_code() : last_error();
+  return error ? nullptr : std::shared_ptr<void>(start, &::UnmapViewOfFile);
+}
+
 std::error_code sync_to_disk(std::FILE* file) {
   return std::fflush(file) == 0 ? error_unless(::FlushFileBuffers(handle_of(file))) : errno_code();
 }

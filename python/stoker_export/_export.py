@@ -1,0 +1,77 @@
+"""The steps of an export, in order."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from stoker_export._archive import save_archive
+from stoker_export._checks import check_against_eager
+from stoker_export._errors import ExportError
+from stoker_export._example import Example
+from stoker_export._tracing import dynamic_sizes, trace_both_modes
+
+
+def export(
+    model: torch.nn.Module,
+    example: torch.Tensor | Sequence[Any] | Mapping[str, Any],
+    path: str | os.PathLike[str],
+    *,
+    dynamic_dims: Mapping[str, Sequence[int]] | None = None,
+) -> dict[str, list[int | None]]:
+    """Writes `model` to a .pt2 file, with a graph for training and one for evaluation over one set of weights.
+
+    `example` is a batch for `forward`: a tensor, a tuple of its arguments, or a dict of them by name. Every dimension
+    that the model allows to vary is dynamic. `dynamic_dims`, such as `{"pixels": [0]}`, lists the only ones that are.
+
+    Both graphs are compared with the model on the example. If an output, a gradient or a buffer differs, this raises
+    `ExportError` and writes nothing. The model and PyTorch's random state are left as they were.
+
+    Returns the shape of each input, with `None` for a dynamic dimension.
+    """
+    model = getattr(model, "_orig_mod", model)
+    if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        model = model.module
+    inputs = Example.of(model, example)
+    names = [name for name, _ in inputs.tensors]
+    if unknown := sorted(set(dynamic_dims or ()) - set(names)):
+        raise ExportError(f"dynamic_dims names {unknown}, but the example has {names}.")
+    with _exportable(model), torch.random.fork_rng(devices=inputs.gpus()), torch.enable_grad():
+        evaluation, training = trace_both_modes(model, inputs, dynamic_dims)
+        check_against_eager(model, training, inputs, is_training=True)
+        check_against_eager(model, evaluation, inputs, is_training=False)
+    save_archive(evaluation, training, Path(path))
+
+    in_training = dynamic_sizes(training, inputs)
+    shapes = {
+        name: [size if size is not None else other for size, other in zip(shape, in_training[name], strict=True)]
+        for name, shape in dynamic_sizes(evaluation, inputs).items()
+    }
+    if dynamic_dims is None and not any(shape and shape[0] is None for shape in shapes.values()):
+        warnings.warn(
+            f"The model fixes its batch size, so it will take only these shapes: {shapes}. "
+            "In forward, read sizes as x.shape[0], and not with len(x) or int().",
+            stacklevel=2,
+        )
+    return shapes
+
+
+@contextlib.contextmanager
+def _exportable(model: torch.nn.Module) -> Iterator[None]:
+    """Turns off the key-value cache of a `transformers` model, which is no tensor, and later restores the modes."""
+    modes = {module: module.training for module in model.modules()}
+    configs = [getattr(module, "config", None) for module in modes]
+    caching: list[Any] = [config for config in configs if getattr(config, "use_cache", False)]
+    for config in caching:
+        config.use_cache = False
+    try:
+        yield
+    finally:
+        for config in caching:
+            config.use_cache = True
+        for module, is_training in modes.items():
+            module.training = is_training

@@ -1,0 +1,105 @@
+"""Context managers under which `torch.export` traces more models, and more of their sizes dynamically."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from stoker_export._example import Example
+
+_LONGEST_FORMULAS = 100
+
+
+class ShortSizeFormulas(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Stops a trace that would take hours: with each layer that pads to a multiple, a size's formula doubles."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        result = function(*args, **(kwargs or {}))
+        sizes = result.shape if isinstance(result, torch.Tensor) else ()
+        if sum(_count_terms(size.node.expr) for size in sizes if isinstance(size, torch.SymInt)) > _LONGEST_FORMULAS:
+            raise OverflowError("the formulas of the sizes grow too long. To wait for them, pass dynamic_dims.")
+        return result
+
+
+def _count_terms(formula: Any) -> int:  # noqa: ANN401
+    return 1 + sum(map(_count_terms, formula.args))
+
+
+@contextlib.contextmanager
+def keywords_spelt_out(model: torch.nn.Module, example: Example) -> Iterator[None]:
+    """Export cannot make a dimension dynamic in an argument that `forward` takes as one of its `**kwargs`."""
+    signature = inspect.signature(model.forward)
+    if example.kwargs.keys() <= signature.parameters.keys() or "forward" in vars(model):
+        yield
+        return
+    named = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    named += [
+        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY)
+        for key in example.kwargs
+        if key not in signature.parameters
+    ]
+    forward: Any = functools.partial(model.forward)
+    forward.__signature__ = signature.replace(parameters=named)
+    model.forward = forward
+    try:
+        yield
+    finally:
+        del model.forward
+
+
+class NoLayerDropAtRateZero(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """`transformers` tests `torch.rand([]) < layerdrop`. Export cannot branch on that, but at rate 0 it is false."""
+
+    _draw: object = None
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        compares_draw = getattr(function, "__name__", "") in ("lt", "__lt__") and args[0] is self._draw
+        if compares_draw and isinstance(args[1], int | float) and args[1] <= 0:
+            return False
+        result = function(*args, **(kwargs or {}))
+        if function is torch.rand and isinstance(result, torch.Tensor) and result.dim() == 0:
+            self._draw = result
+        return result
+
+
+@contextlib.contextmanager
+def recurrent_layers_of_any_length() -> Iterator[None]:
+    """Export keeps an RNN as one operator, but finds its output's shape by unrolling it, which fixes the length."""
+    aten, key = torch.ops.aten, torch._C.DispatchKey.CompositeImplicitAutograd
+    operators = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
+    unrolled = {operator: dict(operator.py_kernels) for operator in operators}
+    try:
+        for operator in operators:
+            operator.py_kernels[key] = _recurrent_shapes
+            operator._dispatch_cache.clear()
+        yield
+    finally:
+        for operator, kernels in unrolled.items():
+            operator.py_kernels.clear()
+            operator.py_kernels.update(kernels)
+            operator._dispatch_cache.clear()
+
+
+def _recurrent_shapes(
+    sequence: torch.Tensor, hidden: torch.Tensor | Sequence[torch.Tensor], *settings: object
+) -> tuple[torch.Tensor, ...]:
+    *_, is_bidirectional, is_batch_first = settings
+    states = [hidden] if isinstance(hidden, torch.Tensor) else list(hidden)
+    steps, batch = sequence.shape[1::-1] if is_batch_first else sequence.shape[:2]
+    output = sequence.new_empty(steps, batch, states[0].shape[2] * (2 if is_bidirectional else 1))
+    return output.transpose(0, 1) if is_batch_first else output, *map(torch.empty_like, states)
