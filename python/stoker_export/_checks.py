@@ -1,4 +1,4 @@
-"""Compares an exported graph with the model that it came from."""
+"""Checks that Stoker can run an exported graph, and that it computes what its model does."""
 
 import warnings
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from torch.utils import _pytree as pytree
 from stoker_export._errors import ExportError
 from stoker_export._example import Example
 
+_RUNNABLE_CONTROL_FLOW = {"cond", "wrap_with_autocast", "wrap_with_set_grad_enabled"}
+
 
 @dataclass(frozen=True)
 class _Pass:
@@ -19,6 +21,23 @@ class _Pass:
     values: dict[str, torch.Tensor]
     gradients: dict[str, torch.Tensor]
     custom_backwards: set[str]
+
+
+def check_operators(*programs: ExportedProgram) -> None:
+    """Says now what Stoker would say on loading, when Python may no longer be at hand."""
+    graphs = [module.graph for program in programs for module in program.graph_module.modules()]
+    operators = {node.target for graph in graphs for node in graph.nodes if hasattr(node.target, "namespace")}
+    control_flow = {each.name() for each in operators if each.namespace == "higher_order"} - _RUNNABLE_CONTROL_FLOW
+    if control_flow:
+        raise ExportError(
+            f"Of the control-flow operators, Stoker runs only torch.cond, and not {sorted(control_flow)}."
+        )
+    if custom := sorted(each.name() for each in operators if each.namespace not in ("aten", "prims", "higher_order")):
+        warnings.warn(
+            f"The model uses the custom operators {custom}. Stoker loads it only in a program that links a C++ library "
+            "which registers them.",
+            stacklevel=3,
+        )
 
 
 def check_against_eager(

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 
 from stoker_export._archive import save_archive
-from stoker_export._checks import check_against_eager
+from stoker_export._checks import check_against_eager, check_operators
 from stoker_export._errors import ExportError
 from stoker_export._example import Example
 from stoker_export._tracing import dynamic_sizes, trace_both_modes
+from stoker_export._workarounds import plain_transformers
 
 
 def export(
@@ -40,8 +41,14 @@ def export(
     names = [name for name, _ in inputs.tensors]
     if unknown := sorted(set(dynamic_dims or ()) - set(names)):
         raise ExportError(f"dynamic_dims names {unknown}, but the example has {names}.")
-    with _exportable(model), torch.random.fork_rng(devices=inputs.gpus()), torch.enable_grad():
+    with (
+        _modes_restored(model),
+        plain_transformers(model),
+        torch.random.fork_rng(devices=inputs.gpus()),
+        torch.enable_grad(),
+    ):
         evaluation, training = trace_both_modes(model, inputs, dynamic_dims)
+        check_operators(training, evaluation)
         check_against_eager(model, training, inputs, is_training=True)
         check_against_eager(model, evaluation, inputs, is_training=False)
     save_archive(evaluation, training, Path(path))
@@ -61,17 +68,10 @@ def export(
 
 
 @contextlib.contextmanager
-def _exportable(model: torch.nn.Module) -> Iterator[None]:
-    """Turns off the key-value cache of a `transformers` model, which is no tensor, and later restores the modes."""
+def _modes_restored(model: torch.nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
-    configs = [getattr(module, "config", None) for module in modes]
-    caching: list[Any] = [config for config in configs if getattr(config, "use_cache", False)]
-    for config in caching:
-        config.use_cache = False
     try:
         yield
     finally:
-        for config in caching:
-            config.use_cache = True
         for module, is_training in modes.items():
             module.training = is_training

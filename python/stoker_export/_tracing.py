@@ -10,10 +10,10 @@ from torch.export import Dim, ExportedProgram
 from stoker_export._errors import ExportError
 from stoker_export._example import Example
 from stoker_export._workarounds import (
-    NoLayerDropAtRateZero,
     ShortSizeFormulas,
+    TraceableTransformers,
     keywords_spelt_out,
-    recurrent_layers_of_any_length,
+    sequences_of_any_length,
 )
 
 
@@ -71,12 +71,15 @@ def _trace(model: torch.nn.Module, example: Example, dims: list[dict[int, Any]])
         shapes[tensor] = own_dims
     with (
         keywords_spelt_out(model, example),
-        recurrent_layers_of_any_length(),
-        NoLayerDropAtRateZero(),
+        sequences_of_any_length(),
+        TraceableTransformers(),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "The tensor attributes? .*_flat_weights")
-        return torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=False)
+        program = torch.export.export(model, example.args, example.kwargs, dynamic_shapes=shapes, strict=False)
+    # Tracing the graph once more turns `torch.vmap` into plain operators.
+    has_vmap = any("_batch_dim" in str(node.target) for node in program.graph.nodes if node.op == "call_function")
+    return program.run_decompositions({}) if has_vmap else program
 
 
 def _advice(model: torch.nn.Module, failure: Exception) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,18 @@ import torch
 from stoker_export._example import Example
 
 _LONGEST_FORMULAS = 100
+
+
+@contextlib.contextmanager
+def plain_transformers(model: torch.nn.Module) -> Iterator[None]:
+    """Turns off the key-value cache, which is no tensor, and Mamba's scan, whose operator exists only in Python."""
+    owners = [owner for module in model.modules() for owner in (module, getattr(module, "config", None))]
+    with contextlib.ExitStack() as restore:
+        for owner, name in itertools.product(owners, ("use_cache", "use_associative_scan")):
+            if getattr(owner, name, None) is True:
+                restore.callback(setattr, owner, name, True)
+                setattr(owner, name, False)
+        yield
 
 
 class ShortSizeFormulas(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -56,8 +69,8 @@ def keywords_spelt_out(model: torch.nn.Module, example: Example) -> Iterator[Non
         del model.forward
 
 
-class NoLayerDropAtRateZero(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """`transformers` tests `torch.rand([]) < layerdrop`. Export cannot branch on that, but at rate 0 it is false."""
+class TraceableTransformers(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Replaces the two calls in `transformers` that a graph for LibTorch cannot hold."""
 
     _draw: object = None
 
@@ -68,6 +81,9 @@ class NoLayerDropAtRateZero(torch.overrides.TorchFunctionMode):  # type: ignore[
         args: Sequence[object] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
+        if getattr(function, "__name__", "") == "grouped_mm_fallback":
+            return _grouped_mm(*args, **(kwargs or {}))
+        # LayerDrop branches on `torch.rand([]) < layerdrop`, which at rate 0 is always false.
         compares_draw = getattr(function, "__name__", "") in ("lt", "__lt__") and args[0] is self._draw
         if compares_draw and isinstance(args[1], int | float) and args[1] <= 0:
             return False
@@ -77,22 +93,35 @@ class NoLayerDropAtRateZero(torch.overrides.TorchFunctionMode):  # type: ignore[
         return result
 
 
+def _grouped_mm(rows: torch.Tensor, experts: torch.Tensor, offs: torch.Tensor) -> torch.Tensor:
+    """A mixture of experts sorts its rows by expert, and `offs` says where each expert's rows end."""
+    groups = rows.split(offs.diff(prepend=offs.new_zeros(1)).tolist())
+    products = [group @ expert for group, expert in zip(groups, experts.unbind(), strict=True)]
+    return torch.cat(products).view(rows.shape[0], experts.shape[2])
+
+
 @contextlib.contextmanager
-def recurrent_layers_of_any_length() -> Iterator[None]:
-    """Export keeps an RNN as one operator, but finds its output's shape by unrolling it, which fixes the length."""
+def sequences_of_any_length() -> Iterator[None]:
+    """Export keeps these as one operator, but finds its output's shape by running its parts, which fixes the length."""
     aten, key = torch.ops.aten, torch._C.DispatchKey.CompositeImplicitAutograd
-    operators = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
-    unrolled = {operator: dict(operator.py_kernels) for operator in operators}
+    recurrent = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
+    shapes: dict[Any, Any] = dict.fromkeys(recurrent, _recurrent_shapes) | {aten.ctc_loss.Tensor: _ctc_shape}
+    originals = {operator: dict(operator.py_kernels) for operator in shapes}
     try:
-        for operator in operators:
-            operator.py_kernels[key] = _recurrent_shapes
+        for operator, shape in shapes.items():
+            operator.py_kernels[key] = shape
             operator._dispatch_cache.clear()
         yield
     finally:
-        for operator, kernels in unrolled.items():
+        for operator, kernels in originals.items():
             operator.py_kernels.clear()
             operator.py_kernels.update(kernels)
             operator._dispatch_cache.clear()
+
+
+def _ctc_shape(log_probs: torch.Tensor, *others: object) -> torch.Tensor:
+    """After the targets, the two lengths and the blank comes the reduction, of which 0 is none."""
+    return log_probs.new_empty(log_probs.shape[1:-1] if others[4:5] == (0,) else ())
 
 
 def _recurrent_shapes(

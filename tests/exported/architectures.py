@@ -66,6 +66,11 @@ def transcripts(rows, is_larger):
     return {"input_features": torch.randn(rows, 8, 20), "labels": ids(rows, 6 if is_larger else 4)}
 
 
+def utterances(rows, is_larger):
+    steps = 15 if is_larger else 12
+    return {"sounds": torch.randn(rows, 8, steps), "labels": ids(rows, 4), "lengths": steps - torch.arange(rows)}
+
+
 def spectrograms(rows, _):
     return {"input_values": torch.randn(rows, 24, 16), "labels": classes(rows)}
 
@@ -119,6 +124,9 @@ ARCHITECTURES = {
     "mistral": (from_hub_class("MistralForCausalLM", DECODER, sliding_window=4), tokens),
     "qwen3": (from_hub_class("Qwen3ForCausalLM", DECODER), tokens),
     "gemma2": (from_hub_class("Gemma2ForCausalLM", DECODER, sliding_window=4), tokens),
+    "mixtral": (from_hub_class("MixtralForCausalLM", DECODER, num_local_experts=4), tokens),
+    "falcon": (from_hub_class("FalconForCausalLM", TEXT), tokens),
+    "mamba": (from_hub_class("MambaForCausalLM", TEXT, state_size=4), lambda rows, _: tokens(rows, False)),
     "t5": (from_hub_class("T5ForConditionalGeneration", SEQ2SEQ, d_kv=8, d_ff=32, num_layers=1, num_heads=2), pairs),
     "bart": (from_hub_class("BartForConditionalGeneration", SEQ2SEQ), pairs),
     "vit": (from_hub_class("ViTForImageClassification", VISION), FIXED_PIXELS),
@@ -164,6 +172,8 @@ ARCHITECTURES = {
     "lstm": (lambda: plain.Classifier(plain.Recurrent(nn.LSTM, bidirectional=True)), sequences),
     "gru": (lambda: plain.Classifier(plain.Recurrent(nn.GRU)), sequences),
     "transformer": (lambda: plain.Classifier(plain.Translator()), sequences),
+    "ctc": (plain.Transcriber, utterances),
+    "variational_autoencoder": (lambda: plain.Classifier(plain.VariationalAutoencoder()), vectors),
     "critic": (lambda: plain.Classifier(plain.Critic()), images("inputs", (16, 16), (24, 20))),
     "u_net": (lambda: plain.Regressor(plain.UNet()), FIELDS),
     "graph_network": (lambda: plain.Regressor(plain.GraphNetwork()), graph),

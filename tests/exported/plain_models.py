@@ -99,6 +99,27 @@ class Critic(nn.Module):
         return self.head(self.layers(image).amax((2, 3)))
 
 
+class Transcriber(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.listen = nn.Conv1d(8, 50, 3, padding=1)
+
+    def forward(self, sounds, labels, lengths):
+        scores = self.listen(sounds).permute(2, 0, 1).log_softmax(2)
+        return functional.ctc_loss(scores, labels, lengths, (labels > 0).sum(1)), scores
+
+
+class VariationalAutoencoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encode = nn.Linear(6, 8)
+        self.decode = nn.Linear(4, 5)
+
+    def forward(self, rows):
+        mean, spread = self.encode(rows).chunk(2, 1)
+        return self.decode(mean + spread.exp() * torch.randn_like(mean))
+
+
 class Classifier(nn.Module):
     """Gives a network of one input a cross-entropy."""
 

@@ -1,5 +1,6 @@
 """Checks the Python package, as pip installed it from the checkout."""
 
+import contextlib
 import copy
 import warnings
 from typing import NamedTuple
@@ -69,6 +70,13 @@ class Package(WithFolder):
             self.export(model, *arguments, **options)
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    @contextlib.contextmanager
+    def assert_warns(self, pattern):
+        """`assertWarns` would touch every lazy module of transformers."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+        self.assertRegex("\n".join(str(each.message) for each in caught), pattern)
+
     def test_leaves_the_model_as_it_was_and_python_loads_the_graph_for_evaluation(self):
         model = mlp()
         model[3].eval()
@@ -86,24 +94,34 @@ class Package(WithFolder):
 
     def test_refuses_a_custom_backward_that_would_be_lost(self):
         self.assert_refused(Calls(Reversal.apply), "gradient for 'first.weight'.*custom backward of Reversal")
-        with self.assertWarnsRegex(UserWarning, "Doubling.*same for the example"):
+        with self.assert_warns("Doubling.*same for the example"):
             self.export(Calls(Doubling.apply))
 
     def test_refuses_what_a_graph_cannot_hold(self):
         self.assert_refused(Calls(lambda x: x * numpy.random.rand()), "another value for output 0")
         self.assert_refused(Calls(lambda x: x if x.sum() > 0 else -x), "branches on a tensor's values")
+        self.assert_refused(Calls(lambda x: torch._higher_order_ops.map(torch.sin, x)), "only torch.cond.*map_impl")
         self.assert_refused(Calls(torch.relu), "does not fit forward", {"x": torch.ones(2, 3), "y": torch.ones(2)})
         self.assert_refused(Calls(torch.relu), r"dynamic_dims names \['y'\]", dynamic_dims={"y": [0]})
         bart = transformers.BartModel(transformers.BartConfig(**SEQ2SEQ, encoder_layerdrop=0.1))
         self.assert_refused(bart, "LayerDrop in 'encoder'", {"input_ids": torch.full((2, 5), 4)})
         self.assertTrue(bart.config.use_cache)
 
+    def test_warns_of_an_operator_that_libtorch_lacks(self):
+        @torch.library.custom_op("mine::signs", mutates_args=())
+        def signs(values: torch.Tensor) -> torch.Tensor:
+            return values.sign()
+
+        signs.register_fake(torch.empty_like)
+        with self.assert_warns("custom operators.*mine::signs"):
+            self.export(Calls(lambda x: x * signs(x.detach())))
+
     def test_says_which_dimensions_are_dynamic(self):
         steps = torch.randn(2, 5, 3)
         with warnings.catch_warnings(action="error", category=UserWarning):
             self.assertEqual(self.export(Calls(torch.relu), steps), {"x": [None, None, 3]})
             self.assertEqual(self.export(Calls(torch.relu), steps, dynamic_dims={"x": [-2]}), {"x": [2, None, 3]})
-        with self.assertWarnsRegex(UserWarning, "fixes its batch size"):
+        with self.assert_warns("fixes its batch size"):
             self.export(Calls(lambda x: x.view(len(x), -1)))
 
     def test_fixes_sizes_whose_formulas_would_grow_without_end(self):
@@ -112,7 +130,7 @@ class Package(WithFolder):
                 x = nn.functional.pad(x, (0, 0, 0, -x.shape[2] % 3 + x.shape[2] // 2))[:, :, ::2]
             return x
 
-        with self.assertWarnsRegex(UserWarning, "fixed from dimension 2 on.*too long"):
+        with self.assert_warns("fixed from dimension 2 on.*too long"):
             self.assertEqual(self.export(Calls(pad_and_halve), torch.randn(2, 4, 500, 3)), {"x": [None, None, 500, 3]})
 
     def test_stoker_train_reads_numpys_files_for_a_model_that_takes_a_dict(self):

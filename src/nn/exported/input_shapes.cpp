@@ -100,11 +100,12 @@ void InputShapes::check_input(size_t input, const at::Tensor& tensor, Sizes& sym
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     const int64_t size = tensor.sizes()[dim];
     if (shape[dim] != kDynamic && shape[dim] != size) {
-      throw ModelError(fmt::format(
-          "'{0}' is {1}, but the export fixed its dimension {2} at {3}. If that size may vary, export the model with "
-          "stoker_export.export, or give torch.export.export dynamic_shapes={{\"{0}\": {{{2}: "
-          "torch.export.Dim.DYNAMIC}}}} and an example in which it is 2 or more",
-          name, describe(tensor), dim, shape[dim]));
+      throw ModelError(
+          fmt::format("'{0}' is {1}, but the export fixed its dimension {2} at {3}. If forward lets that size vary, "
+                      "export the model with stoker_export.export, or give torch.export.export "
+                      "dynamic_shapes={{\"{0}\": {{{2}: torch.export.Dim.DYNAMIC}}}} "
+                      "and an example in which it is 2 or more",
+                      name, describe(tensor), dim, shape[dim]));
     }
     if (const std::string wanted = check_dynamic(dimensions_[input][dim], size, symbols); !wanted.empty()) {
       throw ModelError(fmt::format("'{}' is {}, but the exported model needs its dimension {} to be {}", name,
