@@ -23,6 +23,13 @@ std::vector<std::string> files_of(const std::string& source) {
   return std::filesystem::exists(source, absent) ? std::vector{source} : split_at_commas(source);
 }
 
+const char* flag_of(Split split) {
+  if (split == Split::Predict) {
+    return "--predict_file";
+  }
+  return split == Split::Train ? "--train" : "--eval";
+}
+
 TensorDict load_all(const std::string& source, const stoker::Logger& logger) {
   TensorDict arrays;
   for (const std::string& file : files_of(source)) {
@@ -36,33 +43,51 @@ TensorDict load_all(const std::string& source, const stoker::Logger& logger) {
   return arrays;
 }
 
-/// Returns the arrays with a name such as "x_train" or "train_x", under the name "x".
-TensorDict those_of_split(const TensorDict& arrays, const std::string& word) {
-  TensorDict chosen;
-  for (const auto& [name, array] : arrays) {
-    if (lower_case(name).ends_with("_" + word)) {
-      chosen.set(name.substr(0, name.size() - word.size() - 1), array);
-    } else if (lower_case(name).starts_with(word + "_")) {
-      chosen.set(name.substr(word.size() + 1), array);
-    }
+/// Returns "x" for "x_train" or "train_x" if `word` is "train", and otherwise an empty text.
+std::string without_split(const std::string& name, const std::string& word) {
+  if (lower_case(name).ends_with("_" + word)) {
+    return name.substr(0, name.size() - word.size() - 1);
   }
-  return chosen;
+  return lower_case(name).starts_with(word + "_") ? name.substr(word.size() + 1) : "";
 }
 
 /// One file may hold several splits, as Keras's mnist.npz does. If it has only one, that serves for any flag.
-TensorDict choose_split(const TensorDict& arrays, Split split) {
+TensorDict choose_split(const TensorDict& arrays, Split split, const stoker::Logger& logger) {
   std::vector<std::string> words = {"val", "valid", "validation", "eval", "test", "train"};
   if (split == Split::Train) {
     std::ranges::reverse(words);
   } else if (split == Split::Predict) {
     words.insert(words.begin(), "test");
   }
-  for (const std::string& word : words) {
-    if (TensorDict chosen = those_of_split(arrays, word); !chosen.empty()) {
-      return chosen;
+  const std::vector<std::string> names = arrays.names();
+  const auto has_word = [](const std::string& name, const std::string& word) {
+    return !without_split(name, word).empty();
+  };
+  const auto found = std::ranges::find_if(words, [&](const std::string& word) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return has_word(name, word); });
+  });
+  if (found == words.end()) {
+    return arrays;
+  }
+  logger.info(fmt::format("{} takes the arrays of the split '{}'", flag_of(split), *found));
+  TensorDict chosen;
+  for (const auto& [name, array] : arrays) {
+    if (has_word(name, *found)) {
+      chosen.set(without_split(name, *found), array);
+    } else if (std::ranges::none_of(words, std::bind_front(has_word, name)) && !chosen.contains(name)) {
+      chosen.set(name, array);
     }
   }
-  return arrays;
+  return chosen;
+}
+
+at::Tensor as_input(const at::Tensor& array, const stoker::ExportedInput& input, const stoker::Logger& logger) {
+  if (array.scalar_type() == at::kByte && at::isFloatingType(input.dtype) && input.shape.size() > 2) {
+    logger.warn(fmt::format("the array for '{}' is uint8, which the model gets unscaled, from 0 to 255", input.name));
+  }
+  // Grey images are often saved without their one channel, and a single feature as a vector.
+  const bool lacks_channel = array.dim() > 0 && array.dim() + 1 == std::ssize(input.shape) && input.shape[1] == 1;
+  return lacks_channel ? array.unsqueeze(1) : array;
 }
 
 /// Hands out the arrays, and remembers which are left.
@@ -116,7 +141,7 @@ TensorDict read_array_fields(const std::string& source, Split split, const Wante
                              const stoker::Logger& logger) {
   const TensorDict all = load_all(source, logger);
   const bool has_first_input = !wanted.inputs.empty() && all.contains(wanted.inputs.front().name);
-  ArrayPicker arrays(has_first_input ? all : choose_split(all, split));
+  ArrayPicker arrays(has_first_input ? all : choose_split(all, split, logger));
   TensorDict fields;
   const auto fill = [&](const std::string& name, const at::Tensor& array) {
     if (array.defined() && !fields.contains(name)) {
@@ -145,10 +170,14 @@ TensorDict read_array_fields(const std::string& source, Split split, const Wante
       throw stoker::DataError(fmt::format("'{}' has no array for the model's argument '{}'; it has {}", source,
                                           input.name, stoker::describe(all)));
     }
+    if (fields.contains(input.name)) {
+      fields.set(input.name, as_input(fields[input.name], input, logger));
+    }
   }
   if (wanted.needs_labels && split != Split::Predict && !fields.contains(wanted.label_name)) {
-    throw stoker::DataError(fmt::format("'{}' has no array '{}' for the loss; name one of {} with --label_names",
-                                        source, wanted.label_name, stoker::describe(all)));
+    throw stoker::DataError(
+        fmt::format("'{}' has no array of numbers '{}' for the loss; name one of {} with --label_names", source,
+                    wanted.label_name, stoker::describe(all)));
   }
   if (const std::vector<std::string> unused = arrays.left(); !unused.empty()) {
     logger.warn(fmt::format("the model has no argument for these arrays of '{}', so they are not used: {}", source,

@@ -1,10 +1,12 @@
 #include "train/flags.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
+#include <stoker/core/spec.h>
 
 #include "common/checks.h"
 #include "common/command_line.h"
@@ -74,6 +76,23 @@ void check(const TrainFlags& flags) {
 
 }  // namespace
 
+std::optional<stoker::ClassOptions> TrainFlags::classes() const {
+  const stoker::Spec spec(loss.empty() ? "none" : loss);
+  stoker::ClassOptions options;
+  if (spec.name.starts_with("binary_cross_entropy")) {
+    options.threshold = spec.name.ends_with("logits") ? 0.0 : 0.5;
+  } else if (spec.name != "cross_entropy" && spec.name != "nll") {
+    return std::nullopt;
+  }
+  if (spec.options.contains("class_dim")) {
+    options.class_dim = spec.options.get<int64_t>("class_dim");
+  }
+  if (spec.options.contains("ignore_index")) {
+    options.ignore_index = spec.options.get<int64_t>("ignore_index");
+  }
+  return options;
+}
+
 std::optional<TrainFlags> read_train_flags(int argc, char** argv) {
   TrainFlags flags;
   CommandLine line("Trains, evaluates and runs a model that was exported from PyTorch.");
@@ -91,6 +110,8 @@ std::optional<TrainFlags> read_train_flags(int argc, char** argv) {
   line.add("--label_column", flags.label_columns,
            "A table's labels, or several columns of numbers. The default is one named label, target or y.");
   flags.table.add_to(line, "The columns are then named 1, 2 and so on.");
+  line.add("--fill_missing", flags.fill_missing,
+           "The number for a table's missing inputs, which are otherwise errors.");
   line.add("--adapter", flags.adapter.kind, "none, or lora to train only low-rank adapters.");
   line.add("--adapter_rank", flags.adapter.rank, "LoRA's rank.");
   line.add("--adapter_targets", flags.adapter.targets,
@@ -107,6 +128,7 @@ std::optional<TrainFlags> read_train_flags(int argc, char** argv) {
     return std::nullopt;
   }
   flags.args = *args;
+  std::ranges::transform(flags.metrics, flags.metrics.begin(), lower_case);
   check(flags);
   settle_predictions(flags);
   return flags;

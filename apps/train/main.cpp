@@ -13,6 +13,7 @@
 #include "train/fields.h"
 #include "train/flags.h"
 #include "train/tables.h"
+#include "train/trial.h"
 
 namespace {
 
@@ -22,30 +23,15 @@ using app::TrainFlags;
 using stoker::TensorDict;
 using Names = std::vector<std::string>;
 
-constexpr const char* kLayoutFile = "table.json";
-
-/// A model that is not trained again reads a table as the run that trained it did.
-TableLayout initial_layout(const TrainFlags& flags) {
-  TableLayout layout;
-  const std::filesystem::path file = std::filesystem::path(flags.model).parent_path() / kLayoutFile;
-  if (std::error_code absent; flags.train.empty() && std::filesystem::exists(file, absent)) {
-    const stoker::JsonObject saved = stoker::JsonObject::parse(stoker::read_text_file(file));
-    layout = {.input_columns = saved.get<Names>("input_columns"), .class_names = saved.get<Names>("class_names")};
-  }
-  layout.input_columns = flags.input_columns.empty() ? layout.input_columns : flags.input_columns;
-  return layout;
-}
-
-stoker::JsonObject to_json(const TableLayout& layout) {
-  return {{"input_columns", layout.input_columns}, {"class_names", layout.class_names}};
-}
-
 /// Returns no fields if `source` is empty.
-TensorDict read_fields(const std::string& source, Split split, const app::WantedFields& wanted, const TrainFlags& flags,
+TensorDict read_fields(const std::string& source, Split split, stoker::Model& model, const TrainFlags& flags,
                        TableLayout& layout) {
   if (source.empty()) {
     return {};
   }
+  const app::WantedFields wanted{.inputs = stoker::exported_inputs(model),
+                                 .label_name = flags.args.label_names.front(),
+                                 .needs_labels = !flags.loss.empty()};
   TensorDict fields = app::holds_arrays(source)
                           ? app::read_array_fields(source, split, wanted, app::logger_for(flags.args))
                           : app::read_table_fields(source, split, wanted, flags, layout);
@@ -56,6 +42,13 @@ TensorDict read_fields(const std::string& source, Split split, const app::Wanted
     throw stoker::DataError(fmt::format("each array of '{}' must have one row for each sample, but they are {}", source,
                                         stoker::describe(fields)));
   }
+  // Classes are often saved as floating-point numbers.
+  if (const at::Tensor labels = fields.find(wanted.label_name); labels.defined() && labels.is_floating_point()) {
+    if (const auto classes = flags.classes(); classes && !classes->threshold && labels.equal(labels.round())) {
+      fields.set(wanted.label_name, labels.to(at::kLong));
+    }
+  }
+  app::try_first_rows(model, fields, source, split, flags);
   return fields;
 }
 
@@ -71,49 +64,25 @@ int64_t sample_checksum(const TensorDict& fields) {
   return sum;
 }
 
-std::shared_ptr<stoker::Metric> make_metric(const std::string& name, const std::string& loss) {
-  stoker::ClassOptions classes;
-  if (!loss.empty()) {
-    const stoker::Spec spec(loss);
-    classes.class_dim = spec.options.contains("class_dim") ? spec.options.get<int64_t>("class_dim") : -1;
-    classes.ignore_index =
-        spec.options.contains("ignore_index") ? spec.options.get<int64_t>("ignore_index") : stoker::kIgnoreIndex;
-    if (spec.name.starts_with("binary_cross_entropy")) {
-      classes.threshold = spec.name.ends_with("logits") ? 0.0 : 0.5;
-    }
+std::shared_ptr<stoker::Metric> make_metric(const std::string& name, const TrainFlags& flags) {
+  if (name == "mse" || name == "perplexity") {
+    return name == "mse" ? stoker::mse() : stoker::perplexity();
   }
-  if (name == "accuracy") {
-    return stoker::accuracy(classes);
-  }
-  if (name == "f1") {
-    return stoker::f1({.classes = classes});
-  }
-  if (name != "mse" && name != "perplexity") {
+  if (name != "accuracy" && name != "f1") {
     throw stoker::ArgumentError(fmt::format("--metrics may have accuracy, f1, mse and perplexity, but has '{}'", name));
   }
-  return name == "mse" ? stoker::mse() : stoker::perplexity();
-}
-
-void check_own_loss(stoker::Model& model, const TensorDict& fields, int64_t batch_size) {
-  stoker::Batch batch;
-  for (const auto& [name, array] : fields) {
-    batch.set(name, array.slice(0, 0, batch_size).clone());
+  if (!flags.loss.empty() && !flags.classes()) {
+    throw stoker::ArgumentError(fmt::format("--metrics {} is for classes, but --loss {} is not", name, flags.loss));
   }
-  const torch::NoGradGuard no_grad;
-  model.set_training(false);
-  const stoker::ModelOutput output = model.forward(batch);
-  model.set_training(true);
-  if (!output.has_loss()) {
-    throw stoker::ArgumentError(fmt::format(
-        "give --loss, such as mse or cross_entropy, since the model returns only {}", stoker::describe(output)));
-  }
+  const stoker::ClassOptions classes = flags.classes().value_or(stoker::ClassOptions());
+  return name == "f1" ? stoker::f1({.classes = classes}) : stoker::accuracy(classes);
 }
 
 void print_results(const stoker::Trainer& trainer, const stoker::Metrics& metrics, const TrainFlags& flags) {
   Names names = flags.metrics;
   names.insert(names.begin(), "loss");
   for (const std::string& name : names) {
-    if (const std::string key = "eval_" + app::lower_case(name); metrics.contains(key)) {
+    if (const std::string key = "eval_" + name; metrics.contains(key)) {
       app::say(trainer, fmt::format("{} {:.6g}", key, metrics.at(key)));
     }
   }
@@ -129,12 +98,12 @@ void save_for_python(stoker::Trainer& trainer, const TrainFlags& flags, const Ta
     stoker::merge_lora(stoker::unwrap_model(trainer.model()));
     trainer.save_model();
   }
-  app::remove_leftovers(trainer, {kLayoutFile});
+  app::remove_leftovers(trainer, {TableLayout::kFileName});
   if (!app::holds_arrays(flags.train)) {
-    stoker::write_text_file(folder / kLayoutFile, to_json(layout).dump());
+    layout.save(folder);
   }
-  stoker::save_weights(trainer.model(), folder / "model.pt2");
-  app::say(trainer, "saved " + (folder / "model.pt2").string());
+  stoker::save_weights(trainer.model(), folder / app::kTrainedModel);
+  app::say(trainer, "saved " + (folder / app::kTrainedModel).string());
 }
 
 void write_predictions(const stoker::PredictionOutput& output, const TrainFlags& flags, const TableLayout& layout) {
@@ -154,23 +123,19 @@ void write_predictions(const stoker::PredictionOutput& output, const TrainFlags&
 }
 
 void run(const TrainFlags& flags) {
-  stoker::TrainerConfig config{.model = stoker::from_exported(flags.model), .args = flags.args};
-  const app::WantedFields wanted{.inputs = stoker::exported_inputs(*config.model),
-                                 .label_name = flags.args.label_names.front(),
-                                 .needs_labels = !flags.loss.empty()};
-  if (!flags.loss.empty()) {
-    config.model = stoker::supervised(config.model, flags.loss, {.label_name = wanted.label_name});
-  }
+  const std::shared_ptr<stoker::Model> exported = stoker::from_exported(flags.model);
+  stoker::TrainerConfig config{
+      .model = flags.loss.empty()
+                   ? exported
+                   : stoker::supervised(exported, flags.loss, {.label_name = flags.args.label_names.front()}),
+      .args = flags.args};
   for (const std::string& name : flags.metrics) {
-    config.metrics.push_back(make_metric(app::lower_case(name), flags.loss));
+    config.metrics.push_back(make_metric(name, flags));
   }
-  TableLayout layout = initial_layout(flags);
-  const TensorDict train = read_fields(flags.train, Split::Train, wanted, flags, layout);
-  const TensorDict eval = read_fields(flags.eval, Split::Eval, wanted, flags, layout);
-  const TensorDict unlabelled = read_fields(flags.predict_file, Split::Predict, wanted, flags, layout);
-  if (!train.empty() && flags.loss.empty()) {
-    check_own_loss(*config.model, train, flags.args.per_device_train_batch_size);
-  }
+  TableLayout layout = TableLayout::initial(flags);
+  const TensorDict train = read_fields(flags.train, Split::Train, *exported, flags, layout);
+  const TensorDict eval = read_fields(flags.eval, Split::Eval, *exported, flags, layout);
+  const TensorDict unlabelled = read_fields(flags.predict_file, Split::Predict, *exported, flags, layout);
   if (!train.empty()) {
     config.train_dataset = stoker::tensor_dataset(train);
     config.resume_settings = {{"loss", flags.loss},

@@ -20,10 +20,7 @@ using stoker::DataError;
 using stoker::tabular::Table;
 using Names = std::vector<std::string>;
 
-Names label_columns_of(const Table& table, const WantedFields& wanted, const TrainFlags& flags) {
-  if (!flags.label_columns.empty()) {
-    return flags.label_columns;
-  }
+Names label_columns_of(const Table& table, const WantedFields& wanted) {
   if (table.has_column(wanted.label_name)) {
     return {wanted.label_name};
   }
@@ -37,8 +34,10 @@ Names label_columns_of(const Table& table, const WantedFields& wanted, const Tra
 }
 
 /// A row's numbers take the input's shape if they fill it, as the pixels of an image do.
-at::Tensor read_input(const Table& table, const Names& columns, const stoker::ExportedInput& input) {
-  const at::Tensor matrix = table.matrix(columns, {.dtype = at::isFloatingType(input.dtype) ? input.dtype : at::kLong});
+at::Tensor read_input(const Table& table, const Names& columns, const stoker::ExportedInput& input,
+                      std::optional<double> fill_missing) {
+  at::Tensor matrix = table.matrix(
+      columns, {.dtype = at::isFloatingType(input.dtype) ? input.dtype : at::kLong, .fill_missing = fill_missing});
   std::vector<int64_t> shape = input.shape;
   if (shape.empty()) {
     return matrix;
@@ -53,10 +52,6 @@ at::Tensor read_input(const Table& table, const Names& columns, const stoker::Ex
   }
   shape.front() = matrix.size(0);
   return matrix.reshape(shape);
-}
-
-bool is_class_loss(const std::string& loss) {
-  return loss.find("cross_entropy") != std::string::npos || loss.find("nll") != std::string::npos;
 }
 
 bool are_numbers(const Names& labels) {
@@ -81,12 +76,23 @@ at::Tensor read_labels(const Table& table, const Names& columns, Split split, bo
   return numbers.to(are_classes && numbers.equal(numbers.round()) ? at::kLong : at::kFloat);
 }
 
+/// A single score for two classes is that of the second.
+std::string prediction_column(int64_t index, int64_t count, const Names& class_names) {
+  if (count == std::ssize(class_names) || (count == 1 && class_names.size() == 2)) {
+    return "prediction_" + (count == 1 ? class_names.back() : class_names[static_cast<size_t>(index)]);
+  }
+  return count == 1 ? "prediction" : fmt::format("prediction_{}", index);
+}
+
 }  // namespace
 
 stoker::TensorDict read_table_fields(const std::string& path, Split split, const WantedFields& wanted,
                                      const TrainFlags& flags, TableLayout& layout) {
   const Table table = stoker::tabular::read_table(path, flags.table.read_options(logger_for(flags.args)));
-  const Names labels = label_columns_of(table, wanted, flags);
+  if (layout.label_columns.empty()) {
+    layout.label_columns = label_columns_of(table, wanted);
+  }
+  const Names& labels = layout.label_columns;
   if (layout.input_columns.empty()) {
     layout.input_columns = table.column_names();
     std::erase_if(layout.input_columns, [&](const std::string& name) {
@@ -94,14 +100,14 @@ stoker::TensorDict read_table_fields(const std::string& path, Split split, const
     });
   }
   stoker::TensorDict fields;
-  bool are_classes = is_class_loss(flags.loss);
+  bool are_classes = flags.classes().has_value() || !layout.class_names.empty();
   Names label_fields = {wanted.label_name};
   for (const stoker::ExportedInput& input : wanted.inputs) {
     if (input.name == wanted.label_name || is_label_name(lower_case(input.name))) {
       label_fields.push_back(input.name);
       are_classes = !at::isFloatingType(input.dtype);
     } else if (fields.empty()) {
-      fields.set(input.name, read_input(table, layout.input_columns, input));
+      fields.set(input.name, read_input(table, layout.input_columns, input, flags.fill_missing));
     } else {
       throw DataError(fmt::format("a table fills one argument of the model, but that also takes '{}'; use a .npz file",
                                   input.name));
@@ -138,8 +144,7 @@ void write_prediction_table(const std::string& path, const at::Tensor& predictio
     }
     for (int64_t i = 0; i < part.size(1); ++i) {
       const at::Tensor column = part.select(1, i).contiguous();
-      const std::string suffix = has_classes ? class_names[static_cast<size_t>(i)] : std::to_string(i);
-      columns.push_back({part.size(1) == 1 ? "prediction" : "prediction_" + suffix,
+      columns.push_back({prediction_column(i, part.size(1), class_names),
                          std::vector(column.const_data_ptr<float>(), column.const_data_ptr<float>() + column.numel())});
     }
     return columns;

@@ -42,7 +42,11 @@ class Example:
         has_one_row = all(tensor.dim() == 0 or len(tensor) == 1 for tensor in tensors)
         for name, value in bound.arguments.items():
             bound.arguments[name] = pytree.tree_map_only(torch.Tensor, lambda each: _own_copy(each, has_one_row), value)
-        return Example(bound.args, bound.kwargs, _named_tensors(bound.arguments))
+        if not given[1]:
+            return Example(bound.args, bound.kwargs, _named_tensors(bound.arguments))
+        # Python calls the loaded graph as it was exported, so arguments that were given by name keep their names.
+        by_name = dict(zip(signature.parameters, bound.args, strict=False)) | bound.kwargs
+        return Example((), by_name, _named_tensors(by_name))
 
     def copy(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A forward pass may change its inputs in place."""

@@ -34,6 +34,8 @@ def export(
 
     Returns the shape of each input, with `None` for a dynamic dimension.
     """
+    if not isinstance(model, torch.nn.Module):
+        raise ExportError(f"The model must be an instance of torch.nn.Module, but is {model!r}.")
     model = getattr(model, "_orig_mod", model)
     if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
@@ -61,16 +63,29 @@ def export(
     if dynamic_dims is None and not any(shape and shape[0] is None for shape in shapes.values()):
         warnings.warn(
             f"The model fixes its batch size, so it will take only these shapes: {shapes}. "
-            "In forward, read sizes as x.shape[0], and not with len(x) or int().",
+            "Give the example a batch dimension, and in forward read sizes as x.shape[0], not with len(x) or int().",
             stacklevel=2,
         )
     return shapes
+
+
+def _warn_of_frozen_norms(model: torch.nn.Module) -> None:
+    frozen = [(name, module) for name, module in model.named_modules() if not module.training]
+    model.train()
+    if thawed := [name for name, module in frozen if module.training and getattr(module, "track_running_stats", False)]:
+        warnings.warn(
+            f"'{thawed[0]}' is in evaluation mode, but the graph for training is that of model.train(), which updates "
+            "its running statistics. To keep those, override train(), or call eval() on that module in C++.",
+            stacklevel=5,
+        )
 
 
 @contextlib.contextmanager
 def _modes_restored(model: torch.nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     try:
+        if model.training:
+            _warn_of_frozen_norms(model)
         yield
     finally:
         for module, is_training in modes.items():

@@ -59,7 +59,9 @@ TEST_F(TrainProgram, FindsItsArraysUnderTheUsualNames) {
   save_npy(data["labels"].to(at::kInt).unsqueeze(1), folder / "arrays/y_train.npy");
   save_npy(data["inputs"].flip(0), folder / "arrays/X_test.npy");
   EXPECT_TRUE(train_on("arrays") == expected);
-  EXPECT_TRUE(train_on("arrays/y_train.npy,arrays/X_train.npy") == expected);
+  save_npy(data["inputs"], folder / "features.npy");
+  save_npy(data["labels"].to(at::kDouble), folder / "y_train.npy");
+  EXPECT_TRUE(train_on("y_train.npy,features.npy") == expected);
   save_safetensors({{"input", data["inputs"]}, {"kind", data["labels"]}, {"id", data["labels"]}},
                    folder / "named.safetensors");
   EXPECT_TRUE(train_on("named.safetensors", {"--label_names=kind"}) == expected);
@@ -88,6 +90,13 @@ TEST_F(TrainProgram, ReadsTablesAndRemembersTheirColumnsAndClasses) {
   const std::string written = read_bytes(folder / "out.csv");
   EXPECT_THAT(written, HasSubstr(R"("label","prediction_=cat","prediction_dog","prediction_fox")"));
   EXPECT_THAT(written, HasSubstr("\n\"'=cat\","));
+
+  folder.write("foxes.csv", "kind,a,b,c,d\nfox,1,2,,4\nfox,4,3,2,1\n");
+  const ProcessResult again = run(
+      {"--train=foxes.csv", "--loss=cross_entropy", "--fill_missing=0", "--output_dir=again"}, "runs/train/model.pt2");
+  ASSERT_EQ(again.status, 0) << again.output;
+  EXPECT_EQ(JsonObject::parse(read_bytes(folder / "again/table.json")).get<std::vector<std::string>>("class_names"),
+            names);
 }
 
 TEST_F(TrainProgram, TakesTheModelsOwnLossAndLora) {
@@ -105,6 +114,13 @@ TEST_F(TrainProgram, TakesTheModelsOwnLossAndLora) {
   EXPECT_TRUE(std::filesystem::exists(folder / "runs/train/adapters/adapter_config.json"));
 }
 
+TEST_F(TrainProgram, WarnsWhereALanguageModelsLabelsWouldGoUnshifted) {
+  save_safetensors({{"ids", gpt_data(4)["ids"]}, {"labels", gpt_data(4)["ids"]}}, folder / "text.safetensors");
+  const ProcessResult result =
+      run({"--eval=text.safetensors", "--loss=cross_entropy", "--metrics=accuracy"}, "gpt-2.16.pt2");
+  EXPECT_TRUE(mentions(result.output, {"which --loss replaces", "do not shift"}));
+}
+
 TEST_F(TrainProgram, SaysWhatToChange) {
   EXPECT_TRUE(refuses({"--train=data.safetensors"}, {"give --loss", "float32[8, 3]"}));
   EXPECT_TRUE(refuses({"--train=data.safetensors", "--loss=mse", "--metrics=auc"}, {"'auc'", "accuracy"}));
@@ -116,7 +132,11 @@ TEST_F(TrainProgram, SaysWhatToChange) {
   save_safetensors({{"x", data["inputs"]}, {"y", at::ones({3})}}, folder / "short.safetensors");
   EXPECT_TRUE(refuses({"--train=short.safetensors", "--loss=mse"}, {"one row for each sample"}));
   save_npy(data["inputs"], folder / "x.npy");
-  EXPECT_TRUE(refuses({"--train=x.npy", "--loss=mse"}, {"no array 'labels'", "--label_names"}));
+  EXPECT_TRUE(refuses({"--train=x.npy", "--loss=mse"}, {"no array of numbers 'labels'", "--label_names"}));
+  save_npy(data["labels"] + 1, folder / "y.npy");
+  EXPECT_TRUE(refuses({"--train=x.npy,y.npy", "--loss=nll"}, {"the label 3", "classes 0 to 2"}));
+  EXPECT_TRUE(refuses({"--train=data.safetensors", "--loss=nll", "--predict_file=y.npy"}, {"'y.npy'"}));
+  EXPECT_TRUE(refuses({"--train=data.safetensors", "--loss=mse", "--metrics=f1"}, {"f1 is for classes"}));
   EXPECT_FALSE(std::filesystem::exists(folder / "runs"));
 }
 

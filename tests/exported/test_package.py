@@ -107,6 +107,18 @@ class Package(WithFolder):
         self.assert_refused(bart, "LayerDrop in 'encoder'", {"input_ids": torch.full((2, 5), 4)})
         self.assertTrue(bart.config.use_cache)
 
+    def test_warns_of_a_frozen_batch_norm_that_will_train(self):
+        model = mlp()
+        model[1].eval()
+        with self.assert_warns("'1' is in evaluation mode"):
+            self.export(model, torch.randn(2, 6))
+
+    def test_python_calls_the_graph_as_the_example_did(self):
+        model = nn.Bilinear(3, 2, 1)
+        batch = {"input2": torch.randn(4, 2), "input1": torch.randn(4, 3)}
+        self.assertEqual(list(self.export(model, batch).items()), [("input1", [None, 3]), ("input2", [None, 2])])
+        torch.testing.assert_close(torch.export.load(self.folder / "net.pt2").module()(**batch), model(**batch))
+
     def test_warns_of_an_operator_that_libtorch_lacks(self):
         @torch.library.custom_op("mine::signs", mutates_args=())
         def signs(values: torch.Tensor) -> torch.Tensor:

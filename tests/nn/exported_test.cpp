@@ -152,8 +152,8 @@ TEST(Exported, ExplainsAnInputThatItWasNotExportedFor) {
     return fails<ModelError>([&] { return model->forward(batch); }, parts);
   };
   EXPECT_TRUE(refuses("fixed.pt2", small_data(8),
-                      {"float32[8, 4]", "dimension 0 at 6", R"({"input": {0: torch.export.Dim.DYNAMIC}})"}));
-  EXPECT_TRUE(refuses("fixed.pt2", {{"inputs", at::ones({6})}}, {"exported for 2 dimensions"}));
+                      {"float32[8, 4]", "the shape [6, 4]", R"({"input": {0: torch.export.Dim.DYNAMIC}})"}));
+  EXPECT_TRUE(refuses("classifier-2.11.pt2", {{"inputs", at::ones({6})}}, {"exported for the shape [*, 4]"}));
   EXPECT_TRUE(refuses("classifier-2.11.pt2", small_data(101), {"dimension 0 to be at most 100"}));
   EXPECT_TRUE(refuses("decomposed.pt2", small_data(7), {"a multiple of 2"}));
   EXPECT_TRUE(refuses("oddities.pt2", odd_batch(4), {"holds only where (Values.shape[1] % 3) == 0"}));
@@ -163,6 +163,19 @@ TEST(Exported, ExplainsAnInputThatItWasNotExportedFor) {
   EXPECT_TRUE(refuses("gpt-2.16.pt2", {{"tokens", at::ones({2, 3})}}, {"takes 'ids'", "tokens: float32[2, 3]"}));
   EXPECT_TRUE(refuses("gpt-2.16.pt2", {{"ids", gpt_data(2)["ids"]}, {"labels", gpt_data(3)["ids"]}},
                       {"holds only where", "labels.shape[0]"}));
+}
+
+TEST(Exported, TakesASqueezedPredictionOfOneRow) {
+  const TempFolder folder;
+  const std::string path = edited_archive(folder, "classifier-2.16.pt2", kGraph, [](json& program) {
+    json& last = program["graph_module"]["graph"]["nodes"].back();
+    last["target"] = "torch.ops.aten.sum.default";
+    last["inputs"] = json::array({{{"name", "self"}, {"arg", last["inputs"][0]["arg"]}}});
+  });
+  const std::shared_ptr<Model> model = supervised(from_exported(path), "l1");
+  model->set_training(false);
+  const ModelOutput output = model->forward({{"inputs", at::ones({1, 4})}, {"labels", at::full({1}, -1.0)}});
+  EXPECT_TRUE(are_close(output.loss, output.predictions + 1, 1e-6));
 }
 
 TEST(Exported, NamesTheModuleInWhichAnOperatorFails) {

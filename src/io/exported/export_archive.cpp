@@ -37,7 +37,7 @@ TorchArchiveReader open_archive(const std::filesystem::path& path) {
 
 void check_contents(const TorchArchiveReader& zip) {
   if (zip.has("constants.pkl")) {
-    throw IoError("it is a TorchScript module, and not an exported model; load it with torch::jit::load");
+    throw IoError("it is a TorchScript module; export the model with stoker_export.export, or in C++ use from_script");
   }
   if (zip.has("data.pkl")) {
     throw IoError("torch.save wrote it, so it has weights but no graph; export the model with stoker_export.export");

@@ -79,7 +79,11 @@ std::shared_ptr<Model> supervised(const std::shared_ptr<Model>& exported, Loss l
   const std::shared_ptr<Network>& network = network_of(exported.get(), "supervised");
   return std::make_shared<ExportedModel>(
       network, [network, loss = std::move(loss), options = std::move(options)](const Batch& batch) {
-        return scored_output(network->forward(batch, options.input_name), "the exported model", batch, loss, options);
+        ModelOutput output = network->forward(batch, options.input_name);
+        if (!output.predictions.defined() && num_rows(batch) == 1) {  // A `squeeze()` made a scalar of the one row.
+          std::swap(output.predictions, output.loss);
+        }
+        return scored_output(std::move(output), "the exported model", batch, loss, options);
       });
 }
 

@@ -6,6 +6,7 @@
 #include <regex>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stoker/core/error.h>
 
@@ -22,6 +23,14 @@ constexpr int64_t kDynamic = -1;
 std::string readable_guard(const std::string& text) {
   const std::string named = std::regex_replace(text, std::regex(R"(L(?:\['([^']*)'\])+|torch\.sym_)"), "$1");
   return std::regex_replace(named, std::regex(R"(\.size\(\))"), ".shape");
+}
+
+/// Returns a text such as "[*, 3, 32, 32]".
+std::string readable_shape(const std::vector<int64_t>& shape) {
+  std::vector<std::string> sizes(shape.size());
+  std::ranges::transform(shape, sizes.begin(),
+                         [](int64_t size) { return size == kDynamic ? "*" : std::to_string(size); });
+  return fmt::format("[{}]", fmt::join(sizes, ", "));
 }
 
 }  // namespace
@@ -94,18 +103,18 @@ std::string InputShapes::check_dynamic(const Dimension& dimension, int64_t size,
 void InputShapes::check_input(size_t input, const at::Tensor& tensor, Sizes& symbols) const {
   const auto& [name, dtype, shape] = inputs_[input];
   if (tensor.dim() != std::ssize(shape)) {
-    throw ModelError(
-        fmt::format("'{}' is {}, but the model was exported for {} dimensions", name, describe(tensor), shape.size()));
+    throw ModelError(fmt::format("'{}' is {}, but the model was exported for the shape {}", name, describe(tensor),
+                                 readable_shape(shape)));
   }
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     const int64_t size = tensor.sizes()[dim];
     if (shape[dim] != kDynamic && shape[dim] != size) {
       throw ModelError(
-          fmt::format("'{0}' is {1}, but the export fixed its dimension {2} at {3}. If forward lets that size vary, "
-                      "export the model with stoker_export.export, or give torch.export.export "
-                      "dynamic_shapes={{\"{0}\": {{{2}: torch.export.Dim.DYNAMIC}}}} "
-                      "and an example in which it is 2 or more",
-                      name, describe(tensor), dim, shape[dim]));
+          fmt::format("'{0}' is {1}, but the model was exported for the shape {2}. Rearrange the data, or if forward "
+                      "lets dimension {3} vary, export it dynamically: use stoker_export.export, or give "
+                      "torch.export.export dynamic_shapes={{\"{0}\": {{{3}: torch.export.Dim.DYNAMIC}}}}, "
+                      "with an example in which that size is 2 or more",
+                      name, describe(tensor), readable_shape(shape), dim));
     }
     if (const std::string wanted = check_dynamic(dimensions_[input][dim], size, symbols); !wanted.empty()) {
       throw ModelError(fmt::format("'{}' is {}, but the exported model needs its dimension {} to be {}", name,

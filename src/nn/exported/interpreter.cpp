@@ -263,7 +263,7 @@ c10::IValue Interpreter::resolve(const Argument& argument) const {
     case Argument::Kind::Value:
       return converted(values_[argument.value], argument.type);
     case Argument::Kind::List: {
-      c10::impl::GenericList list(argument.item_type);
+      const c10::impl::GenericList list(argument.item_type);
       list.reserve(argument.items.size());
       for (const Argument& item : argument.items) {
         list.push_back(resolve(item));

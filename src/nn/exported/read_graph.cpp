@@ -78,6 +78,7 @@ class GraphReader {
   [[noreturn]] void refuse() const {
     constexpr size_t kMostListed = 20;
     std::vector<std::string> lines;
+    lines.reserve(refusals_.size());
     for (const auto& [name, refusal] : refusals_) {
       lines.push_back(refusal.count > 1 ? fmt::format("{} ({} calls)", refusal.first, refusal.count) : refusal.first);
     }
