@@ -43,8 +43,11 @@ TITLES = {
     "by_hand": "Best Python",
     "libtorch": "Plain LibTorch",
     "stoker_stock": "Stoker, stock module",
+    "stoker_exported": "Stoker, exported model",
 }
-IN_CPP = ("stoker", "stoker_stock", "libtorch")
+IN_CPP = ("stoker", "stoker_stock", "stoker_exported", "libtorch")
+# Each of these contestants is also compared with the one that differs from it in only one way.
+BASELINES = {"stoker_stock": "libtorch", "stoker_exported": "stoker_stock"}
 # The hand-written Python gets glibc's nearest thing to a caching allocator.
 KEEP_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8000000000:glibc.malloc.hugetlb=1"
 CHECK_STEPS = 4
@@ -79,7 +82,8 @@ def prepare(folder: Path, settings: Record, program: Path) -> Record:
 
 
 def contestants_for(workload: str, folder: Path, args: argparse.Namespace) -> list[str]:
-    absent = ("libtorch", "stoker_stock") if workload == "t5" else ()
+    absent = ["libtorch", "stoker_stock"] if workload == "t5" else []
+    absent += [] if workload == "gpt" else ["stoker_exported"]
     names = [name for name in TITLES if name not in absent and (name == "stoker" or name in args.peers)]
     if "by_hand" in names:
         variants = ["by_hand:eager", "by_hand:prepacked" if workload == "t5" else "by_hand:compiled"]
@@ -146,10 +150,11 @@ def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]
     print(
         f"{workload}: matrix products reach {spread(rate / 1e9 for rate in rates)} GFLOP/s", *rows, sep="\n", flush=True
     )
-    if "libtorch" in results and "stoker_stock" in results:
-        pairs = zip(results["libtorch"], results["stoker_stock"], strict=True)
-        gain = spread(plain["seconds"] / stock["seconds"] for plain, stock in pairs)
-        print(f"{workload}: the stock module trains {gain} times as fast as in the plain loop", flush=True)
+    for name, baseline in BASELINES.items():
+        if name in results and baseline in results:
+            pairs = zip(results[baseline], results[name], strict=True)
+            gain = spread(theirs["seconds"] / own["seconds"] for theirs, own in pairs)
+            print(f"{workload}: {name} trains {gain} times as fast as {baseline}", flush=True)
     return rows
 
 

@@ -1,5 +1,5 @@
 // The C++ contestants of speed.py and scripts/test-gpu:
-// stoker-bench-speed stoker|stoker_stock|libtorch FOLDER [CHANGED_SETTINGS_AS_JSON]
+// stoker-bench-speed stoker|stoker_stock|stoker_exported|libtorch FOLDER [CHANGED_SETTINGS_AS_JSON]
 
 #include <iostream>
 
@@ -66,18 +66,25 @@ std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
   return model;
 }
 
-std::shared_ptr<stoker::Model> as_model(const StockModel& stock) {
+std::shared_ptr<stoker::Model> load_model(const Job& job, const std::string& contestant) {
+  if (contestant == "stoker") {
+    return load_own_model(job);
+  }
+  if (contestant == "stoker_exported") {
+    return stoker::from_exported(job.folder / "model.pt2");
+  }
+  const StockModel stock = load_stock_model(job);
   return stoker::from_module(stock.module, [stock](const stoker::Batch& batch) {
     return stock.module->is_training() ? stock.loss(batch) : stock.best_scores(batch);
   });
 }
 
-void run_stoker(Job& job, bool takes_stock_model) {
+void run_stoker(Job& job, const std::string& contestant) {
   stoker::use_caching_allocator();
   const auto batch_size = job.settings.get<int64_t>("batch_size");
   const bool has_ragged_rows = job.workload != "mlp" && job.workload != "gpt";
   const stoker::PadOptions padding{.pad_to_multiple_of = job.settings.get<int64_t>("pad_to_multiple_of")};
-  stoker::TrainerConfig config{.model = takes_stock_model ? as_model(load_stock_model(job)) : load_own_model(job),
+  stoker::TrainerConfig config{.model = load_model(job, contestant),
                                .args = {.output_dir = "",
                                         .num_train_epochs = 1,
                                         .per_device_train_batch_size = batch_size,
@@ -163,7 +170,7 @@ int main(int argc, char** argv) try {
   if (words[1] == "libtorch") {
     bench::run_plain_loop(job);
   } else {
-    bench::run_stoker(job, words[1] == "stoker_stock");
+    bench::run_stoker(job, words[1]);
   }
   job.finish();
 } catch (const std::exception& error) {

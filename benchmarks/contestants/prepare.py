@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from . import plain_weights
+from .exported_gpt import StockGpt
 from .job import IGNORE_INDEX, Job, Sample, collate
 from .usual_models import mlp
 
@@ -72,8 +73,10 @@ def prepare_gpt(job: Job, data: Path) -> Settings:
     config = transformers.GPT2Config(vocab_size=len(id_of), bos_token_id=0, eos_token_id=0, **size, **no_dropout)
     model = transformers.GPT2LMHeadModel(config)
     model.save_pretrained(job.folder / "model")
-    lengths = [64] * len(timed(job, samples))
-    return {"flop": 3 * save_transformer(job, plain_weights.of_gpt(model), lengths, is_tied=True)}
+    weights = plain_weights.of_gpt(model)
+    twin = StockGpt(weights, job.settings["layers"], job.settings["heads"], job.settings["epsilon"])
+    twin.export(torch.tensor(rows[:2]), job.folder / "model.pt2")
+    return {"flop": 3 * save_transformer(job, weights, [64] * len(timed(job, samples)), is_tied=True)}
 
 
 def tokenized_questions(job: Job, path: Path, prefix: str = "") -> tuple[list[Sample], list[int]]:
