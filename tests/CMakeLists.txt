@@ -33,8 +33,7 @@ leave_out_without(stoker-classify "apps/(kill|pretrained_programs|recommend|seq2
 get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
 add_executable(stoker-tests ${sources})
 stoker_configure_target(stoker-tests)
-# g++ instantiates LibTorch's templates again in each file, even with the precompiled header.
-if(STOKER_PRECOMPILE_HEADERS AND (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_UNITY_BUILD_BATCH_SIZE))
+if(STOKER_PRECOMPILE_HEADERS)
   stoker_compile_in_batches(stoker-tests)
 endif()
 target_include_directories(stoker-tests PRIVATE . "${PROJECT_SOURCE_DIR}/src"

@@ -20,6 +20,8 @@ test_macos() {
   zig=$(download_zig)
   apple=$(CONDA_SUBDIR=osx-arm64 CONDA_OVERRIDE_OSX=14.0 make_environment macos "$PLATFORMS/macos-environment.yml")
   sdk=$(make_macos_sdk "$zig")
+  # This iconv has other symbols than Apple's, so it needs its own header.
+  ln -sf "$apple/include/iconv.h" "$sdk/first"
 
   local flags=(
     -DNDEBUG -nostdinc++ -isystem "$sdk/first" -isystem "$apple/include/c++/v1"

@@ -1,8 +1,9 @@
+#include <bit>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <future>
-#include <thread>
+#include <thread>  // NOLINT(readability-duplicate-include): it counts the one within libc++'s <future>.
 
 #include <stoker/core/error.h>
 #include <stoker/io/text_file.h>
@@ -71,9 +72,9 @@ TEST(Manifest, MakesNarrowStringsUtf8) {
 /// Delivers a console event to this process alone, on a new thread, through the routine that the system itself starts.
 HANDLE deliver(uintptr_t event) {
   ::SetConsoleCtrlHandler(nullptr, FALSE);  // A new process group ignores Ctrl-C.
-  const auto routine = reinterpret_cast<uintptr_t>(::GetProcAddress(::GetModuleHandleW(L"kernel32"), "CtrlRoutine"));
-  return ::CreateThread(nullptr, 0, reinterpret_cast<LPTHREAD_START_ROUTINE>(routine), reinterpret_cast<void*>(event),
-                        0, nullptr);
+  auto* const routine = reinterpret_cast<void (*)()>(::GetProcAddress(::GetModuleHandleW(L"kernel32"), "CtrlRoutine"));
+  return ::CreateThread(nullptr, 0, reinterpret_cast<LPTHREAD_START_ROUTINE>(routine), std::bit_cast<void*>(event), 0,
+                        nullptr);
 }
 
 TEST(ConsoleEvents, AskForAStopAndOnlyASecondCtrlCEndsTheProcess) {
