@@ -48,7 +48,7 @@ TensorDict read_fields(const std::string& source, Split split, stoker::Model& mo
       fields.set(wanted.label_name, labels.to(at::kLong));
     }
   }
-  app::try_first_rows(model, fields, source, split, flags);
+  app::try_first_rows(model, fields, source, split, flags, layout);
   return fields;
 }
 

@@ -8,16 +8,22 @@
 #include <stoker/core/error.h>
 
 #include "common/program.h"
+#include "common/words.h"
 
 namespace app {
 namespace {
 
-void check_label_range(const at::Tensor& labels, const at::Tensor& scores, const stoker::ClassOptions& classes) {
+void check_label_range(const at::Tensor& labels, const at::Tensor& scores, const stoker::ClassOptions& classes,
+                       const std::vector<std::string>& class_names) {
   if (labels.is_floating_point() || classes.threshold || scores.dim() < 2 ||
       std::abs(classes.class_dim) >= scores.dim()) {
     return;
   }
   const int64_t num_classes = scores.size(classes.class_dim);
+  if (num_classes > 1 && std::ssize(class_names) > num_classes) {
+    throw stoker::DataError(fmt::format("it has the {} classes {}, but the model has {}", class_names.size(),
+                                        first_of(class_names), num_classes));
+  }
   // The labels of a mapped file may be larger than memory, so they are read in parts.
   for (const at::Tensor& part : labels.split(1000)) {
     const at::Tensor ids = part.to(at::kLong);
@@ -61,7 +67,7 @@ void check_loss(const stoker::ModelOutput& output, const stoker::Batch& batch, S
 }  // namespace
 
 void try_first_rows(stoker::Model& model, const stoker::TensorDict& fields, const std::string& source, Split split,
-                    const TrainFlags& flags) try {
+                    const TrainFlags& flags, const TableLayout& layout) try {
   const int64_t rows =
       split == Split::Train ? flags.args.per_device_train_batch_size : flags.args.per_device_eval_batch_size;
   stoker::Batch batch;
@@ -77,7 +83,7 @@ void try_first_rows(stoker::Model& model, const stoker::TensorDict& fields, cons
   }
   check_loss(output, batch, split, flags);
   if (const std::optional<stoker::ClassOptions> classes = flags.classes(); classes && output.predictions.defined()) {
-    check_label_range(fields[flags.args.label_names.front()], output.predictions, *classes);
+    check_label_range(fields[flags.args.label_names.front()], output.predictions, *classes, layout.class_names);
   }
 } catch (const stoker::ArgumentError&) {
   throw;

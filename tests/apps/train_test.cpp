@@ -91,6 +91,8 @@ TEST_F(TrainProgram, ReadsTablesAndRemembersTheirColumnsAndClasses) {
   EXPECT_THAT(written, HasSubstr(R"("label","prediction_=cat","prediction_dog","prediction_fox")"));
   EXPECT_THAT(written, HasSubstr("\n\"'=cat\","));
 
+  folder.write("typo.csv", "y,a,b,c,d\ncat,1,2,3,4\nCat,1,2,3,4\ndog,1,2,3,4\nfox,1,2,3,4\n");
+  EXPECT_TRUE(refuses({"--train=typo.csv", "--loss=cross_entropy"}, {"4 classes Cat, cat", "the model has 3"}));
   folder.write("foxes.csv", "kind,a,b,c,d\nfox,1,2,,4\nfox,4,3,2,1\n");
   const ProcessResult again = run(
       {"--train=foxes.csv", "--loss=cross_entropy", "--fill_missing=0", "--output_dir=again"}, "runs/train/model.pt2");

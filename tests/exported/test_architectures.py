@@ -72,9 +72,15 @@ class Architectures(WithFolder):
         self.assertEqual(mixed.keys(), training.keys())
         torch.testing.assert_close(mixed["loss"].float(), training["loss"], rtol=0.25, atol=0)
         weights = torch.export.load(self.folder / "trained.pt2").state_dict
+        expected = trained(model, batch)
         in_weights = self.largest_difference(
-            {key: each.detach() for key, each in weights.items()}, trained(model, batch), f"after {STEPS} steps"
+            {key: each.detach() for key, each in weights.items()}, expected, f"after {STEPS} steps"
         )
+        # The kernels draw other dropout masks than PyTorch does.
+        if torch.get_rng_state().equal(torch.Generator().manual_seed(0).get_state()):
+            fused = load_file(self.folder / "fused.safetensors")
+            in_fused = self.largest_difference(fused, {key: expected[key] for key in fused}, "with the kernels")
+            print(f"{name}: {in_fused:.1e} in the weights with the kernels")
         print(f"{name}: {in_passes:.1e} in one pass, {in_weights:.1e} in the weights, with {shapes}")
 
 

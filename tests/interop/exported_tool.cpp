@@ -54,15 +54,14 @@ void run_one_pass(const std::filesystem::path& folder, const stoker::Batch& batc
   save(results_of(*model, output), folder / (way + ".safetensors"));
 }
 
-/// The kernels draw other dropout masks than PyTorch does, so only a run without them can be compared with it.
-void train(const std::filesystem::path& folder, const stoker::Batch& batch, int64_t steps, double rate) {
+void train(const std::filesystem::path& folder, const stoker::Batch& batch, int64_t steps, double rate, bool is_fused) {
   const std::shared_ptr<stoker::Model> model = stoker::from_exported(folder / "model.pt2");
   stoker::TrainerConfig config{.model = model, .args = {.output_dir = "", .max_steps = steps, .learning_rate = rate}};
   config.args.update({{"optim", "sgd"},
                       {"lr_scheduler_type", "constant"},
                       {"max_grad_norm", 0},
                       {"log_level", "error"},
-                      {"use_fused_kernels", false},
+                      {"use_fused_kernels", is_fused},
                       {"manage_global_rng", false},
                       {"disable_tqdm", true}});
   stoker::Trainer trainer(config);
@@ -72,7 +71,7 @@ void train(const std::filesystem::path& folder, const stoker::Batch& batch, int6
     run.step(batch);
   }
   run.finish();
-  stoker::save_weights(*model, folder / "trained.pt2");
+  stoker::save_weights(*model, folder / (is_fused ? "fused.safetensors" : "trained.pt2"));
 }
 
 }  // namespace
@@ -84,7 +83,9 @@ int main(int argc, char** argv) try {
   for (const char* way : {"training", "checkpointing", "evaluation", "bf16"}) {
     run_one_pass(folder, batch, way);
   }
-  train(folder, batch, std::stoll(words.at(2)), std::stod(words.at(3)));
+  for (const bool is_fused : {false, true}) {
+    train(folder, batch, std::stoll(words.at(2)), std::stod(words.at(3)), is_fused);
+  }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 2;
