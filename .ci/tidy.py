@@ -63,11 +63,18 @@ def check(batch: Batch) -> str:
     return ""
 
 
+def batch_of(source: Path) -> Path:
+    """Two programs cannot be joined, since each has a `main`. A layer of the core is joined with its subfolders."""
+    if "int main(" in source.read_text():
+        return source
+    top, layer, *_ = source.relative_to(ROOT).parts
+    return ROOT / top / layer if top == "src" and layer not in ("models", "tabular") else source.parent
+
+
 def main() -> None:
     grouped = defaultdict(list)
     for source, command in sorted(read_commands().items()):
-        # Two programs cannot be joined, since each has a `main`.
-        grouped[command, source if "int main(" in source.read_text() else source.parent].append(source)
+        grouped[command, batch_of(source)].append(source)
     batches = [Batch(command, sources) for (command, _), sources in grouped.items()]
     check_all("clang-tidy batches", check, sorted(batches, key=lambda batch: -len(batch.sources)))
 

@@ -1,4 +1,4 @@
-# Every target is compiled with the same flags, which is what lets them share one precompiled header.
+# Every target but the tests is compiled with the same flags, which is what lets them share one precompiled header.
 
 function(stoker_set_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -17,13 +17,17 @@ function(stoker_set_compile_options target)
   stoker_put_fmt_headers_first(${target})
 endfunction()
 
-if(STOKER_PRECOMPILE_HEADERS)
+function(stoker_add_precompiled_header target)
   file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/stoker_pch.cpp" CONTENT "")
-  add_library(stoker_pch OBJECT "${PROJECT_BINARY_DIR}/stoker_pch.cpp")
-  stoker_set_compile_options(stoker_pch)
-  target_link_libraries(stoker_pch PRIVATE StokerTorch::torch nlohmann_json::nlohmann_json)
-  target_precompile_headers(stoker_pch PRIVATE
+  add_library(${target} OBJECT "${PROJECT_BINARY_DIR}/stoker_pch.cpp")
+  stoker_set_compile_options(${target})
+  target_link_libraries(${target} PRIVATE StokerTorch::torch nlohmann_json::nlohmann_json)
+  target_precompile_headers(${target} PRIVATE
     <torch/torch.h> <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem> <fstream> <thread>)
+endfunction()
+
+if(STOKER_PRECOMPILE_HEADERS)
+  stoker_add_precompiled_header(stoker_pch)
 endif()
 
 function(stoker_configure_target target)
