@@ -33,13 +33,16 @@ size_t count_numbers(const Record& row) {
   return static_cast<size_t>(std::ranges::count_if(row.fields, is_numeric));
 }
 
-/// In "#,name", the mark is the name of a column.
+/// In "#,name", the mark is the name of a column. A spreadsheet's error, such as "#N/A", is a value.
 bool is_comment_line(const Record& row) {
+  constexpr std::array<std::string_view, 7> kErrors = {"#N/A",   "#DIV/0!", "#VALUE!", "#REF!",
+                                                       "#NAME?", "#NUM!",   "#NULL!"};
   const std::string_view line = trim(row.text);
-  return line.starts_with('#') && !has_any_of(line.substr(1, 1), ",;|");
+  return line.starts_with('#') && !has_any_of(line.substr(1, 1), ",;|") &&
+         std::ranges::none_of(kErrors, [&](std::string_view error) { return line.starts_with(error); });
 }
 
-/// Returns at least half of its values are numbers, and none shows that the row was cut at the wrong delimiter.
+/// Returns whether at least half of its values are numbers, and none shows that the row was cut at the wrong delimiter.
 bool is_data_row(const Record& row) {
   const auto is_miscut = [](const std::string& field) { return has_any_of(field, kDelimiters) && !is_numeric(field); };
   return !is_comment_line(row) && 2 * count_numbers(row) >= row.width() && std::ranges::none_of(row.fields, is_miscut);

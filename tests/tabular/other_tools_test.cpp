@@ -17,6 +17,12 @@ using NestedColumns = TableFiles;
 using UnlabelledRows = TableFiles;
 using LargeTables = TableFiles;
 
+TEST_F(NumPyText, DoesNotTakeASpreadsheetsErrorForAComment) {
+  const auto table = read("t,x,y\n#DIV/0!,-2,3\n1.5,4,10\n2.5,5,11\n");
+  EXPECT_THAT(table.column_names(), ElementsAre("t", "x", "y"));
+  EXPECT_TRUE(are_close(table.numbers("x"), torch::tensor({-2.0, 4.0, 5.0})));
+}
+
 TEST_F(NumPyText, HasItsNamedColumnsWithAnyDelimiterAndComments) {
   for (const std::string_view bytes : {
            "# t x y\n0.5 -2 3\n1.5 4 10\n",
