@@ -11,6 +11,7 @@
 #include <stoker/data/data_files.h>
 #include <stoker/data/interactions.h>
 #include <stoker/data/nested.h>
+#include <stoker/data/subsets.h>
 #include <stoker/data/torch_data.h>
 #include <stoker/eval/popularity.h>
 #include <stoker/eval/ranking.h>

@@ -12,26 +12,13 @@
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "data/draws.h"
+#include "data/one_by_one.h"
 #include "data/prefetcher.h"
 #include "data/sample_origin.h"
 #include "data/sampler.h"
 
 namespace stoker {
 namespace {
-
-std::vector<Sample> one_by_one(Samples samples) {
-  if (auto* list = std::get_if<std::vector<Sample>>(&samples)) {
-    return std::move(*list);
-  }
-  const Batch& stacked = std::get<Batch>(samples);
-  std::vector<Sample> rows(static_cast<size_t>(num_rows(stacked)));
-  for (const auto& [name, column] : stacked) {
-    for (int64_t i = 0; Sample& row : rows) {
-      row.set(name, column[i++]);
-    }
-  }
-  return rows;
-}
 
 int64_t length_of(const Sample& sample, const std::string& length_column_name) {
   if (const at::Tensor length = sample.find(length_column_name); length.defined()) {
