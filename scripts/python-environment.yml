@@ -13,6 +13,7 @@ dependencies:
   - lightning=2.6.6
   - pyarrow=25.0.0
   - sacrebleu=2.6.0
+  - scikit-learn=1.9.1
   - pip
   - pip:
       - tensorboard==2.22.0  # conda-forge's does not solve beside this PyTorch.

@@ -85,6 +85,7 @@ stoker_add_test_program(stoker-released-host_loop stoker::stoker released/host_l
 # These are the C++ sides of the tests in interop/.
 stoker_add_test_program(stoker-interop stoker::stoker interop/tool.cpp)
 stoker_add_test_program(stoker-interop-exported stoker::stoker interop/exported_tool.cpp)
+stoker_add_test_program(stoker-interop-metrics stoker::stoker interop/metrics_tool.cpp)
 stoker_add_test_program(stoker-interop-tabular stoker::tabular interop/tabular_tool.cpp)
 stoker_add_test_program(stoker-interop-hub stoker::hub interop/hub_tool.cpp hub/mock_hub.cpp hub/mock_server.cpp)
 foreach(topic adapters generation next_item pretrained t5 tokenizers)

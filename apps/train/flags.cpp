@@ -12,6 +12,7 @@
 #include "common/command_line.h"
 #include "common/words.h"
 #include "train/fields.h"
+#include "train/metrics.h"
 
 namespace app {
 namespace {
@@ -79,9 +80,9 @@ void check(const TrainFlags& flags) {
 std::optional<stoker::ClassOptions> TrainFlags::classes() const {
   const stoker::Spec spec(loss.empty() ? "none" : loss);
   stoker::ClassOptions options;
-  if (spec.name.starts_with("binary_cross_entropy")) {
-    options.threshold = spec.name.ends_with("logits") ? 0.0 : 0.5;
-  } else if (spec.name != "cross_entropy" && spec.name != "nll") {
+  if (spec.name.starts_with("binary_") || spec.name == "dice") {
+    options.threshold = spec.name == "binary_cross_entropy" ? 0.5 : 0.0;
+  } else if (spec.name != "cross_entropy" && spec.name != "nll" && spec.name != "focal") {
     return std::nullopt;
   }
   if (spec.options.contains("class_dim")) {
@@ -102,9 +103,10 @@ std::optional<TrainFlags> read_train_flags(int argc, char** argv) {
            "in a folder or with commas between them. Or a table.");
   line.add("--eval", flags.eval, "Data to evaluate on, in any of those forms.");
   line.add("--loss", flags.loss,
-           "cross_entropy, nll, binary_cross_entropy, binary_cross_entropy_with_logits, mse, l1 or huber, as a name or "
-           "as JSON with options. Leave it out if the model returns its own loss.");
-  line.add("--metrics", flags.metrics, "Any of accuracy, f1, mse and perplexity, with commas between them.");
+           "cross_entropy, nll, focal, dice, binary_cross_entropy, binary_cross_entropy_with_logits, "
+           "binary_focal_with_logits, mse, l1 or huber, as a name or as JSON with options. Leave it out if the model "
+           "returns its own loss.");
+  line.add("--metrics", flags.metrics, fmt::format("Any of {}, with commas between them.", kMetricNames));
   line.add("--input_columns", flags.input_columns,
            "A table's inputs, with commas between them. The default is all but the labels.");
   line.add("--label_column", flags.label_columns,

@@ -12,6 +12,7 @@
 #include "common/words.h"
 #include "train/fields.h"
 #include "train/flags.h"
+#include "train/metrics.h"
 #include "train/tables.h"
 #include "train/trial.h"
 
@@ -62,20 +63,6 @@ int64_t sample_checksum(const TensorDict& fields) {
     }
   }
   return sum;
-}
-
-std::shared_ptr<stoker::Metric> make_metric(const std::string& name, const TrainFlags& flags) {
-  if (name == "mse" || name == "perplexity") {
-    return name == "mse" ? stoker::mse() : stoker::perplexity();
-  }
-  if (name != "accuracy" && name != "f1") {
-    throw stoker::ArgumentError(fmt::format("--metrics may have accuracy, f1, mse and perplexity, but has '{}'", name));
-  }
-  if (!flags.loss.empty() && !flags.classes()) {
-    throw stoker::ArgumentError(fmt::format("--metrics {} is for classes, but --loss {} is not", name, flags.loss));
-  }
-  const stoker::ClassOptions classes = flags.classes().value_or(stoker::ClassOptions());
-  return name == "f1" ? stoker::f1({.classes = classes}) : stoker::accuracy(classes);
 }
 
 void print_results(const stoker::Trainer& trainer, const stoker::Metrics& metrics, const TrainFlags& flags) {
@@ -130,7 +117,7 @@ void run(const TrainFlags& flags) {
                    : stoker::supervised(exported, flags.loss, {.label_name = flags.args.label_names.front()}),
       .args = flags.args};
   for (const std::string& name : flags.metrics) {
-    config.metrics.push_back(make_metric(name, flags));
+    config.metrics.push_back(app::make_metric(name, flags));
   }
   TableLayout layout = TableLayout::initial(flags);
   const TensorDict train = read_fields(flags.train, Split::Train, *exported, flags, layout);

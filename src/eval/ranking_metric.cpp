@@ -18,11 +18,11 @@ double share(int64_t part, int64_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
-double recall(Places places, int64_t num_labels, int64_t /*cutoff*/) {
+double ranked_recall(Places places, int64_t num_labels, int64_t /*cutoff*/) {
   return share(std::ssize(places), num_labels);
 }
 
-double precision(Places places, int64_t /*num_labels*/, int64_t cutoff) {
+double ranked_precision(Places places, int64_t /*num_labels*/, int64_t cutoff) {
   return share(std::ssize(places), cutoff);
 }
 
@@ -39,7 +39,7 @@ double ndcg(Places places, int64_t num_labels, int64_t cutoff) {
   return gain / best_possible;
 }
 
-double average_precision(Places places, int64_t num_labels, int64_t cutoff) {
+double ranked_average_precision(Places places, int64_t num_labels, int64_t cutoff) {
   double sum = 0;
   for (int64_t hits = 0; const int64_t place : places) {
     sum += share(++hits, place);
@@ -126,11 +126,11 @@ std::string RankingMetric::name_at(int64_t cutoff) const {
 }
 
 std::shared_ptr<Metric> recall_at(std::vector<int64_t> cutoffs) {
-  return std::make_shared<RankingMetric>("recall_at", std::move(cutoffs), recall);
+  return std::make_shared<RankingMetric>("recall_at", std::move(cutoffs), ranked_recall);
 }
 
 std::shared_ptr<Metric> precision_at(std::vector<int64_t> cutoffs) {
-  return std::make_shared<RankingMetric>("precision_at", std::move(cutoffs), precision);
+  return std::make_shared<RankingMetric>("precision_at", std::move(cutoffs), ranked_precision);
 }
 
 std::shared_ptr<Metric> ndcg_at(std::vector<int64_t> cutoffs) {
@@ -138,7 +138,7 @@ std::shared_ptr<Metric> ndcg_at(std::vector<int64_t> cutoffs) {
 }
 
 std::shared_ptr<Metric> map_at(std::vector<int64_t> cutoffs) {
-  return std::make_shared<RankingMetric>("map_at", std::move(cutoffs), average_precision);
+  return std::make_shared<RankingMetric>("map_at", std::move(cutoffs), ranked_average_precision);
 }
 
 std::shared_ptr<Metric> mrr_at(std::vector<int64_t> cutoffs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include <fmt/format.h>
@@ -20,7 +21,7 @@ inline void require_predictions_and_labels(const ModelOutput& output, const Batc
   }
 }
 
-/// This is the base of metrics that report one value.
+/// This is the base of metrics that report one value, and perhaps its parts.
 class SingleMetric : public Metric {
  public:
   void reset() final {
@@ -29,14 +30,16 @@ class SingleMetric : public Metric {
   }
   Metrics compute() const final {
     readbacks_.finish();
-    return {{std::string(name_), value()}};
+    Metrics all = parts();
+    all[name_] = value();
+    return all;
   }
   std::optional<SavedState> sums() const final {
     readbacks_.finish();
     return saved_sums();
   }
   std::optional<bool> greater_is_better(std::string_view name) const final {
-    return name == name_ ? std::optional(better_ == Better::Greater) : std::nullopt;
+    return name == name_ || is_part(name) ? std::optional(better_ == Better::Greater) : std::nullopt;
   }
 
  protected:
@@ -52,8 +55,10 @@ class SingleMetric : public Metric {
   virtual SavedState saved_sums() const = 0;
   /// Returns NaN if nothing was scored.
   virtual double value() const = 0;
+  virtual Metrics parts() const { return {}; }
+  virtual bool is_part(std::string_view /*name*/) const { return false; }
 
-  std::string_view name_;
+  std::string name_;
   Better better_;
   mutable ReadbackQueue readbacks_;
 };

@@ -16,6 +16,7 @@
 #include "core/tensors/label_shapes.h"
 #include "kernels/cross_entropy.h"
 #include "kernels/label_range.h"
+#include "optim/dice_loss.h"
 #include "runtime/device/device_constant.h"
 #include "runtime/device/widened.h"
 
@@ -126,6 +127,49 @@ Loss make_binary_cross_entropy_with_logits(OptionReader& read) {
   return element_loss(read, loss, kIgnoreIndex);
 }
 
+/// The floor keeps the gradient finite where nothing is missed and gamma is below 1.
+at::Tensor focal_factor(const at::Tensor& missed_probability, double gamma) {
+  return missed_probability.clamp_min(1e-30).pow(gamma);
+}
+
+double read_gamma(OptionReader& read) {
+  return Range::at_least(0).check("focal's gamma", read.get("gamma", 2.0));
+}
+
+Loss make_focal(OptionReader& read) {
+  const CrossEntropyOptions options = read_class_options(read);
+  return [gamma = read_gamma(read), class_dim = options.class_dim,
+          nll = with_weights_on_device(options, negative_log_likelihood)](const at::Tensor& logits,
+                                                                          const at::Tensor& labels) {
+    class_labels(labels, logits, class_dim, "focal");
+    // A class that is ruled out with -inf would make the gradient NaN.
+    const at::Tensor log_probabilities = widened(logits).log_softmax(class_dim).clamp_min(-1e30);
+    return nll(focal_factor(log_probabilities.expm1().neg(), gamma).mul(log_probabilities), labels);
+  };
+}
+
+Loss make_binary_focal_with_logits(OptionReader& read) {
+  const std::optional<double> alpha = read.find<double>("alpha");
+  Range::between(0, 1).check("focal's alpha", alpha.value_or(0));
+  const auto loss = [gamma = read_gamma(read), alpha](const at::Tensor& x, const at::Tensor& y, int64_t how) {
+    const at::Tensor missed = x.sigmoid().lerp(x.neg().sigmoid(), y);
+    at::Tensor each =
+        at::binary_cross_entropy_with_logits(x, y, {}, {}, at::Reduction::None).mul(focal_factor(missed, gamma));
+    if (alpha) {
+      each = each.mul(y.mul((2 * *alpha) - 1).add(1 - *alpha));
+    }
+    return how == at::Reduction::Mean ? each.mean() : each;
+  };
+  return element_loss(read, loss, kIgnoreIndex);
+}
+
+Loss make_dice(OptionReader& read) {
+  const DiceOptions options{.ignore_index = read.get("ignore_index", kIgnoreIndex),
+                            .class_dim = read.get<int64_t>("class_dim", -1),
+                            .smooth = Range::above(0).check("dice's smooth", read.get("smooth", 1.0))};
+  return [options](const at::Tensor& logits, const at::Tensor& labels) { return dice_loss(logits, labels, options); };
+}
+
 }  // namespace
 
 Loss::Loss(const Spec& spec) : Loss(loss_registry().create(spec)) {}
@@ -140,6 +184,9 @@ Registry<Loss>& loss_registry() {
                                      {"mse", make_mse},
                                      {"l1", make_l1},
                                      {"huber", make_huber},
+                                     {"focal", make_focal},
+                                     {"binary_focal_with_logits", make_binary_focal_with_logits},
+                                     {"dice", make_dice},
                                  });
   return registry;
 }

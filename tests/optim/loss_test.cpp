@@ -58,6 +58,37 @@ TEST(Losses, LeaveOutPaddedElements) {
   EXPECT_EQ(Loss("l1")(at::zeros({2}), labels).loss.item<double>(), 50.5) << "any number may be a regression target";
 }
 
+TEST(Losses, FocalWeighsDownWhatIsAlreadyRight) {
+  const at::Tensor logits = at::tensor({0.75, 0.25, 0.0, 0.5, 0.25, 0.25}).log().view({2, 3}).requires_grad_();
+  const at::Tensor labels = at::tensor({0, 1});
+  const LossValue focal = Loss("focal")(logits, labels);
+  EXPECT_NEAR(focal.loss.item<double>(), -((std::log(0.75) / 16) + (std::log(0.25) * 9 / 16)) / 2, 1e-6);
+  focal.loss.backward();
+  EXPECT_TRUE(logits.grad().isfinite().all().item<bool>());
+  EXPECT_TRUE(are_close(Loss("focal", {{"gamma", 0}})(logits, labels).loss, cross_entropy(logits, labels).loss, 1e-6));
+
+  const at::Tensor odds = at::tensor({3.0, 3.0, 9.0}).log();
+  const Loss binary("binary_focal_with_logits", {{"alpha", 0.25}});
+  EXPECT_NEAR(binary(odds, at::tensor({1, 0, -100})).loss.item<double>(),
+              -((0.25 * std::log(0.75) / 16) + (0.75 * std::log(0.25) * 9 / 16)) / 2, 1e-6);
+}
+
+TEST(Losses, DiceScoresEachSampleAndClassAlone) {
+  const Loss loss("dice", {{"class_dim", 1}, {"ignore_index", 255}});
+  // Every pixel gets a half for each class. Of the three that count, two are of class 1.
+  const at::Tensor mask = at::tensor({1, 1, 0, 255}).view({1, 2, 2}).to(at::kByte);
+  const double foreground = 1 - ((2 + 1) / (1.5 + 2 + 1));
+  const double background = 1 - ((1 + 1) / (1.5 + 1 + 1));
+  EXPECT_NEAR(loss(at::zeros({1, 2, 2, 2}), mask).loss.item<double>(), (foreground + background) / 2, 1e-6);
+  EXPECT_NEAR(loss(at::zeros({1, 1, 2, 2}), mask).loss.item<double>(), foreground, 1e-6);
+
+  const at::Tensor logits = at::arange(24.0).sin().view({2, 3, 2, 2});
+  const at::Tensor masks = at::arange(8).remainder(3).view({2, 2, 2});
+  const auto of_row = [&](int64_t row) { return loss(logits.narrow(0, row, 1), masks.narrow(0, row, 1)).loss; };
+  EXPECT_TRUE(are_close(loss(logits, masks).loss, (of_row(0) + of_row(1)) / 2, 1e-6));
+  EXPECT_TRUE(fails<ModelError>([&] { return loss(logits, masks + 1); }, {"the label 3", "0 to 2"}));
+}
+
 TEST(Losses, GiveTheirTextbookValues) {
   const at::Tensor zero = at::zeros({1});
   const auto value = [](const Loss& loss, const at::Tensor& predictions, int64_t label) {

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <stoker/core/metrics.h>
 #include <stoker/core/model_output.h>
@@ -43,6 +45,9 @@ struct ClassOptions {
 /// Reports "accuracy", the fraction of labels that are predicted exactly.
 std::shared_ptr<Metric> accuracy(const ClassOptions& options = {});
 
+/// Reports "top_5_accuracy" for a `k` of 5: the fraction of labels that are among the `k` best-scored classes.
+std::shared_ptr<Metric> top_k_accuracy(int64_t k, const ClassOptions& options = {});
+
 enum class Average : uint8_t {
   /// Averages over the classes that occur among the labels or predictions.
   Macro,
@@ -54,21 +59,59 @@ enum class Average : uint8_t {
   Binary,
 };
 
-struct F1Options {
+struct ClassScoreOptions {
   Average average = Average::Macro;
   ClassOptions classes{};
+  /// If it is given, the score of each class that occurs is reported too, as in "recall_cat".
+  std::vector<std::string> class_names{};
+};
+using F1Options = ClassScoreOptions;
+
+/// These report "precision", "recall" and "f1". In multi-label classification, each of a sample's binary labels is a
+/// class. A score that would divide by zero is 0.
+std::shared_ptr<Metric> precision(const ClassScoreOptions& options = {});
+std::shared_ptr<Metric> recall(const ClassScoreOptions& options = {});
+std::shared_ptr<Metric> f1(const ClassScoreOptions& options = {});
+
+/// These report "iou" and "dice" for segmentation, from the pixels of all images together.
+std::shared_ptr<Metric> iou(const ClassScoreOptions& options = {});
+std::shared_ptr<Metric> dice(const ClassScoreOptions& options = {});
+
+/// Reports no value. Keep the pointer, and read it after an evaluation.
+class ConfusionMatrix : public Metric {
+ public:
+  /// Returns int64 counts, with a row for each true class and a column for each predicted one.
+  virtual at::Tensor counts() const = 0;
 };
 
-/// Reports "f1". In multi-label classification, each of a sample's binary labels is a class.
-std::shared_ptr<Metric> f1(const F1Options& options = {});
+std::shared_ptr<ConfusionMatrix> confusion_matrix(int64_t num_classes, const ClassOptions& options = {});
 
-struct MseOptions {
+struct CurveOptions {
+  int64_t ignore_index = kIgnoreIndex;
+  int64_t class_dim = -1;
+  /// The logits of several classes need a softmax to be compared across samples. Turn this off for probabilities.
+  bool from_logits = true;
+};
+
+/// These report "roc_auc" and "average_precision". They are exact, so they keep every score. With two classes they are
+/// those of class 1. With more, or with several binary labels, they are the mean of each against the rest.
+std::shared_ptr<Metric> roc_auc(const CurveOptions& options = {});
+std::shared_ptr<Metric> average_precision(const CurveOptions& options = {});
+
+struct RegressionOptions {
   /// Labels with this value are padding.
   std::optional<double> ignore_index{};
 };
+using MseOptions = RegressionOptions;
 
-/// Reports "mse", the mean squared error over every element.
-std::shared_ptr<Metric> mse(const MseOptions& options = {});
+/// These report "mse", "rmse" and "mae", over every element.
+std::shared_ptr<Metric> mse(const RegressionOptions& options = {});
+std::shared_ptr<Metric> rmse(const RegressionOptions& options = {});
+std::shared_ptr<Metric> mae(const RegressionOptions& options = {});
+
+/// Reports "r2", the coefficient of determination. For predictions of [samples, targets], it is the mean over the
+/// targets. For any other shape, all elements count as one target.
+std::shared_ptr<Metric> r2(const RegressionOptions& options = {});
 
 /// Reports "perplexity", the exponential of the model's mean loss, which should be a plain cross-entropy.
 std::shared_ptr<Metric> perplexity();

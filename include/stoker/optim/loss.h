@@ -38,8 +38,8 @@ class Loss {
   std::function<LossValue(const at::Tensor&, const at::Tensor&)> function_;
 };
 
-/// Holds cross_entropy, nll, binary_cross_entropy, binary_cross_entropy_with_logits, mse, l1 and huber, and whatever
-/// you add.
+/// Holds cross_entropy, nll, focal, dice, binary_cross_entropy, binary_cross_entropy_with_logits,
+/// binary_focal_with_logits, mse, l1 and huber, and whatever you add.
 Registry<Loss>& loss_registry();
 
 struct CrossEntropyOptions {

@@ -1,0 +1,74 @@
+#include <ATen/ops/zeros.h>
+#include <fmt/format.h>
+
+#include <stoker/core/error.h>
+
+#include "core/messages/range.h"
+#include "eval/choices.h"
+
+namespace stoker {
+namespace {
+
+class CountedConfusions final : public ConfusionMatrix {
+ public:
+  CountedConfusions(int64_t num_classes, const ClassOptions& options)
+      : options_(options), counts_(at::zeros({num_classes, num_classes}, at::kLong)) {}
+
+  void reset() override {
+    readbacks_.clear();
+    counts_.zero_();
+  }
+
+  void update(const ModelOutput& output, const Batch& batch) override {
+    const Choices choices = choices_of(output, batch, options_, "confusion_matrix", readbacks_);
+    readbacks_.add({{"predicted", choices.predicted}, {"labels", choices.labels}}, [this](const TensorDict& read) {
+      count(read["predicted"].cpu().contiguous(), read["labels"].cpu().contiguous());
+    });
+  }
+
+  Metrics compute() const override {
+    readbacks_.finish();
+    return {};
+  }
+
+  at::Tensor counts() const override {
+    readbacks_.finish();
+    return counts_.clone();
+  }
+
+  std::optional<SavedState> sums() const override { return SavedState{.tensors = {{"counts", counts()}}}; }
+  void add_sums(const SavedState& sums) override { counts_.add_(sums.tensors["counts"]); }
+
+ private:
+  void count(const at::Tensor& predicted, const at::Tensor& labels) {
+    const int64_t classes = counts_.size(0);
+    auto* const cells = counts_.mutable_data_ptr<int64_t>();
+    const auto* const guesses = predicted.const_data_ptr<int64_t>();
+    for (size_t i = 0; const int64_t label : at::IntArrayRef(labels.const_data_ptr<int64_t>(), labels.numel())) {
+      const int64_t guess = guesses[i++];
+      if (label == options_.ignore_index) {
+        continue;
+      }
+      if (label < 0 || label >= classes || guess < 0 || guess >= classes) {
+        throw ModelError(
+            fmt::format("confusion_matrix has the classes 0 to {}, but got the label {} with the prediction {}",
+                        classes - 1, label, guess));
+      }
+      ++cells[(label * classes) + guess];
+    }
+  }
+
+  ClassOptions options_;
+  at::Tensor counts_;
+  mutable ReadbackQueue readbacks_;
+};
+
+}  // namespace
+
+std::shared_ptr<ConfusionMatrix> confusion_matrix(int64_t num_classes, const ClassOptions& options) {
+  constexpr double kMostClasses = 10'000;  // The matrix then takes 800 MB.
+  Range::between(1, kMostClasses).check("confusion_matrix's num_classes", num_classes);
+  return std::make_shared<CountedConfusions>(num_classes, options);
+}
+
+}  // namespace stoker
