@@ -27,7 +27,7 @@ def plain_transformers(model: torch.nn.Module) -> Iterator[None]:
 
 
 class ShortSizeFormulas(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Stops a trace that would take hours: with each layer that pads to a multiple, a size's formula doubles."""
+    """Stops a trace that would hardly end: each layer that pads to a multiple makes a size's formula far longer."""
 
     def __torch_function__(
         self,
