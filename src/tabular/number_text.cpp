@@ -80,7 +80,7 @@ std::optional<double> to_double(std::string_view plain) {
   double number = 0;
   // macOS has no `std::from_chars` for `double`. Arrow reads a number that is out of range as infinity or zero.
   const bool is_read = arrow::internal::StringToFloat(plain.data(), plain.size(), '.', &number);
-  const bool is_too_small = number == 0 && plain.find_first_of("123456789") < plain.find('e');
+  const bool is_too_small = number == 0 && plain.find_first_of("123456789") < plain.find_first_of("eE");
   return is_read && std::isfinite(number) && !is_too_small ? std::optional(number) : std::nullopt;
 }
 
