@@ -24,3 +24,7 @@ dependencies:
   - libutf8proc=2.11.3
   - pcre2=10.47
   - libsentencepiece=0.2.1
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libwebp-base=1.6.0
+  - libexif=0.6.26

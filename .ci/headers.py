@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from compile_commands import ROOT, check_all, read_commands, run, without_precompiled_header
+from compile_commands import BUILD, ROOT, check_all, read_commands, run, without_precompiled_header
 
 PUBLIC = ROOT / "include/stoker"
 PLATFORM = ROOT / "src/runtime/platform"
@@ -18,10 +18,12 @@ LAYERS = [
     "nn",
     "eval",
     "checkpoint",
+    "pretrained",
     "train",
     "tabular",
     "hub",
     "models",
+    "vision",
 ]
 # These public headers sit where users look for them, but src/kernels implements their operations.
 OF_KERNELS = {"nn/fused.h", "nn/fused_attention.h", "nn/recompute.h", "nn/token_layout.h", "optim/loss.h"}
@@ -47,23 +49,44 @@ DEFINE_MODULES = (
     "nn/layer_norm.h",
     "nn/linear.h",
     "stoker.h",
+    "vision/classifier.h",
+    "vision/inspect.h",
+    "vision/vision.h",
 )
 
+# Parsing these takes most of the time, so a header that includes one of them anyway gets it precompiled.
+BASES = ("torch/nn/module.h", "ATen/core/Tensor.h")
+
 COMMAND = without_precompiled_header(read_commands()[ROOT / "src/core/model.cpp"])
+FLAGS = [flag for flag in COMMAND if flag != f"-I{ROOT / 'src'}"]
+
+
+def precompiled(base: str) -> Path:
+    return BUILD / "headers" / f"{Path(base).stem}.pch"
+
+
+def precompile(base: str) -> str:
+    source = precompiled(base).with_suffix(".h")
+    source.parent.mkdir(exist_ok=True)
+    source.write_text(f"#include <{base}>\n")
+    return run([*FLAGS, "-fpch-instantiate-templates", "-xc++-header", source, "-o", precompiled(base)]).stderr
 
 
 def check_header(header: Path) -> str:
     name = header.relative_to(PUBLIC).as_posix()
-    flags = [flag for flag in COMMAND if flag != f"-I{ROOT / 'src'}"]
-    result = run([*flags, "-Werror", "-fsyntax-only", "-MD", "-MF", "-", "-xc++", "-"], f"#include <stoker/{name}>\n")
-    if result.returncode != 0 or "stoker/" not in result.stdout:
+    source = f"#include <stoker/{name}>\n"
+    included = run([*FLAGS, "-M", "-xc++", "-"], source).stdout.split()
+    bases = [base for base in BASES if any(path.endswith(f"/{base}") for path in included)]
+    shortcut: list[str | Path] = ["-include-pch", precompiled(bases[0])] if bases else []
+    result = run([*FLAGS, *shortcut, "-Werror", "-fsyntax-only", "-xc++", "-"], source)
+    if result.returncode != 0 or not included:
         return f"{name} does not compile alone:\n{result.stderr}"
     forbidden = NEVER
     if not name.startswith(DEFINE_MODULES):
         forbidden += r"|/torch/nn/|/ATen/ATen\.h"
     if name in WITHOUT_LIBTORCH:
         forbidden += r"|/include/(ATen|c10|torch)/"
-    heavy = [path for path in result.stdout.split() if re.search(forbidden, path)]
+    heavy = [path for path in included if re.search(forbidden, path)]
     return f"{name} must not include {heavy[0]}" if heavy else ""
 
 
@@ -90,4 +113,5 @@ if __name__ == "__main__":
     check_all("files in layers", check_layer, layered)
     portable = [path for path in [*layered, *ROOT.glob("apps/*/*")] if not path.is_relative_to(PLATFORM)]
     check_all("files without system headers", check_portable, portable)
+    check_all("precompiled headers", precompile, list(BASES))
     check_all("public headers", check_header, sorted(PUBLIC.rglob("*.h")))

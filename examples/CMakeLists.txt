@@ -24,3 +24,5 @@ stoker_add_example(bert-classification bert_classification.cpp stoker::models st
 stoker_add_example(gpt2-lora gpt2_lora.cpp stoker::models stoker::hub)
 stoker_add_example(t5-translation t5_translation.cpp stoker::models stoker::hub stoker::tabular)
 stoker_add_example(next-item next_item.cpp stoker::models stoker::tabular)
+stoker_add_example(image-classification image_classification.cpp stoker::vision stoker::hub)
+stoker_add_example(segmentation segmentation.cpp stoker::vision)

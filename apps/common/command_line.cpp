@@ -57,15 +57,29 @@ std::optional<stoker::TrainingArguments> CommandLine::parse(
   } catch (const CLI::ParseError& error) {
     throw stoker::ArgumentError(error.what());
   }
+  return arguments(defaults());
+}
+
+stoker::TrainingArguments CommandLine::arguments(const stoker::TrainingArguments& defaults) const {
   stoker::FlagOptions options;
   for (const CLI::Option* option : app_->get_options()) {
     options.program_flags.push_back(option->get_name());
   }
-  return stoker::parse_flags(app_->remaining(), defaults(), options);
+  return stoker::parse_flags(app_->remaining(), defaults, options);
 }
 
 bool CommandLine::was_given(const std::string& flag) const {
   return app_->count(flag) > 0;
+}
+
+std::vector<std::string> CommandLine::given_flags() const {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app_->get_options()) {
+    if (option->count() > 0 && option != app_->get_help_ptr()) {
+      flags.push_back(option->get_name());
+    }
+  }
+  return flags;
 }
 
 }  // namespace app

@@ -36,7 +36,11 @@ class CommandLine {
   /// Allows defaults that depend on the program's own flags, which are filled before `defaults` is called.
   std::optional<stoker::TrainingArguments> parse(int argc, char** argv,
                                                  const std::function<stoker::TrainingArguments()>& defaults);
+  /// Reads the training arguments again after `parse`, for defaults that depend on the data.
+  stoker::TrainingArguments arguments(const stoker::TrainingArguments& defaults) const;
   bool was_given(const std::string& flag) const;
+  /// Returns those of the program's own flags that were given, without `--help`.
+  std::vector<std::string> given_flags() const;
 
  private:
   std::unique_ptr<CLI::App> app_;

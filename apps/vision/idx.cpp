@@ -31,7 +31,8 @@ fs::path find_file(const fs::path& folder, const std::string& stem, int dimensio
     }
   }
   throw stoker::IoError(fmt::format(
-      "'{}' has no {}-idx{}-ubyte, gzipped or not; give --data a folder of IDX files, or install dataset-fashion-mnist",
+      "'{}' has no {}-idx{}-ubyte, gzipped or not; give --data a folder with a folder of images for each class, a "
+      "table of images or a folder of IDX files, or install dataset-fashion-mnist",
       folder.string(), stem, dimensions));
 }
 

@@ -13,6 +13,7 @@
 #include <stoker/data/nested.h>
 #include <stoker/data/subsets.h>
 #include <stoker/data/torch_data.h>
+#include <stoker/data/weighted_sampling.h>
 #include <stoker/eval/popularity.h>
 #include <stoker/eval/ranking.h>
 #include <stoker/eval/tasks.h>
@@ -35,6 +36,7 @@
 #include <stoker/nn/module_model.h>
 #include <stoker/nn/recompute.h>
 #include <stoker/nn/script_model.h>
+#include <stoker/nn/standardize.h>
 #include <stoker/nn/structure.h>
 #include <stoker/nn/summary.h>
 #include <stoker/nn/svd.h>

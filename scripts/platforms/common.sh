@@ -29,7 +29,8 @@ download_zig() {
 # The environment's own include folder would hide the other system's headers, and its LibTorch.
 link_library_headers() {
   mkdir -p "$STOKER_BUILD/headers"
-  ln -sfn "$libraries"/include/{fmt,spdlog,nlohmann,CLI,arrow,parquet,curl,openssl} \
+  ln -sfn "$libraries"/include/{fmt,spdlog,nlohmann,CLI,arrow,parquet,curl,openssl,webp,libexif} \
+    "$libraries"/include/{jpeglib,jconfig,jmorecfg,jerror,png,pngconf,pnglibconf}.h \
     "$libraries"/include/{utf8proc,pcre2,sentencepiece_processor,zlib,zconf}.h "$STOKER_BUILD/headers"
   # For Arm, GoogleTest is built and linked.
   [[ $STOKER_BUILD == *-aarch64 ]] || ln -sfn "$libraries"/include/{gtest,gmock} "$STOKER_BUILD/headers"

@@ -1,4 +1,4 @@
-# Apple silicon's libraries: the libc++ release that macOS 14 has, and iconv and zlib in place of the system's.
+# Apple silicon's libraries: the libc++ release that macOS 14 has, and iconv in place of the system's.
 name: stoker-macos
 channels:
   - conda-forge
@@ -6,4 +6,3 @@ channels:
 dependencies:
   - libcxx=16
   - libiconv
-  - zlib

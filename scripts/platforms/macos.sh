@@ -34,6 +34,6 @@ test_macos() {
     "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -L$apple/lib" "-DSTOKER_ICONV_LIBRARY=$apple/lib/libiconv.dylib"
   compile_sources
   [[ -z $quick ]] || return 0
-  ninja -C "$STOKER_BUILD" -j "$STOKER_JOBS" stoker-{minimal,distill,online,gan,pinn,vision} \
+  ninja -C "$STOKER_BUILD" -j "$STOKER_JOBS" stoker-{minimal,distill,online,gan,pinn} \
     stoker-{released-subclass,released-host_loop,interop,interop-exported} stoker-bench-{checkpoint,loop,substitution}
 }

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <utility>
+
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
@@ -11,8 +14,10 @@ namespace {
 
 class CountedConfusions final : public ConfusionMatrix {
  public:
-  CountedConfusions(int64_t num_classes, const ClassOptions& options)
-      : options_(options), counts_(at::zeros({num_classes, num_classes}, at::kLong)) {}
+  CountedConfusions(std::vector<std::string> names, const ClassOptions& options)
+      : names_(std::move(names)),
+        options_(options),
+        counts_(at::zeros({std::ssize(names_), std::ssize(names_)}, at::kLong)) {}
 
   void reset() override {
     readbacks_.clear();
@@ -36,6 +41,8 @@ class CountedConfusions final : public ConfusionMatrix {
     return counts_.clone();
   }
 
+  const std::vector<std::string>& class_names() const override { return names_; }
+
   std::optional<SavedState> sums() const override { return SavedState{.tensors = {{"counts", counts()}}}; }
   void add_sums(const SavedState& sums) override { counts_.add_(sums.tensors["counts"]); }
 
@@ -58,17 +65,28 @@ class CountedConfusions final : public ConfusionMatrix {
     }
   }
 
+  std::vector<std::string> names_;
   ClassOptions options_;
   at::Tensor counts_;
   mutable ReadbackQueue readbacks_;
 };
 
+size_t checked_class_count(int64_t count) {
+  constexpr double kMostClasses = 10'000;  // The matrix then takes 800 MB.
+  return static_cast<size_t>(Range::between(1, kMostClasses).check("confusion_matrix's number of classes", count));
+}
+
 }  // namespace
 
+std::shared_ptr<ConfusionMatrix> confusion_matrix(std::vector<std::string> class_names, const ClassOptions& options) {
+  checked_class_count(std::ssize(class_names));
+  return std::make_shared<CountedConfusions>(std::move(class_names), options);
+}
+
 std::shared_ptr<ConfusionMatrix> confusion_matrix(int64_t num_classes, const ClassOptions& options) {
-  constexpr double kMostClasses = 10'000;  // The matrix then takes 800 MB.
-  Range::between(1, kMostClasses).check("confusion_matrix's num_classes", num_classes);
-  return std::make_shared<CountedConfusions>(num_classes, options);
+  std::vector<std::string> names(checked_class_count(num_classes));
+  std::ranges::generate(names, [next = 0]() mutable { return std::to_string(next++); });
+  return confusion_matrix(std::move(names), options);
 }
 
 }  // namespace stoker

@@ -59,8 +59,7 @@ void TransferBar::update(uint64_t done) {
   }
   text += "  " + name_;
   if (is_terminal_) {
-    const std::string bar = fmt::format("[{:.<17}] ", std::string(static_cast<size_t>(share * 17), '#'));
-    draw_progress_line(stream_, total_ > 0 ? bar + text : text);
+    draw_progress_line(stream_, total_ > 0 ? progress_bar(share) + text : text);
   } else {
     std::fputs((text + "\n").c_str(), stream_);
     std::fflush(stream_);

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <string>
 #include <string_view>
+
+#include <fmt/format.h>
 
 #include "core/messages/status_line.h"
 #include "runtime/platform/terminal.h"
@@ -13,6 +16,11 @@ namespace stoker {
 /// `stream` is not a terminal that can redraw a line.
 inline size_t redrawable_columns(std::FILE* stream) {
   return std::max<size_t>(platform::terminal_columns(stream), 1) - 1;
+}
+
+/// Returns a bar that is filled to `share`, from 0 to 1, and a space.
+inline std::string progress_bar(double share) {
+  return fmt::format("[{:.<17}] ", std::string(static_cast<size_t>(share * 17), '#'));
 }
 
 /// Draws as much of `text` as fits over the last line of `terminal`.

@@ -1,17 +1,11 @@
-#include <algorithm>
-#include <set>
-
-#include <fmt/format.h>
-
-#include <stoker/core/error.h>
 #include <stoker/models/bert.h>
 #include <stoker/optim/loss.h>
 
-#include "core/messages/text.h"
 #include "models/bert_config.h"
 #include "models/bert_model.h"
 #include "models/pretrained_loader.h"
 #include "models/resize_tokens.h"
+#include "pretrained/class_labels.h"
 
 namespace stoker::models {
 namespace {
@@ -29,55 +23,6 @@ LossValue sequence_loss(ProblemType type, const at::Tensor& logits, const at::Te
     return cross_entropy(logits, labels);
   }
   return Loss(type == ProblemType::Regression ? "mse" : "binary_cross_entropy_with_logits")(logits, labels);
-}
-
-void check_distinct_labels(const std::vector<std::string>& labels) {
-  std::set<std::string_view> seen;
-  for (const std::string& label : labels) {
-    if (!seen.insert(label).second) {
-      throw ArgumentError(fmt::format("the label '{}' was given twice", shorten(label)));
-    }
-  }
-}
-
-/// Returns the row of the saved head for each wanted label, or nothing where that head is for other labels.
-std::optional<std::vector<int64_t>> saved_head_rows(const std::vector<std::string>& saved,
-                                                    const std::vector<std::string>& wanted) {
-  if (saved.size() != wanted.size()) {
-    return std::nullopt;
-  }
-  std::vector<int64_t> rows(saved.size());
-  const bool stays_in_order = saved == numbered_labels(saved.size()) && !std::ranges::is_permutation(saved, wanted);
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    rows[i] = stays_in_order ? static_cast<int64_t>(i) : std::ranges::find(saved, wanted[i]) - saved.begin();
-    if (rows[i] == std::ssize(saved)) {
-      return std::nullopt;
-    }
-  }
-  return rows;
-}
-
-void fit_head(PretrainedLoader& loader, TensorDict& weights, const std::vector<std::string>& saved,
-              const std::vector<std::string>& wanted) {
-  const at::Tensor bias = weights.find("classifier.bias");
-  const std::optional<std::vector<int64_t>> rows = saved_head_rows(saved, wanted);
-  if (!bias.defined()) {
-    return;
-  }
-  if (const auto other = loader.architecture_unless("ForSequenceClassification")) {
-    loader.replace_head(weights, "classifier", fmt::format("is that of {}", shorten(*other)));
-  } else if (bias.numel() != std::ssize(wanted)) {
-    loader.replace_head(weights, "classifier", fmt::format("has {} outputs, not {}", bias.numel(), wanted.size()));
-  } else if (!rows) {
-    loader.replace_head(weights, "classifier", fmt::format("is for other labels ({})", join_first(saved)));
-  } else {
-    for (const char* name : {"classifier.weight", "classifier.svd_up", "classifier.lora.up", "classifier.bias"}) {
-      if (const at::Tensor tensor = weights.find(name);
-          tensor.defined() && tensor.dim() > 0 && tensor.size(0) == bias.numel()) {
-        weights.set(name, tensor.index_select(0, at::tensor(*rows)));
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -127,7 +72,7 @@ BertForSequenceClassification BertForSequenceClassification::from_pretrained(con
     model = BertForSequenceClassification(config);
   });
   TensorDict weights = loader.read_weights(*model, "bert");
-  fit_head(loader, weights, saved_labels, model->config().labels);
+  fit_head(loader, weights, {"classifier", "ForSequenceClassification", saved_labels, model->config().labels});
   loader.fill(*model, weights, model->config().initializer_range);
   loader.warn_of_missing_rows(TokenRange("BERT", *model, model->config().vocab_size));
   return model;

@@ -6,7 +6,8 @@
 
 #include "core/messages/range.h"
 #include "core/messages/text.h"
-#include "models/weight_limit.h"
+#include "pretrained/class_labels.h"
+#include "pretrained/weight_limit.h"
 
 namespace stoker::models {
 namespace {
@@ -16,34 +17,7 @@ std::vector<std::string> problem_type_names() {
   return {"single_label_classification", "multi_label_classification", "regression"};
 }
 
-std::vector<std::string> read_labels(ConfigReader& reader) {
-  reader.find("label2id");  // It says nothing more, and is written afresh.
-  std::optional<int64_t> count;
-  reader.read("_num_labels", count);  // Old files use this name.
-  reader.read("num_labels", count);
-  const nlohmann::json* names = reader.find("id2label");
-  if (names == nullptr || names->is_null()) {
-    return numbered_labels(static_cast<size_t>(Range::between(1, 1e7).check("num_labels", count.value_or(2))));
-  }
-  std::vector<std::string> labels;
-  for (size_t id = 0; id < names->size(); ++id) {
-    if (!names->contains(std::to_string(id))) {
-      throw ArgumentError(fmt::format("id2label has {} labels, but none for the id {}", names->size(), id));
-    }
-    labels.push_back(as_plain_text(names->at(std::to_string(id))));
-  }
-  return labels;
-}
-
 }  // namespace
-
-std::vector<std::string> numbered_labels(size_t count) {
-  std::vector<std::string> labels(count);
-  for (size_t id = 0; id < count; ++id) {
-    labels[id] = fmt::format("LABEL_{}", id);
-  }
-  return labels;
-}
 
 BertConfig validated(const BertConfig& config) {
   const Range size = Range::between(1, 1e8);
@@ -129,10 +103,7 @@ JsonObject BertConfig::to_json() const {
                          {"layer_norm_eps", layer_norm_eps},
                          {"pad_token_id", value_or_null(pad_token_id)},
                          {"classifier_dropout", value_or_null(classifier_dropout)}};
-  for (size_t id = 0; id < labels.size(); ++id) {
-    json["id2label"][std::to_string(id)] = labels[id];
-    json["label2id"][labels[id]] = id;
-  }
+  write_labels(labels, json);
   if (problem_type) {
     json["problem_type"] = problem_type_names().at(static_cast<size_t>(*problem_type));
   }

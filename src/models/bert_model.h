@@ -6,7 +6,7 @@
 #include <stoker/nn/linear.h>
 
 #include "models/token_range.h"
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 

@@ -1,6 +1,6 @@
 #include "models/generation_config.h"
 
-#include "models/config_reader.h"
+#include "pretrained/config_reader.h"
 
 namespace stoker::models {
 namespace {

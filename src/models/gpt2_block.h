@@ -5,7 +5,7 @@
 #include <stoker/models/gpt2.h>
 #include <stoker/nn/fused_attention.h>
 
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 

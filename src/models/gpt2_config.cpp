@@ -5,7 +5,7 @@
 #include <stoker/core/error.h>
 
 #include "core/messages/range.h"
-#include "models/weight_limit.h"
+#include "pretrained/weight_limit.h"
 
 namespace stoker::models {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <stoker/models/gpt2.h>
 
-#include "models/config_reader.h"
+#include "pretrained/config_reader.h"
 
 namespace stoker::models {
 

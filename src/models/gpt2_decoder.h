@@ -8,7 +8,7 @@
 #include <stoker/eval/generation.h>
 #include <stoker/nn/fused_attention.h>
 
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 

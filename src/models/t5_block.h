@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "models/t5_positions.h"
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 

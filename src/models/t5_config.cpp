@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/messages/range.h"
-#include "models/transformer.h"
-#include "models/weight_limit.h"
+#include "pretrained/transformer.h"
+#include "pretrained/weight_limit.h"
 
 namespace stoker::models {
 namespace {

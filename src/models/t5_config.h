@@ -3,7 +3,7 @@
 #include <stoker/models/t5.h>
 #include <stoker/nn/fused.h>
 
-#include "models/config_reader.h"
+#include "pretrained/config_reader.h"
 
 namespace stoker::models {
 

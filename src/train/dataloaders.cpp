@@ -76,7 +76,8 @@ std::shared_ptr<DataLoader> make_eval_loader(const DataSource& source, const Tra
                                              const Logger& logger) {
   LoaderOptions options = common_options(source, config.args, ranks);
   options.batch_size = config.args.per_device_eval_batch_size;
-  options.collator = config.eval_data_collator ? config.eval_data_collator : config.data_collator;
+  options.collator = config.eval_data_collator || config.data_collator.is_training_only() ? config.eval_data_collator
+                                                                                          : config.data_collator;
   const std::shared_ptr<DataLoader> loader = make_batches(source, options, config.args, logger);
   return source.is_per_rank() ? marked_per_rank(loader) : loader;
 }

@@ -59,6 +59,7 @@ Loop::Loop(Trainer& trainer, TrainerParts& parts)
       parallel_(setup_.parallel()),
       rescue_(parts.context, parts.named_state, parts.callbacks) {
   setup_.prepare_model();
+  freezing_ = std::make_unique<FreezeSchedule>(context_.model(), args_, context_.logger());
 }
 
 // ---- The run and its epochs
@@ -225,6 +226,7 @@ std::optional<StepOutput> Loop::run_step(std::span<const Batch> batches, int64_t
       is_mid_step_ = true;
       optimizers_.apply_schedule();
       optimizers_.warn_if_beyond_schedule(state_);
+      freezing_->unfreeze_if_due(state_);
       callbacks_.notify(&Callback::on_step_begin);
       admit_unfrozen_parameters();
       rescue_.check_buffers();
@@ -337,6 +339,7 @@ void Loop::enter_training_mode() const {
   if (is_wholly_in_evaluation_mode(context_.model())) {
     context_.model().set_training(true);
   }
+  freezing_->hold_statistics();
 }
 
 /// This is the closure that an optimizer such as L-BFGS calls.

@@ -11,6 +11,7 @@
 #include "train/dataloaders.h"
 #include "train/run_setup.h"
 #include "train/step/executor.h"
+#include "train/step/freeze_schedule.h"
 #include "train/step/step.h"
 
 namespace stoker {
@@ -45,6 +46,7 @@ class Loop {
 
   /// Returns the step that is accumulating gradients, or null.
   Step* step() const { return step_.get(); }
+  const FreezeSchedule& freezing() const { return *freezing_; }
   /// It is true from `on_step_begin` until the step is counted, when no consistent checkpoint could be saved.
   bool is_mid_step() const { return is_mid_step_; }
 
@@ -98,7 +100,8 @@ class Loop {
   ParallelStrategy& parallel_;
   RescuePoint rescue_;  // The loop keeps it told from where a checkpoint could be saved after an exception.
   Stopwatch clock_;
-  std::unique_ptr<RankLoader> data_;  // It is null where the application pushes the batches.
+  std::unique_ptr<FreezeSchedule> freezing_;  // It is set once `pre_train_callback` has shaped the model.
+  std::unique_ptr<RankLoader> data_;          // It is null where the application pushes the batches.
   std::vector<std::string> ignore_keys_for_eval_;
   bool was_in_evaluation_mode_ = false;
 

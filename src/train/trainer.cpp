@@ -11,10 +11,12 @@
 #include <stoker/train/learning_rate_finder.h>
 #include <stoker/train/trainer.h>
 
+#include "io/charts/picture.h"
 #include "nn/wrappers/second_base.h"
 #include "train/checks/seq2seq_check.h"
 #include "train/loop.h"
 #include "train/step/label_smoothing.h"
+#include "train/step/learning_rate_groups.h"
 
 namespace stoker {
 namespace {
@@ -123,12 +125,13 @@ std::vector<NamedOptimizer> Trainer::create_optimizer() {
 
 std::shared_ptr<Optimizer> Trainer::make_optimizer(const std::vector<ParameterGroup>& groups) const {
   impl_->unused_arguments.readers().optimizer = true;
-  std::shared_ptr<Optimizer> optimizer = get_optimizer(args().optim, groups,
-                                                       {.learning_rate = args().learning_rate,
-                                                        .weight_decay = args().weight_decay,
-                                                        .adam_beta1 = args().adam_beta1,
-                                                        .adam_beta2 = args().adam_beta2,
-                                                        .adam_epsilon = args().adam_epsilon});
+  std::shared_ptr<Optimizer> optimizer =
+      get_optimizer(args().optim, with_learning_rates_by_name(groups, model(), args(), logger()),
+                    {.learning_rate = args().learning_rate,
+                     .weight_decay = args().weight_decay,
+                     .adam_beta1 = args().adam_beta1,
+                     .adam_beta2 = args().adam_beta2,
+                     .adam_epsilon = args().adam_epsilon});
   const double default_learning_rate = TrainingArguments().learning_rate;
   if (args().optim.name == "lbfgs" && std::ranges::count(optimizer->learning_rates(), default_learning_rate) > 0) {
     logger().warn(fmt::format("learning_rate has its default of {}, but L-BFGS usually takes 1, on a constant schedule",
@@ -221,6 +224,13 @@ void Trainer::log(Metrics logs) {
 
 void Trainer::log_text(std::string_view name, std::string_view text) {
   impl_->callbacks.notify(&Callback::on_log_text, name, text);
+}
+
+void Trainer::log_images(std::string_view name, std::vector<LoggedImage> images) {
+  for (LoggedImage& image : images) {
+    image.pixels = displayable_pixels(image.pixels);
+  }
+  impl_->callbacks.notify(&Callback::on_log_images, name, images);
 }
 
 void Trainer::add_callback(std::shared_ptr<Callback> callback) {

@@ -3,8 +3,8 @@
 
 #include <stoker/models/tokenizer.h>
 
+#include "io/files/base64.h"
 #include "io/tensorboard/protobuf.h"
-#include "models/tokenizer/base64.h"
 #include "models/tokenizer/spiece.h"
 #include "support/testing.h"
 
@@ -112,8 +112,8 @@ TEST(T5Tokenizer, NamesTheFaultInADamagedDocument) {
 
 TEST(T5Tokenizer, Base64GoesThereAndBack) {
   for (const auto& [bytes, text] : {std::pair("", ""), {"\xFF", "/w=="}, {"ab", "YWI="}, {"abcd", "YWJjZA=="}}) {
-    EXPECT_EQ(models::tokenization::encode_base64(bytes), text);
-    EXPECT_EQ(models::tokenization::decode_base64(text, "it"), bytes);
+    EXPECT_EQ(encode_base64(bytes), text);
+    EXPECT_EQ(decode_base64(text, "it"), bytes);
   }
 }
 

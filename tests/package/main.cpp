@@ -22,6 +22,9 @@
 #ifdef WITH_TABULAR
 #include <stoker/tabular/table.h>
 #endif
+#ifdef WITH_VISION
+#include <stoker/vision/image.h>
+#endif
 
 namespace {
 
@@ -90,6 +93,9 @@ void use_components([[maybe_unused]] const std::filesystem::path& absent) {
 #endif
 #ifdef WITH_TABULAR
   require_error([&] { stoker::tabular::read_table(absent / "table.csv"); });
+#endif
+#ifdef WITH_VISION
+  require_error([&] { stoker::vision::Image::open(absent / "photo.jpg"); });
 #endif
 }
 

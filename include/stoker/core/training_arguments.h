@@ -155,6 +155,14 @@ struct TrainingArguments {
   std::optional<bool> cudnn_benchmark{};
   bool full_determinism = false;
 
+  // Fine-tuning
+  std::vector<std::string> freeze{};
+  std::vector<std::string> freeze_except{};
+  std::optional<int64_t> unfreeze_after_steps{};
+  std::optional<double> unfreeze_after_epochs{};
+  JsonObject learning_rates{};
+  double layerwise_lr_decay = 1.0;
+
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;
   /// Sets the named fields. An unknown name or unreadable value throws and changes nothing.

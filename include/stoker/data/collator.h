@@ -32,10 +32,20 @@ class Collator {
   explicit operator bool() const { return static_cast<bool>(function_); }
   /// An empty collator calls `stack_samples`.
   Batch operator()(const std::vector<Sample>& samples, Rng& rng) const;
+  bool is_training_only() const { return is_training_only_; }
 
  private:
+  friend Collator training_only(Collator collator);
+
   std::function<Batch(const std::vector<Sample>&, Rng&)> function_;
+  bool is_training_only_ = false;
 };
+
+/// Marks a collator that augments, so that evaluation stacks the samples instead of falling back on it.
+inline Collator training_only(Collator collator) {
+  collator.is_training_only_ = true;
+  return collator;
+}
 
 /// Stacks each field along a new first dimension. The samples must have the same fields and shapes.
 Batch stack_samples(const std::vector<Sample>& samples);

@@ -59,13 +59,13 @@ enum class Average : uint8_t {
   Binary,
 };
 
-struct ClassScoreOptions {
+struct F1Options {
   Average average = Average::Macro;
   ClassOptions classes{};
   /// If it is given, the score of each class that occurs is reported too, as in "recall_cat".
   std::vector<std::string> class_names{};
 };
-using F1Options = ClassScoreOptions;
+using ClassScoreOptions = F1Options;
 
 /// These report "precision", "recall" and "f1". In multi-label classification, each of a sample's binary labels is a
 /// class. A score that would divide by zero is 0.
@@ -77,13 +77,17 @@ std::shared_ptr<Metric> f1(const ClassScoreOptions& options = {});
 std::shared_ptr<Metric> iou(const ClassScoreOptions& options = {});
 std::shared_ptr<Metric> dice(const ClassScoreOptions& options = {});
 
-/// Reports no value. Keep the pointer, and read it after an evaluation.
+/// Reports no value, but report.html draws it. Keep the pointer to read it after an evaluation.
 class ConfusionMatrix : public Metric {
  public:
   /// Returns int64 counts, with a row for each true class and a column for each predicted one.
   virtual at::Tensor counts() const = 0;
+  virtual const std::vector<std::string>& class_names() const = 0;
 };
 
+std::shared_ptr<ConfusionMatrix> confusion_matrix(std::vector<std::string> class_names,
+                                                  const ClassOptions& options = {});
+/// Names the classes by their numbers.
 std::shared_ptr<ConfusionMatrix> confusion_matrix(int64_t num_classes, const ClassOptions& options = {});
 
 struct CurveOptions {
@@ -98,11 +102,11 @@ struct CurveOptions {
 std::shared_ptr<Metric> roc_auc(const CurveOptions& options = {});
 std::shared_ptr<Metric> average_precision(const CurveOptions& options = {});
 
-struct RegressionOptions {
+struct MseOptions {
   /// Labels with this value are padding.
   std::optional<double> ignore_index{};
 };
-using MseOptions = RegressionOptions;
+using RegressionOptions = MseOptions;
 
 /// These report "mse", "rmse" and "mae", over every element.
 std::shared_ptr<Metric> mse(const RegressionOptions& options = {});

@@ -21,6 +21,8 @@ class TensorBoardWriter {
   void add_scalar(std::string_view tag, double value, int64_t step);
   /// TensorBoard shows the text verbatim, not as Markdown.
   void add_text(std::string_view tag, std::string_view text, int64_t step);
+  /// Takes pixels as `LoggedImage` describes them.
+  void add_image(std::string_view tag, const at::Tensor& pixels, int64_t step);
   /// Only finite values are counted. If there are none, nothing is written.
   void add_histogram(std::string_view tag, const at::Tensor& values, int64_t step);
   /// Tells a running TensorBoard to forget what it has read from `step` on.

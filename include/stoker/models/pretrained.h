@@ -16,32 +16,9 @@
 #include <stoker/core/state_dict.h>
 #include <stoker/models/tokenizer.h>
 #include <stoker/nn/module_model.h>
+#include <stoker/pretrained/options.h>
 
 namespace stoker::models {
-
-struct PretrainedOptions {
-  /// Finds a model that is named rather than in a folder. `stoker::hub` has one that downloads.
-  std::shared_ptr<ModelSource> source{};
-  /// Lists a classifier's labels in the order of their ids. An empty list keeps the saved labels. A head that was saved
-  /// for other labels is replaced.
-  std::vector<std::string> labels{};
-  /// Overrides entries of config.json, such as `{{"hidden_dropout_prob", 0.0}}`.
-  JsonObject config{};
-  /// Reads tokenizer.json too, if the model has one.
-  bool load_tokenizer = true;
-  /// Receives messages about newly initialised and unused weights.
-  Logger logger = Logger();
-  /// Initialises anew each weight that was saved in another shape than `config` gives it, instead of throwing.
-  bool ignore_mismatched_sizes = false;
-};
-
-struct SavePretrainedOptions {
-  /// Keeps low-rank layers and adapters as they are, so that only Stoker's `from_pretrained` can load the folder.
-  /// Otherwise they are merged into dense weights, unless there are bottleneck adapters, which cannot be merged.
-  bool compact = false;
-  /// Receives a warning if `transformers` will not be able to load the folder.
-  Logger logger = Logger();
-};
 
 /// This is the base of models that can be exchanged with `transformers`. `from_module` makes a `Model` of one, and a
 /// Trainer then saves all of its files.
@@ -88,7 +65,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
   /// adapters.
   std::map<std::string, std::string> description_files() const override;
   void check_description(const std::filesystem::path& /*checkpoint*/) const override {}
-  std::string config_text(const TensorDict& weights, const JsonObject& structure) const;
+  JsonObject whole_config() const;
 
   std::optional<Tokenizer> tokenizer_;
   LoadReport report_;

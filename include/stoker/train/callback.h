@@ -6,7 +6,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include <stoker/core/logged_image.h>
 #include <stoker/core/logger.h>
 #include <stoker/core/metrics.h>
 #include <stoker/core/model.h>
@@ -84,6 +86,8 @@ class Callback : public Stateful {
   virtual void on_step_end(const CallbackContext& /*context*/) {}
   virtual void on_log(const CallbackContext& /*context*/, const Metrics& /*logs*/) {}
   virtual void on_log_text(const CallbackContext& /*context*/, std::string_view /*name*/, std::string_view /*text*/) {}
+  virtual void on_log_images(const CallbackContext& /*context*/, std::string_view /*name*/,
+                             const std::vector<LoggedImage>& /*images*/) {}
   virtual void on_prediction_step(const CallbackContext& /*context*/, const PredictionStep& /*step*/) {}
   virtual void on_log_predictions(const CallbackContext& /*context*/, const LoggedPredictions& /*logged*/) {}
   /// Runs once for each `evaluate`, with the metrics of all its datasets.

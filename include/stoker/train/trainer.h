@@ -72,6 +72,8 @@ class Trainer {
   virtual void log(Metrics logs);
   /// Adds a text, such as a generated sample, to TensorBoard and report.html.
   void log_text(std::string_view name, std::string_view text);
+  /// Adds images to TensorBoard, and to report.html in place of earlier ones of this name.
+  void log_images(std::string_view name, std::vector<LoggedImage> images);
   /// Writes model.safetensors, with a pretrained model's configuration and tokenizer, into `folder` or else into
   /// `output_dir`. On ranks other than 0 it does nothing.
   virtual void save_model(const std::filesystem::path& folder = {});

@@ -39,7 +39,7 @@ struct TrainerConfig {
   DataSource test_dataset{};
   /// The default collator stacks the samples.
   Collator data_collator{};
-  /// Collates for evaluation and prediction. The default is `data_collator`.
+  /// Collates for evaluation and prediction. The default is `data_collator`, unless that is `training_only`.
   Collator eval_data_collator{};
   std::vector<std::shared_ptr<Metric>> metrics{};
   ComputeMetrics compute_metrics{};

@@ -216,6 +216,19 @@ const std::vector<ArgumentField>& argument_table() {
           FIELD(cudnn_benchmark),
           "Lets cuDNN time its algorithms for each new convolution shape. If unset, LibTorch's setting is left alone."),
       make(FIELD(full_determinism), "Makes LibTorch and cuDNN use only deterministic algorithms."),
+
+      fixed(make(FIELD(freeze),
+                 "Freezes the parameters whose names match these patterns. A frozen batch norm keeps its statistics.")),
+      fixed(make(FIELD(freeze_except),
+                 "Exempts the parameters that match these patterns from freeze. Alone, it freezes all the others.")),
+      fixed(make(FIELD(unfreeze_after_steps), "Ends the freezing after this many optimizer steps.", steps)),
+      fixed(make(FIELD(unfreeze_after_epochs), "Ends the freezing after this many epochs, which may be fractional.",
+                 Range::between(0, 1e9))),
+      fixed(make(FIELD(learning_rates),
+                 "Maps patterns of parameter names to peak learning rates of their own. The longest match wins.")),
+      fixed(make(FIELD(layerwise_lr_decay),
+                 "Gives each block this fraction of the next one's learning rate. The last layers get learning_rate.",
+                 {.low = 0, .high = 1, .excludes_low = true})),
   };
   return table;
 }

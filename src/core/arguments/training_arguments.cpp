@@ -24,6 +24,9 @@ void add_conflicts(const TrainingArguments& args, std::vector<std::string>& prob
   if (args.bf16 && args.fp16) {
     problems.emplace_back("bf16 and fp16 are both set; choose one");
   }
+  if (args.unfreeze_after_steps && args.unfreeze_after_epochs) {
+    problems.emplace_back("unfreeze_after_steps and unfreeze_after_epochs are both set; choose one");
+  }
   if (args.eval_strategy == IntervalStrategy::No) {
     if (args.load_best_model_at_end) {
       problems.emplace_back("load_best_model_at_end needs evaluations; set eval_strategy to steps or epoch");

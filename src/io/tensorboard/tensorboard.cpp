@@ -8,6 +8,7 @@
 
 #include <stoker/io/tensorboard.h>
 
+#include "io/charts/picture.h"
 #include "io/files/crc32.h"
 #include "io/files/encoding.h"
 #include "io/files/file.h"
@@ -131,6 +132,13 @@ void TensorBoardWriter::add_text(std::string_view tag, std::string_view text, in
   const ProtoMessage plugin = ProtoMessage().add_message(1, ProtoMessage().add_bytes(1, "text"));
   impl_->write_summary(
       step, summary_value(fmt::format("{}/text_summary", tag)).add_message(8, tensor).add_message(9, plugin));
+}
+
+void TensorBoardWriter::add_image(std::string_view tag, const at::Tensor& pixels, int64_t step) {
+  const at::Tensor bytes = displayable_pixels(pixels);
+  ProtoMessage image;
+  image.add_integer(1, bytes.size(1)).add_integer(2, bytes.size(2)).add_integer(3, bytes.size(0));
+  impl_->write_summary(step, summary_value(tag).add_message(4, image.add_bytes(4, to_stored_png(bytes))));
 }
 
 void TensorBoardWriter::add_histogram(std::string_view tag, const at::Tensor& values, int64_t step) {

@@ -14,7 +14,7 @@
 #include "io/charts/label.h"
 #include "models/gpt2_config.h"
 #include "models/next_item/side_features.h"
-#include "models/weight_limit.h"
+#include "pretrained/weight_limit.h"
 
 namespace stoker::models {
 namespace {

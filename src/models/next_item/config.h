@@ -6,7 +6,7 @@
 
 #include <stoker/models/next_item.h>
 
-#include "models/config_reader.h"
+#include "pretrained/config_reader.h"
 
 namespace stoker::models {
 

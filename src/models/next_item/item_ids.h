@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "models/model_files.h"
+#include "pretrained/model_files.h"
 
 namespace stoker::models {
 

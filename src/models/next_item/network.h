@@ -7,7 +7,7 @@
 
 #include "models/next_item/lists.h"
 #include "models/next_item/side_features.h"
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "models/next_item/config.h"
-#include "models/transformer.h"
 #include "optim/gradients.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::models {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <stoker/core/error.h>
 
+#include "io/files/base64.h"
 #include "io/files/encoding.h"
-#include "models/tokenizer/base64.h"
 #include "models/tokenizer/stages.h"
 #include "models/tokenizer/unicode.h"
 

@@ -6,8 +6,8 @@
 
 #include "core/messages/range.h"
 #include "core/messages/text.h"
+#include "io/files/base64.h"
 #include "models/tokenizer/added_tokens.h"
-#include "models/tokenizer/base64.h"
 #include "models/tokenizer/part.h"
 
 namespace stoker::models::tokenization {

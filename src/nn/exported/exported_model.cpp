@@ -8,6 +8,7 @@
 #include "core/tensors/ties.h"
 #include "nn/exported/mode_warning.h"
 #include "nn/exported/network.h"
+#include "nn/wrappers/model_wrapper.h"
 #include "nn/wrappers/module_model.h"
 #include "nn/wrappers/named_outputs.h"
 #include "runtime/platform/paths.h"
@@ -92,6 +93,9 @@ std::vector<ExportedInput> exported_inputs(const Model& exported) {
 }
 
 std::string exported_mode_warning(const Model& model) {
+  if (const auto* wrapper = dynamic_cast<const ModelWrapper*>(&model)) {
+    return exported_mode_warning(wrapper->inner());
+  }
   const auto* exported = dynamic_cast<const ExportedModel*>(&model);
   return exported != nullptr ? exported->network()->mode_warning() : "";
 }

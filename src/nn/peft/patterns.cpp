@@ -8,26 +8,12 @@
 #include <stoker/core/error.h>
 #include <stoker/nn/module_model.h>
 
-#include "core/messages/suggest.h"
 #include "core/messages/text.h"
+#include "nn/name_patterns.h"
 #include "nn/walk.h"
 
 namespace stoker::detail {
 namespace {
-
-/// Returns whether `glob` matches consecutive whole parts of the dotted `name`.
-bool name_matches(const std::string& name, std::string_view glob) {
-  const std::string text = fmt::format(".{}.", name);
-  size_t position = 0;
-  for (const std::string& piece : split(fmt::format(".{}.", glob), "*")) {
-    position = text.find(piece, position);
-    if (position == std::string::npos) {
-      return false;
-    }
-    position += piece.size();
-  }
-  return true;
-}
 
 std::string role_word(const Layer& layer) {
   if (layer.linear() == nullptr) {
@@ -57,17 +43,6 @@ bool layer_matches(const Layer& layer, const std::string& pattern) {
     return word == role_word(layer) || term == group_of(layer) ||
            std::ranges::any_of(layer.names(), [&](const std::string& name) { return name_matches(name, term); });
   });
-}
-
-[[noreturn]] void fail_to_match(const std::string& pattern, std::string_view what,
-                                const std::vector<std::string>& names, std::vector<std::string> words) {
-  for (const std::string& name : names) {
-    std::ranges::copy(split(name, "."), std::back_inserter(words));
-  }
-  const std::optional<std::string> nearest = nearest_name(pattern, words);
-  throw ArgumentError(fmt::format("the pattern '{}' matches no {}{}; the model has {}", shorten(pattern), what,
-                                  nearest ? fmt::format(" (did you mean '{}'?)", *nearest) : "",
-                                  names.empty() ? "none" : join_first(names)));
 }
 
 std::vector<Layer> layers_matching(const std::vector<Layer>& candidates, const std::string& pattern,
@@ -134,15 +109,10 @@ std::vector<std::string> choose_modules(const torch::nn::Module& root, const std
   walk(unwrap_model(*model_view(root)), "",
        [&](const std::string& name, torch::nn::Module& /*part*/) { names.push_back(name); });
   std::erase(names, "");
-  for (const std::string& pattern : patterns) {
-    if (std::ranges::none_of(names, [&](const std::string& name) { return name_matches(name, pattern); })) {
-      fail_to_match(pattern, "module for modules_to_save", names, {});
-    }
-  }
+  require_matches(patterns, names, "module for modules_to_save");
   std::vector<std::string> chosen;
   for (const std::string& name : names) {
-    const auto fits = [&](const std::string& pattern) { return name_matches(name, pattern); };
-    if (!lies_within(name, chosen) && std::ranges::any_of(patterns, fits)) {
+    if (!lies_within(name, chosen) && name_matches_any(name, patterns)) {
       chosen.push_back(name);
     }
   }

@@ -10,6 +10,7 @@
 
 #include "nn/layers/norm_layers.h"
 #include "nn/walk.h"
+#include "nn/wrappers/model_wrapper.h"
 
 namespace stoker {
 namespace {
@@ -143,6 +144,9 @@ void fail_without_forward() {
 }
 
 Module* find_module(const Model& model) {
+  if (const auto* wrapper = dynamic_cast<const ModelWrapper*>(&model)) {
+    return find_module(wrapper->inner());
+  }
   const auto* adapter = dynamic_cast<const ModuleModel*>(&model);
   return adapter != nullptr ? &adapter->module() : nullptr;
 }

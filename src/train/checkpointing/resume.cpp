@@ -13,6 +13,7 @@
 #include <stoker/core/state_dict.h>
 
 #include "checkpoint/model_description.h"
+#include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "runtime/platform/paths.h"
 #include "train/checkpointing/rank_parts.h"
@@ -79,6 +80,7 @@ void Resume::check(const Callbacks& callbacks) {
   } catch (const ModelError&) {
     rethrow_as<ModelError>(doing);
   }
+  require_same_freezing(doing);
   Scheduler& scheduler = optimizers_->scheduler();
   std::vector<std::string> differences = part_differences();
   try {
@@ -113,6 +115,20 @@ void Resume::check(const Callbacks& callbacks) {
     context_->logger().warn(fmt::format("the checkpoint has state for '{}', which this run lacks", name));
   }
   warn_of_other_machine();
+}
+
+/// The checkpoint says which parameters train, so other patterns could not take effect even in an inexact resume.
+void Resume::require_same_freezing(const std::string& doing) const {
+  const nlohmann::json& saved = member(contents_.settings.json(), "arguments");
+  const nlohmann::json own = context_->args().to_json().json();
+  for (const char* name : {"freeze", "freeze_except"}) {
+    if (const nlohmann::json before = saved.value(name, nlohmann::json::array()); before != own[name]) {
+      throw ArgumentError(
+          fmt::format("{}: {} was {}, and cannot change within a run; to end the freezing, set "
+                      "unfreeze_after_steps and allow_inexact_resume",
+                      doing, name, dump_json(before)));
+    }
+  }
 }
 
 void Resume::warn_of_other_machine() const {

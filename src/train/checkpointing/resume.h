@@ -33,6 +33,7 @@ class Resume {
   std::vector<std::string> part_differences() const;
   /// Returns the saved parts under `prefix` that the Trainer does not have.
   std::vector<std::string> unclaimed_parts(std::string_view prefix) const;
+  void require_same_freezing(const std::string& doing) const;
   void warn_of_other_machine() const;
   void load_parts(bool with_progress);
   void keep_place_in_data() const;

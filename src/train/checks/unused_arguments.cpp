@@ -43,7 +43,7 @@ UnusedRules optimizer_rules(const Run& run, const Readers& readers) {
                                                               : "create_optimizer does not call make_optimizer";
     const LogLevel level = has_learning_rate && !run.context.config().optimizer ? LogLevel::Info : LogLevel::Warning;
     return {{!has_learning_rate, "learning_rate", reason, level},
-            {true, "optim weight_decay", reason, level},
+            {true, "optim weight_decay learning_rates layerwise_lr_decay", reason, level},
             {true, kAdamArguments, reason, level}};
   }
   const std::string& name = args.optim.name;
@@ -132,6 +132,8 @@ UnusedRules feature_rules(const Run& run) {
       {args.output_dir.empty() && std::ranges::all_of(trackers, is_built_in), "report_to", "output_dir is empty",
        LogLevel::Info},
       {std::ranges::count(trackers, "tensorboard") == 0, "histogram_steps", "report_to lacks tensorboard"},
+      {args.freeze.empty() && args.freeze_except.empty(), "unfreeze_after_steps unfreeze_after_epochs",
+       "neither freeze nor freeze_except is set"},
       {!run.records_attention, "attention_layers", "log_attention_maps is off"},
       {!args.push_to_hub && is_real, "hub_model_id hub_strategy hub_private_repo hub_revision hub_commit_message",
        "push_to_hub is off"},

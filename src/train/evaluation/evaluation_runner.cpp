@@ -21,6 +21,7 @@
 #include "train/evaluation/logged_predictions.h"
 #include "train/parallel/same_data.h"
 #include "train/step/model_errors.h"
+#include "train/trackers/report.h"
 
 namespace stoker {
 namespace {
@@ -132,6 +133,18 @@ void EvaluationRunner::require_same_on_all_ranks(const DataSource& dataset) cons
                     {{"per_device_eval_batch_size", context_->args().per_device_eval_batch_size}});
 }
 
+/// The next pass resets the metric, so the report cannot wait for `on_evaluate`.
+void EvaluationRunner::report_confusions(const std::string& split) const {
+  for (const std::shared_ptr<Metric>& metric : context_->config().metrics) {
+    const auto* matrix = dynamic_cast<const ConfusionMatrix*>(metric.get());
+    for (const std::shared_ptr<Callback>& callback : *callbacks_->all()) {
+      if (auto* report = dynamic_cast<ReportTracker*>(callback.get()); report != nullptr && matrix != nullptr) {
+        report->show_confusions(*matrix, split, trainer_->state().logged_step());
+      }
+    }
+  }
+}
+
 PredictionOutput EvaluationRunner::run_pass(const std::shared_ptr<DataLoader>& loader, const EvaluationPass& pass) {
   if (!loader) {
     throw DataError(fmt::format("the loader for '{}' is null", pass.metric_key_prefix));
@@ -143,6 +156,7 @@ PredictionOutput EvaluationRunner::run_pass(const std::shared_ptr<DataLoader>& l
   const std::unique_ptr<MemoryWatch> memory = context_->watch_memory();
   const Stopwatch clock;
   PredictionOutput output = trainer_->evaluation_loop(own.loader(), pass);
+  report_confusions(pass.metric_key_prefix);
   if (memory) {
     output.metrics.merge(memory->report(pass.metric_key_prefix));
   }

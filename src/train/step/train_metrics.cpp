@@ -13,6 +13,7 @@
 
 #include "core/json/json_values.h"
 #include "eval/evaluator.h"
+#include "train/step/learning_rate_groups.h"
 
 namespace stoker {
 namespace {
@@ -134,7 +135,9 @@ Metrics TrainMetrics::take_log_entry() {
     if (i > 0 && !rates.empty()) {
       entry[name] = rates.front();
     }
-    const bool differ = std::ranges::adjacent_find(rates, std::not_equal_to()) != rates.end();
+    // The arguments can make dozens of groups, whose rates were logged once and keep their ratios.
+    const bool differ =
+        !has_learning_rates_by_name(*args_) && std::ranges::adjacent_find(rates, std::not_equal_to()) != rates.end();
     for (size_t group = 1; differ && group < rates.size(); ++group) {
       entry[fmt::format("{}_group_{}", name, group)] = rates[group];
     }

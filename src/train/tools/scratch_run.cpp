@@ -12,8 +12,10 @@
 #include "core/messages/rethrow.h"
 #include "core/tensors/tensor_encoding.h"
 #include "core/tensors/ties.h"
+#include "nn/peft/freezing.h"
 #include "optim/fused_optimizer.h"
 #include "train/checkpointing/named_state.h"
+#include "train/loop.h"
 #include "train/trainer_parts.h"
 
 namespace stoker {
@@ -25,6 +27,7 @@ class Undoer final : public Callback {
  public:
   void on_train_begin(const CallbackContext& context) override {
     trainable_ = trainable_names(context.model);
+    frozen_for_run_ = TrainerParts::of(context.trainer).loop->freezing().parameters();
     for (const at::Tensor& tensor : state_dict(context.model).tensors()) {
       tensors_.emplace_back(tensor, copy_on_cpu(tensor));
     }
@@ -40,6 +43,7 @@ class Undoer final : public Callback {
   void undo(const Trainer& trainer) const {
     if (trainable_) {
       train_only(trainer.model(), *trainable_);
+      detail::set_trainable(frozen_for_run_, true);
     }
     const bool has_admitted = TrainerParts::of(trainer).optimizers.trainable().optimized() != trainable_;
     for (const auto& [part, state] : parts_) {
@@ -74,6 +78,7 @@ class Undoer final : public Callback {
   }
 
   std::optional<NameList> trainable_;
+  std::vector<at::Tensor> frozen_for_run_;
   std::vector<std::pair<at::Tensor, at::Tensor>> tensors_;
   std::vector<std::pair<std::shared_ptr<Stateful>, SavedState>> parts_;
 };

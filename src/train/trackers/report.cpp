@@ -9,6 +9,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/rethrow.h"
 #include "io/files/file.h"
+#include "train/trackers/report_confusions.h"
 #include "train/trainer_parts.h"
 
 namespace stoker {
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::chrono::seconds kRefreshInterval{5};
 constexpr size_t kMaxCurves = 200;
+constexpr size_t kMaxConfusionMatrices = 8;
 constexpr size_t kMaxTexts = 50;
 constexpr size_t kMaxTextBytes = 100'000;
 
@@ -50,13 +52,29 @@ void ReportTracker::on_log_text(const CallbackContext& context, std::string_view
   refresh_if_due(context);
 }
 
+void ReportTracker::on_log_images(const CallbackContext& context, std::string_view name,
+                                  const std::vector<LoggedImage>& images) {
+  content_.images.replace(name, images);
+  refresh_if_due(context);
+}
+
+void ReportTracker::show_confusions(const ConfusionMatrix& matrix, const std::string& split, int64_t step) {
+  if (content_.confusions.size() >= kMaxConfusionMatrices && !content_.confusions.contains(split)) {
+    return;
+  }
+  if (std::string card = render_confusions(matrix, split, step); !card.empty()) {
+    content_.confusions[split] = std::move(card);
+    has_new_pictures_ = true;
+  }
+}
+
 void ReportTracker::show_attention(const std::vector<AttentionMap>& maps) {
   content_.attention.replace(maps);
-  has_new_maps_ = true;
+  has_new_pictures_ = true;
 }
 
 void ReportTracker::on_predict(const CallbackContext& context, const Metrics& /*metrics*/) {
-  if (has_new_maps_) {
+  if (has_new_pictures_) {
     refresh_if_due(context);
   }
 }
@@ -101,14 +119,16 @@ void ReportTracker::refresh(const CallbackContext& context) noexcept {
       context.logger.warn("the report cannot be written: " + current_error_message());
     }
   }
-  has_new_maps_ = false;
+  has_new_pictures_ = false;
   next_refresh_ = std::chrono::steady_clock::now() + kRefreshInterval;
 }
 
 void ReportTracker::save_state(SavedState& state) const {
-  if (!content_.texts.empty() || !content_.attention.empty()) {  // The curves come back from the log.
-    state.values =
-        JsonObject::from_json({{"texts", content_.texts}, {"attention", content_.attention.save(state.tensors)}});
+  // The curves come back from the log, and a confusion matrix with the next evaluation.
+  if (!content_.texts.empty() || !content_.attention.empty() || !content_.images.empty()) {
+    state.values = JsonObject::from_json({{"texts", content_.texts},
+                                          {"attention", content_.attention.save(state.tensors)},
+                                          {"images", content_.images.save(state.tensors)}});
   }
 }
 
@@ -119,6 +139,7 @@ void ReportTracker::load_state(const SavedState& state) {
     content_.texts[item.key()] = read_json_as<std::string>(item.value(), item.key());
   }
   content_.attention.load(state.values.json().value("attention", nlohmann::json::array()), state.tensors);
+  content_.images.load(state.values.json().value("images", nlohmann::json::object()), state.tensors);
 }
 
 }  // namespace stoker

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 
+#include <stoker/eval/metric.h>
 #include <stoker/train/tracker.h>
 
 #include "train/trackers/report_page.h"
@@ -16,6 +17,8 @@ class ReportTracker final : public Tracker {
   void on_step_end(const CallbackContext& context) override;
   void on_log(const CallbackContext& context, const Metrics& logs) override;
   void on_log_text(const CallbackContext& context, std::string_view name, std::string_view text) override;
+  void on_log_images(const CallbackContext& context, std::string_view name,
+                     const std::vector<LoggedImage>& images) override;
   void on_predict(const CallbackContext& context, const Metrics& metrics) override;
   void on_train_end(const CallbackContext& context) override;
   void on_cleanup(const CallbackContext& context) noexcept override;
@@ -25,6 +28,8 @@ class ReportTracker final : public Tracker {
 
   /// Takes the maps of one batch, which appear at the next refresh.
   void show_attention(const std::vector<AttentionMap>& maps);
+  /// Takes the counts of the pass that has just ended, which also appear at the next refresh.
+  void show_confusions(const ConfusionMatrix& matrix, const std::string& split, int64_t step);
 
  private:
   void record(const Metrics& logs);
@@ -33,7 +38,7 @@ class ReportTracker final : public Tracker {
 
   ReportContent content_;
   std::chrono::steady_clock::time_point next_refresh_;
-  bool has_new_maps_ = false;
+  bool has_new_pictures_ = false;
   bool owns_file_ = false;
   bool has_warned_ = false;
 };

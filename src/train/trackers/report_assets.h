@@ -42,6 +42,16 @@ polygon { fill: var(--line); opacity: .16; } circle { fill: var(--line); }
 table { width: 100%; border-collapse: collapse; font-size: 14px; }
 td { padding: 5px 0; border-top: 1px solid var(--rule); } tr:first-child td { border: 0; }
 td + td { padding-left: 16px; text-align: right; }
+.gallery, .confusions { margin-bottom: 14px; overflow-x: auto; } .gallery figure { margin: 0; }
+.gallery h3::first-letter { text-transform: uppercase; } .gallery img { display: block; width: 100%; border-radius: 4px; }
+.gallery div { display: grid; gap: 10px; margin-top: 8px; grid-template-columns: repeat(auto-fit, minmax(128px, 1fr)); }
+.gallery figure { max-width: 480px; } .gallery small { display: block; margin-top: 3px; font-size: 12px; line-height: 1.3; }
+.confusions table { width: auto; margin-top: 8px; font-size: 13px; white-space: nowrap; }
+.confusions th { padding: 0 8px; font-weight: 400; color: var(--soft); text-align: right; }
+.confusions thead th { padding: 0 0 6px; text-align: center; vertical-align: bottom; }
+.confusions th span { display: inline-block; writing-mode: vertical-rl; rotate: 180deg; }
+.confusions tbody tr td { min-width: 36px; height: 30px; padding: 0 4px; border: 1px solid var(--rule); text-align: center;
+  background: color-mix(in srgb, var(--line) var(--shade), transparent); }
 meter { width: 100%; min-width: 140px; }
 summary { cursor: pointer; font-weight: 600; }
 pre { margin: 8px 0 0; white-space: pre-wrap; font: 13px/1.45 ui-monospace, monospace; }

@@ -150,6 +150,14 @@ std::string row(std::string_view name, std::string_view value) {
   return fmt::format("<tr><td>{}</td><td>{}</td></tr>\n", escape_markup(name), escape_markup(value));
 }
 
+std::string render_confusion_matrices(const ReportContent& content) {
+  std::string html;
+  for (const auto& [split, card] : content.confusions) {
+    html += card;
+  }
+  return html.empty() ? "" : "<h2>Confusion matrix</h2>" + html;
+}
+
 std::string render_texts(const ReportContent& content) {
   std::string html;
   for (const auto& [name, text] : content.texts) {
@@ -223,7 +231,8 @@ std::string render_report(const ReportContent& content, const TrainingArguments&
       fmt::arg("title", escape_markup(to_utf8(folder.filename()))),
       fmt::arg("status", kStatusNames.at(static_cast<size_t>(content.status))), fmt::arg("style", kReportStyle),
       fmt::arg("script", kReportScript),
-      fmt::arg("body", render_tiles(content, state) + render_charts(content, state) + content.attention.render() +
+      fmt::arg("body", render_tiles(content, state) + render_charts(content, state) +
+                           render_confusion_matrices(content) + content.images.render() + content.attention.render() +
                            render_texts(content) + render_tables(content, args)));
 }
 

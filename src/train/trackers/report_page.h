@@ -9,6 +9,7 @@
 
 #include "io/charts/curve.h"
 #include "train/trackers/report_attention.h"
+#include "train/trackers/report_images.h"
 
 namespace stoker {
 
@@ -20,6 +21,9 @@ struct ReportContent {
   /// Holds the latest text under each name.
   std::map<std::string, std::string> texts{};
   ReportAttention attention{};
+  ReportImages images{};
+  /// Holds the rendered confusion matrix of each split's latest evaluation.
+  std::map<std::string, std::string> confusions{};
   /// Maps each unused argument to the reason.
   std::map<std::string, std::string> unused_arguments{};
 };

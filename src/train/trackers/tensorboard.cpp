@@ -162,6 +162,23 @@ void TensorBoardTracker::on_log_text(const CallbackContext& context, std::string
   write(context, [&] { writer_->add_text(name, text, context.state.logged_step()); });
 }
 
+/// TensorBoard's images have no captions, so those become one text of the same name.
+void TensorBoardTracker::on_log_images(const CallbackContext& context, std::string_view name,
+                                       const std::vector<LoggedImage>& images) {
+  write(context, [&] {
+    const int64_t step = context.state.logged_step();
+    std::string captions;
+    for (size_t i = 0; i < images.size(); ++i) {
+      const std::string tag = images.size() > 1 ? fmt::format("{}/{}", name, i) : std::string(name);
+      writer_->add_image(tag, images[i].pixels, step);
+      captions += images[i].caption.empty() ? "" : fmt::format("{}: {}\n", tag, images[i].caption);
+    }
+    if (!captions.empty()) {
+      writer_->add_text(name, captions, step);
+    }
+  });
+}
+
 void TensorBoardTracker::on_train_end(const CallbackContext& context) {
   write(context, [] {});
 }

@@ -18,6 +18,8 @@ class TensorBoardTracker final : public Tracker {
   void on_pre_optimizer_step(const CallbackContext& context) override;
   void on_log(const CallbackContext& context, const Metrics& logs) override;
   void on_log_text(const CallbackContext& context, std::string_view name, std::string_view text) override;
+  void on_log_images(const CallbackContext& context, std::string_view name,
+                     const std::vector<LoggedImage>& images) override;
   void on_train_end(const CallbackContext& context) override;
   std::string state_key() const override { return "stoker::TensorBoardCallback"; }
   void save_state(SavedState& state) const override;

@@ -27,9 +27,9 @@ class ModelFiles {
   std::optional<nlohmann::json> read_object(const std::string& file, uint64_t max_bytes = kMaxSettingsBytes) const;
   /// Reads from model.safetensors or else pytorch_model.bin, or from the shards that its index lists.
   TensorDict read_weights() const;
+  std::optional<std::filesystem::path> find(const std::string& file) const;
 
  private:
-  std::optional<std::filesystem::path> find(const std::string& file) const;
   TensorDict read_shards(const std::filesystem::path& index) const;
 
   std::string name_;

@@ -1,4 +1,4 @@
-#include "models/tokenizer/base64.h"
+#include "io/files/base64.h"
 
 #include <cstdint>
 
@@ -6,7 +6,7 @@
 
 #include <stoker/core/error.h>
 
-namespace stoker::models::tokenization {
+namespace stoker {
 namespace {
 
 constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -47,4 +47,4 @@ std::string decode_base64(std::string_view text, std::string_view what) {
   return bytes;
 }
 
-}  // namespace stoker::models::tokenization
+}  // namespace stoker

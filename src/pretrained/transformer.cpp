@@ -1,4 +1,4 @@
-#include "models/transformer.h"
+#include "pretrained/transformer.h"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "models/config_reader.h"
+#include "pretrained/config_reader.h"
 
 #include <fmt/format.h>
 

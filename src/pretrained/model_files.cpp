@@ -1,4 +1,4 @@
-#include "models/model_files.h"
+#include "pretrained/model_files.h"
 
 #include <algorithm>
 #include <iterator>

@@ -1,0 +1,32 @@
+#include "vision/photo_tables.h"
+
+#include <filesystem>
+
+#include <stoker/tabular/table.h>
+#include <stoker/tabular/write_csv.h>
+
+namespace app {
+
+void require_table_support() {}
+
+stoker::vision::ImageList read_photo_table(const std::string& path, const VisionFlags& flags,
+                                           const stoker::vision::ImageListOptions& given) {
+  stoker::vision::ImageListOptions options = given;
+  stoker::tabular::ReadOptions reading = flags.table.read_options(options.logger);
+  reading.columns = {flags.image_column, flags.label_column};
+  const stoker::tabular::Table table = stoker::tabular::read_table(path, reading);
+  if (options.class_names.empty()) {
+    options.class_names = table.distinct_labels(flags.label_column);
+  }
+  return stoker::vision::image_list(
+      flags.image_root.empty() ? std::filesystem::path(path).parent_path() : std::filesystem::path(flags.image_root),
+      table.texts(flags.image_column), table.label_ids(flags.label_column, options.class_names), options);
+}
+
+void write_photo_guesses(const PhotoGuesses& guesses, const VisionFlags& flags) {
+  stoker::tabular::write_csv(
+      flags.predictions, {{"image", guesses.files}, {"label", guesses.labels}, {"probability", guesses.probabilities}},
+      {.for_spreadsheets = flags.for_spreadsheets});
+}
+
+}  // namespace app
