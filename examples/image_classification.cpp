@@ -1,5 +1,6 @@
-// Fine-tunes a pretrained ResNet or ViT on a folder that has one folder of images for each class.
-// stoker-image-classification MODEL FOLDER [training arguments]
+// This example fine-tunes a pretrained ResNet on a folder that has one folder of images for each class.
+//
+//   stoker-image-classification timm/resnet18.a1_in1k photos --num_train_epochs 10
 
 #include <iostream>
 
@@ -18,16 +19,15 @@ int main(int argc, char** argv) try {
   const auto model = vision::ImageClassifier::from_pretrained(
       argv[1], {.source = std::make_shared<stoker::hub::Source>(), .labels = train.class_names()});
 
-  // The new head trains alone for an epoch. After that, the earlier a block is, the less it changes.
+  // The new head learns faster than the pretrained layers, and the batch norms keep their statistics.
   const stoker::TrainingArguments defaults{.output_dir = "runs/image-classification",
                                            .num_train_epochs = 5,
-                                           .per_device_train_batch_size = 32,
-                                           .learning_rate = 2e-3,
+                                           .per_device_train_batch_size = 16,
+                                           .learning_rate = 3e-4,
                                            .warmup_ratio = 0.1,
                                            .eval_strategy = stoker::IntervalStrategy::Epoch,
-                                           .freeze_except = {model->head_name()},
-                                           .unfreeze_after_epochs = 1,
-                                           .layerwise_lr_decay = 0.8};
+                                           .freeze = {"running_mean"},
+                                           .learning_rates = {{model->head_name(), 5e-3}}};
   stoker::Trainer trainer({
       .model = stoker::from_module(model),
       .args = stoker::parse_flags({argv + 3, argv + argc}, defaults),

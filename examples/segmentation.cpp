@@ -1,5 +1,7 @@
-// Trains a small U-Net to tell an object from its background. Each mask is a PNG that is white, or 1, on the object.
-// stoker-segmentation IMAGES MASKS [training arguments]
+// This example trains a small U-Net to tell an object from its background. Each mask is a PNG file with its image's
+// name, and is white, or 1, on the object.
+//
+//   stoker-segmentation images masks --num_train_epochs 50
 
 #include <iostream>
 

@@ -34,7 +34,7 @@ struct VisionFlags {
   std::vector<std::string> image_std{};
   AdapterFlags adapter{};
 
-  double min_crop_area = 0.4;
+  double min_crop_area = 0.6;
   bool flip = true;
   bool trivial_augment = false;
   bool mixup = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ATen/ops/zeros_like.h>
 #include <fmt/format.h>
 
 #include <stoker/core/error.h>
@@ -54,6 +55,49 @@ void read_channel_values(const char* flag, const std::vector<std::string>& given
   }
 }
 
+/// The statistics of a batch norm that has never trained are all 0 and 1.
+bool has_trained_batch_norm(const ImageClassifier& model) {
+  return std::ranges::any_of(model->named_buffers(), [](const auto& buffer) {
+    return buffer.key().ends_with("running_mean") && !buffer->equal(at::zeros_like(*buffer));
+  });
+}
+
+void suit_to_data(stoker::TrainingArguments& defaults, const stoker::TrainingArguments& given, int64_t num_images) {
+  constexpr double kLeastImagesToSee = 3000;
+  constexpr int64_t kFewImages = 2000;
+  defaults.per_device_train_batch_size = num_images < kFewImages ? 16 : 32;
+  if (given.max_steps < 0) {
+    defaults.num_train_epochs = std::clamp(std::ceil(kLeastImagesToSee / static_cast<double>(num_images)), 3.0, 20.0);
+  }
+}
+
+void suit_to_model(stoker::TrainingArguments& defaults, const VisionFlags& flags, const ImageClassifier& model,
+                   int64_t num_images) {
+  const stoker::TrainingArguments& given = flags.args;
+  if (!has_batch_norm(model)) {
+    defaults.learning_rate = flags.adapter.is_on() ? 1e-3 : 1e-4;
+    defaults.learning_rates = {{model->head_name(), 2e-3}};
+  } else if (has_trained_batch_norm(model)) {
+    defaults.learning_rate = 3e-4;
+    defaults.learning_rates = {{model->head_name(), 5e-3}};
+    // Small batches of a few classes give far worse statistics than those that the weights were trained with.
+    if (given.freeze.empty() && given.freeze_except.empty()) {
+      defaults.freeze = {"running_mean"};
+    }
+  } else {
+    // A last batch of a few images would upset the statistics just before each evaluation.
+    const int64_t ranks = given.ddp_enabled ? stoker::get_world_size() : 1;
+    defaults.dataloader_drop_last = num_images >= 2 * ranks * given.per_device_train_batch_size;
+  }
+}
+
+/// A flag or --config has set it if the default makes no difference.
+bool gives_learning_rate(const CommandLine& command_line, stoker::TrainingArguments defaults) {
+  const double first = command_line.arguments(defaults).learning_rate;
+  defaults.learning_rate *= 2;
+  return command_line.arguments(defaults).learning_rate == first;
+}
+
 }  // namespace
 
 ImageClassifier load_photo_model(const VisionFlags& flags, const std::optional<ImageList>& train) {
@@ -84,25 +128,19 @@ ImageClassifier load_photo_model(const VisionFlags& flags, const std::optional<I
   return model;
 }
 
-stoker::TrainingArguments photo_recipe(const VisionFlags& flags, const ImageClassifier& model, int64_t num_images) {
-  constexpr double kImagesToSee = 4000;
-  stoker::TrainingArguments args = photo_defaults(flags);
+stoker::TrainingArguments photo_arguments(const VisionFlags& flags, const CommandLine& command_line,
+                                          const ImageClassifier& model, int64_t num_images) {
+  stoker::TrainingArguments defaults = photo_defaults(flags);
   // One worker decodes on all of LibTorch's threads. On a CPU, it would only take them from the training.
-  args.dataloader_num_workers = stoker::select_device(flags.args.device).is_cpu() ? 0 : 2;
-  if (!flags.trains()) {
-    return args;
+  defaults.dataloader_num_workers = stoker::select_device(flags.args.device).is_cpu() ? 0 : 2;
+  if (flags.trains()) {
+    suit_to_data(defaults, flags.args, num_images);
+    suit_to_model(defaults, flags, model, num_images);
+    if (gives_learning_rate(command_line, defaults)) {
+      defaults.learning_rates = {};
+    }
   }
-  args.num_train_epochs = flags.args.max_steps > 0
-                              ? args.num_train_epochs
-                              : std::clamp(std::ceil(kImagesToSee / static_cast<double>(num_images)), 3.0, 20.0);
-  if (has_batch_norm(model)) {
-    // A last batch of a few images would upset the statistics just before each evaluation.
-    const int64_t ranks = flags.args.ddp_enabled ? stoker::get_world_size() : 1;
-    args.dataloader_drop_last = num_images >= 2 * ranks * flags.args.per_device_train_batch_size;
-  } else {
-    args.learning_rate = flags.adapter.is_on() ? 2e-3 : 1e-4;
-  }
-  return args;
+  return command_line.arguments(defaults);
 }
 
 }  // namespace app

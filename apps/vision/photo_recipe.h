@@ -13,8 +13,8 @@ namespace app {
 stoker::vision::ImageClassifier load_photo_model(const VisionFlags& flags,
                                                  const std::optional<stoker::vision::ImageList>& train);
 
-/// Returns the defaults that suit this model and this many images.
-stoker::TrainingArguments photo_recipe(const VisionFlags& flags, const stoker::vision::ImageClassifier& model,
-                                       int64_t num_images);
+/// Returns the training arguments, with the defaults that suit this model and this many images.
+stoker::TrainingArguments photo_arguments(const VisionFlags& flags, const CommandLine& command_line,
+                                          const stoker::vision::ImageClassifier& model, int64_t num_images);
 
 }  // namespace app

@@ -175,7 +175,7 @@ void run_on_photos(const VisionFlags& flags, const CommandLine& command_line) {
   }
 
   stoker::TrainerConfig config{.model = stoker::from_module(model),
-                               .args = command_line.arguments(photo_recipe(flags, model, train ? train->size() : 0))};
+                               .args = photo_arguments(flags, command_line, model, train ? train->size() : 0)};
   std::set<std::string> skipped;
   if (train) {
     add_training(config, model, *train, flags);
@@ -198,6 +198,9 @@ void run_on_photos(const VisionFlags& flags, const CommandLine& command_line) {
       return;
     }
     illustrate(trainer, model, *eval);
+    if (train && trainer.args().overwrite_output_dir && !flags.adapter.is_on()) {
+      remove_leftovers(trainer, {"adapters"});
+    }
     report_evaluation(trainer, *metrics, flags, skipped.size());
   }
   if (train && !trainer.args().output_dir.empty()) {

@@ -75,12 +75,11 @@ std::vector<LoggedImage> worst_mistakes(const ImageClassifier& model, const Imag
   const at::Tensor wrong = guesses.ne(labels).nonzero().squeeze(1);
   const at::Tensor of_truth = log_probabilities.gather(1, labels.to(at::kLong).unsqueeze(1)).squeeze(1);
   const at::Tensor worst = wrong.index_select(0, of_truth.index_select(0, wrong).argsort(/*stable=*/true, 0, false));
-  const Transform prepare = model->preprocessing().for_evaluation();
+  const Preprocessing& preprocessing = model->preprocessing();
   std::vector<LoggedImage> mistakes;
   for (int64_t rank = 0; rank < std::min(count, worst.size(0)); ++rank) {
     const auto index = worst[rank].item<int64_t>();
-    Rng unused(0);
-    mistakes.push_back({model->preprocessing().denormalize(prepare(images.image(index), unused).pixels()),
+    mistakes.push_back({preprocessing.denormalize(preprocessing.prepare(images.image(index))),
                         fmt::format("{}, taken for {} ({})", label_of(model, labels[index]),
                                     with_probability(model, log_probabilities[index].exp(), guesses[index]),
                                     to_utf8(images.path(index).filename()))});

@@ -62,7 +62,7 @@ TEST_F(Photos, ComeFromSplitFoldersAndResumeOnlyAsTheyWere) {
                        {"12 images", "evaluating on 6", "skipped 1 of 7", "has no class folders", "resuming from"}));
   EXPECT_THAT(read_bytes(folder / "runs/vision/report.html"), HasSubstr("attention rollout"));
   EXPECT_EQ(JsonObject::parse(read_bytes(folder / "runs/vision/all_results.json")).get<double>("skipped_images"), 1);
-  EXPECT_TRUE(std::filesystem::exists(folder / "runs/vision/adapters/adapter_model.safetensors"));
+  EXPECT_TRUE(std::filesystem::exists(folder / "runs/vision/adapters/final/adapter_model.safetensors"));
   flags.emplace_back("--flip=false");
   EXPECT_TRUE(refuses(flags, {"flip was true"}));
 }

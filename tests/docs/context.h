@@ -14,6 +14,7 @@
 #include <stoker/models/gpt2.h>
 #include <stoker/models/t5.h>
 #include <stoker/stoker.h>
+#include <stoker/vision/vision.h>
 
 namespace manual {
 
@@ -53,7 +54,7 @@ extern std::vector<std::string> files, names, texts, vocabulary;
 extern std::vector<float> scores;
 
 // The host's own code
-at::Tensor read_image(int64_t index);
+at::Tensor read_recording(int64_t index);
 std::shared_ptr<stoker::Stream> stream_of(const std::string& file);
 std::shared_ptr<stoker::Stream> read_records(const std::vector<std::filesystem::path>& paths, bool verify);
 std::optional<stoker::Batch> wait_for_batch();

@@ -47,6 +47,11 @@ TEST(FreezeArgument, LeavesAHalfFrozenNormTrainingAndTheOptimizerWithoutTheFroze
   EXPECT_EQ(trainer.optimizer().parameters().size(), config.model->named_parameters().size() - 1);
 }
 
+TEST(FreezeArgument, CanHoldOnlyTheStatistics) {
+  const TrainerConfig config = saving_config("", {{"freeze", "running_mean"}});
+  EXPECT_EQ(changed_by(config), config.model->named_parameters().names());
+}
+
 void expect_to_unfreeze_in_time(const std::string& folder) {
   for (const auto& [name, value] : {std::pair("unfreeze_after_steps", 3), {"unfreeze_after_epochs", 1}}) {
     const auto config_in = [&, name = name, value = value](const std::string& output) {

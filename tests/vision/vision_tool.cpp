@@ -39,8 +39,8 @@ stoker::TensorDict transform_in_every_way(const vision::Image& image) {
 stoker::TensorDict classify(vision::ImageClassifier model, const stoker::Batch& batch,
                             const std::vector<std::string>& files) {
   stoker::TensorDict results = {{"logits", model->forward(batch).predictions.detach()}};
-  for (stoker::Rng rng(0); const std::string& file : files) {
-    const at::Tensor pixels = model->preprocessing().for_evaluation()(vision::Image::open(file), rng).pixels();
+  for (const std::string& file : files) {
+    const at::Tensor pixels = model->preprocessing().prepare(vision::Image::open(file));
     results.set(file + ".pixels", pixels);
     results.set(file + ".logits", model->logits(pixels.unsqueeze(0)).detach());
   }

@@ -10,7 +10,7 @@ namespace stoker::vision {
 /// The defaults suit fine-tuning on photographs.
 struct AugmentationOptions {
   /// Random crops cover between this fraction of the image and all of it.
-  double min_crop_area = 0.4;
+  double min_crop_area = 0.6;
   /// Turn this off where left and right matter, as in text or road signs.
   bool horizontal_flip = true;
   bool trivial_augment = false;
@@ -30,6 +30,8 @@ struct Preprocessing {
 
   Transform for_evaluation() const;
   Transform for_training(const AugmentationOptions& options = {}) const;
+  /// Returns one image's pixels under `for_evaluation`.
+  at::Tensor prepare(const Image& image) const;
   /// Undoes the normalisation of an image or a batch, and returns values from 0 to 1.
   at::Tensor denormalize(const at::Tensor& pixels) const;
 };

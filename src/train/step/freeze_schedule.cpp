@@ -38,7 +38,7 @@ std::set<std::string> names_to_freeze(const Model& model, const TrainingArgument
   return frozen;
 }
 
-/// A norm is frozen with its weight and bias. One that has neither goes by the name of its statistics.
+/// A norm keeps its statistics if those are named, or if its weight and bias are frozen.
 std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms(torch::nn::Module& root,
                                                              const std::set<std::string>& frozen) {
   std::vector<std::shared_ptr<torch::nn::Module>> norms;
@@ -46,9 +46,9 @@ std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms(torch::nn::Module& 
     if (!part.named_buffers(/*recurse=*/false).contains("running_mean")) {
       return;
     }
-    std::vector<std::string> own = part.named_parameters(/*recurse=*/false).keys();
-    own.resize(std::max<size_t>(own.size(), 1), "running_mean");
-    if (std::ranges::all_of(own, [&](const std::string& each) { return frozen.contains(child_name(name, each)); })) {
+    const std::vector<std::string> own = part.named_parameters(/*recurse=*/false).keys();
+    const auto is_frozen = [&](const std::string& each) { return frozen.contains(child_name(name, each)); };
+    if (is_frozen("running_mean") || (!own.empty() && std::ranges::all_of(own, is_frozen))) {
       norms.push_back(part.shared_from_this());
     }
   });
@@ -79,7 +79,8 @@ FreezeSchedule::FreezeSchedule(const Model& model, const TrainingArguments& args
   } else if (std::ranges::any_of(frozen, [](const std::string& name) { return name.ends_with("running_mean"); })) {
     logger.warn("the frozen batch norms still update their statistics, since this model has no LibTorch modules");
   }
-  logger.info(fmt::format("{} parameter tensors are frozen, and {} train", parameters_.size(), left));
+  logger.info(fmt::format("{} parameter tensors train, and {} are frozen{}", left, parameters_.size(),
+                          norms_.empty() ? "" : fmt::format("; {} batch norms keep their statistics", norms_.size())));
   detail::set_trainable(parameters_, false);
 }
 

@@ -97,6 +97,11 @@ Transform Preprocessing::for_training(const AugmentationOptions& options) const 
                   random_erasing(options.erasing_probability)});
 }
 
+at::Tensor Preprocessing::prepare(const Image& image) const {
+  Rng unused(0);
+  return for_evaluation()(image, unused).pixels();
+}
+
 at::Tensor Preprocessing::denormalize(const at::Tensor& pixels) const {
   const auto by_channel = [&](const std::vector<double>& values) {
     return at::tensor(values, at::kFloat).view({-1, 1, 1}).to(pixels.device());
