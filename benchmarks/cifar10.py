@@ -1,7 +1,7 @@
-"""Fine-tunes timm's ResNet-18 in PyTorch, on the recipe that stoker-vision chooses for 5,000 images of CIFAR-10."""
+"""Fine-tunes timm's ResNet-18 on 5,000 images of CIFAR-10: with stoker-vision's defaults, and alike in PyTorch."""
 
 import argparse
-import time
+import subprocess
 from pathlib import Path
 
 import timm
@@ -11,6 +11,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 SIZE = 128
+EPOCHS = 3
 
 
 def loaders(folder: Path) -> list[torch.utils.data.DataLoader[tuple[torch.Tensor, int]]]:
@@ -24,14 +25,9 @@ def loaders(folder: Path) -> list[torch.utils.data.DataLoader[tuple[torch.Tensor
     return [torch.utils.data.DataLoader(train, 32, shuffle=True), torch.utils.data.DataLoader(test, 32)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="It has train and test, each with a folder for each class.")
-    parser.add_argument("--epochs", type=int, default=3)
-    parser.add_argument("--seed", type=int, default=42)
-    options = parser.parse_args()
-    torch.manual_seed(options.seed)
-    train, test = loaders(options.folder)
+def pytorch_accuracy(folder: Path, seed: int) -> float:
+    torch.manual_seed(seed)
+    train, test = loaders(folder)
     model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=10)
     torch.nn.init.normal_(model.fc.weight, std=0.01)
     torch.nn.init.zeros_(model.fc.bias)
@@ -45,19 +41,27 @@ def main() -> None:
         for name, parameter in model.named_parameters()
     ]
     optimizer = torch.optim.AdamW(groups, fused=True)
-    steps = options.epochs * len(train)
+    steps = EPOCHS * len(train)
     scheduler = transformers.get_cosine_schedule_with_warmup(optimizer, -(-steps // 10), steps)
-    start = time.perf_counter()
-    for epoch in range(1, options.epochs + 1):
+    for _ in range(EPOCHS):
         for pixels, labels in train:
             torch.nn.functional.cross_entropy(model(pixels), labels).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             scheduler.step()
             optimizer.zero_grad()
-        with torch.no_grad():
-            accuracy = torch.cat([model(pixels).argmax(1) == labels for pixels, labels in test]).float().mean()
-        print(f"epoch {epoch}: accuracy {accuracy:.4f} after {time.perf_counter() - start:.0f} s", flush=True)
+    with torch.no_grad():
+        return float(torch.cat([model(pixels).argmax(1) == labels for pixels, labels in test]).float().mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", type=Path, required=True)
+    parser.add_argument("--data", type=Path, required=True, help="It has train and test, each with class folders.")
+    parser.add_argument("--seed", type=int, default=42)
+    options = parser.parse_args()
+    subprocess.run([options.program, "--data", options.data, "--output_dir", "", f"--seed={options.seed}"], check=True)
+    print(f"PyTorch's accuracy {pytorch_accuracy(options.data, options.seed):.4f}")
 
 
 if __name__ == "__main__":

@@ -10,8 +10,6 @@ import torch
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-PROGRAM = Path(__file__).resolve().parent.parent / "build/bin/stoker-bench-images"
-
 
 def recipes() -> dict[str, v2.Compose]:
     normalize = [v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True)]
@@ -38,20 +36,24 @@ def torchvision_speed(folder: Path, transform: v2.Compose) -> float:
     return len(images) / (time.perf_counter() - start)
 
 
-def stoker_speed(folder: Path, recipe: str) -> float:
-    return float(subprocess.run([PROGRAM, folder, recipe], capture_output=True, text=True, check=True).stdout)
+def stoker_speed(program: Path, folder: Path, recipe: str) -> float:
+    return float(subprocess.run([program, folder, recipe], capture_output=True, text=True, check=True).stdout)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", help="Each has a folder of images for each class.")
+    parser.add_argument("--program", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
     print("| Images | Recipe | Stoker, images/s | torchvision | Ratio (range) |\n|---|---|---|---|---|")
     for folder in options.folders:
         for name, transform in recipes().items():
-            pairs = [(stoker_speed(folder, name), torchvision_speed(folder, transform)) for _ in range(options.rounds)]
+            pairs = [
+                (stoker_speed(options.program, folder, name), torchvision_speed(folder, transform))
+                for _ in range(options.rounds)
+            ]
             ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
             ratios = [own / other for own, other in pairs]
             spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

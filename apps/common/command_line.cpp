@@ -23,6 +23,9 @@ CommandLine::~CommandLine() = default;
 template <class T>
 void CommandLine::add(const std::string& flag, T& value, const std::string& help) {
   app_->add_option(flag, value, help);
+  if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::optional<bool>>) {
+    switches_.push_back(flag);
+  }
 }
 
 template void CommandLine::add(const std::string&, std::string&, const std::string&);
@@ -49,8 +52,15 @@ std::optional<stoker::TrainingArguments> CommandLine::parse(int argc, char** arg
 
 std::optional<stoker::TrainingArguments> CommandLine::parse(
     int argc, char** argv, const std::function<stoker::TrainingArguments()>& defaults) {
+  // A switch without a value means true, as among the training arguments. CLI11 takes the words last first.
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    const bool is_bare =
+        std::ranges::count(switches_, argv[i]) > 0 && (words.empty() || words.back().starts_with("--"));
+    words.push_back(argv[i] + std::string(is_bare ? "=true" : ""));
+  }
   try {
-    app_->parse(argc, argv);
+    app_->name(argv[0])->parse(words);
   } catch (const CLI::CallForHelp&) {
     std::cout << app_->help() << "\nTRAINING ARGUMENTS:\n" << stoker::flags_help(defaults());
     return std::nullopt;

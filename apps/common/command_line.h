@@ -44,6 +44,7 @@ class CommandLine {
 
  private:
   std::unique_ptr<CLI::App> app_;
+  std::vector<std::string> switches_;
 };
 
 }  // namespace app

@@ -17,6 +17,8 @@ namespace {
 constexpr const char* kFashionMnist = "/usr/share/datasets/fashion-mnist";
 constexpr std::array kFlagsForTraining = {"--test_size", "--adapter",         "--adapter_rank", "--min_crop_area",
                                           "--flip",      "--trivial_augment", "--mixup",        "--balance_classes"};
+constexpr std::array kFlagsForTables = {"--image_column", "--label_column", "--image_root", "--has_header",
+                                        "--delimiter",    "--escape_char",  "--json_field"};
 
 void add_flags(CommandLine& line, VisionFlags& flags) {
   line.add("--data", flags.data,
@@ -52,26 +54,34 @@ void add_flags(CommandLine& line, VisionFlags& flags) {
            "Puts an apostrophe before what a spreadsheet would take for a formula or a number.");
 }
 
-/// A folder with nothing else to train on counts too, so that the IDX reader says what is missing.
-bool is_for_idx(const std::filesystem::path& data, bool names_a_model) {
-  bool has_subfolders = false;
+/// With no other flag, an empty or missing folder counts too, so that the IDX reader says what it needs.
+bool is_for_idx(const std::filesystem::path& data, bool has_other_flags) {
+  bool is_empty = true;
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator(data, unreadable)) {
-    if (const std::u8string name = entry.path().filename().u8string(); name.find(u8"idx3-ubyte") != std::string::npos) {
+    if (entry.path().filename().u8string().find(u8"-ubyte") != std::u8string::npos) {
       return true;
     }
-    has_subfolders |= entry.is_directory(unreadable);
+    is_empty = false;
   }
-  return !names_a_model && !has_subfolders && !std::filesystem::is_regular_file(data, unreadable);
+  return !has_other_flags && is_empty && !std::filesystem::is_regular_file(data, unreadable);
 }
 
 void check_photo_flags(const VisionFlags& flags, const CommandLine& line) {
-  if (!flags.trains() && flags.eval.empty() && flags.predict.empty()) {
+  if (!flags.trains() && ((flags.eval.empty() && flags.predict.empty()) || !line.was_given("--model"))) {
     throw stoker::ArgumentError("give --data to fine-tune, or a trained --model with --eval or --predict");
   }
   for (const char* flag : kFlagsForTraining) {
     if (!flags.trains() && line.was_given(flag)) {
       throw stoker::ArgumentError(fmt::format("{} is for training, so it needs --data", flag));
+    }
+  }
+  std::error_code absent;
+  const bool has_table =
+      std::filesystem::is_regular_file(flags.data, absent) || std::filesystem::is_regular_file(flags.eval, absent);
+  for (const char* flag : kFlagsForTables) {
+    if (!has_table && line.was_given(flag)) {
+      throw stoker::ArgumentError(fmt::format("{} is for a table, but neither --data nor --eval is a file", flag));
     }
   }
   if (!flags.eval.empty() && line.was_given("--test_size")) {
@@ -112,7 +122,7 @@ bool VisionFlags::read(CommandLine& command_line, int argc, char** argv) {
     if (command_line.given_flags().empty()) {
       data = kFashionMnist;
     }
-    reads_idx = trains() && is_for_idx(data, command_line.was_given("--model"));
+    reads_idx = trains() && is_for_idx(data, command_line.given_flags().size() > 1);
     return reads_idx ? idx_defaults() : photo_defaults(*this);
   });
   if (!parsed) {
@@ -129,7 +139,7 @@ bool VisionFlags::read(CommandLine& command_line, int argc, char** argv) {
   for (const std::string& flag : command_line.given_flags()) {
     if (reads_idx && flag != "--data") {
       throw stoker::ArgumentError(
-          fmt::format("{} is for class folders or a table of images, and '{}' is neither", flag, data));
+          fmt::format("{} is for class folders or a table of images, but '{}' has IDX files", flag, data));
     }
   }
   return true;

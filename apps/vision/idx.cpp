@@ -30,10 +30,10 @@ fs::path find_file(const fs::path& folder, const std::string& stem, int dimensio
       }
     }
   }
-  throw stoker::IoError(fmt::format(
-      "'{}' has no {}-idx{}-ubyte, gzipped or not; give --data a folder with a folder of images for each class, a "
-      "table of images or a folder of IDX files, or install dataset-fashion-mnist",
-      folder.string(), stem, dimensions));
+  throw stoker::IoError(
+      fmt::format("'{}' has no class folders, and no {}-idx{}-ubyte, gzipped or not; give --data a folder "
+                  "of either, or install dataset-fashion-mnist",
+                  folder.string(), stem, dimensions));
 }
 
 /// Reads the next `limit` bytes, or as many as there are. It allocates memory only for those that it finds.

@@ -4,11 +4,11 @@
 
 STOKER_PACKED=$STOKER_ROOT/build-packed
 
-# Copies what the library, the models and the tests need from the conda environment.
+# Copies what the library, the text and image models and the tests need from the conda environment.
 pack_libraries() {
   local prefix libraries needed
   prefix=$(make_environment build "$STOKER_ROOT/environment.yml") || exit
-  libraries=("$prefix"/lib/lib{gmock_main,gmock,gtest,utf8proc,pcre2-8,sentencepiece}.so)
+  libraries=("$prefix"/lib/lib{gmock_main,gmock,gtest,utf8proc,pcre2-8,sentencepiece,jpeg,png16,webp,webpdemux,exif}.so)
   # The C++ runtime stays behind, since the other machine's compiler needs its own.
   mapfile -t needed < <(ldd "${libraries[@]}" | sed -nE 's/.* => (.*) \(.*/\1/p' | grep -F "$prefix/" |
     grep -vE 'lib(stdc\+\+|gcc_s)\.' | xargs -d '\n' basename -a | sort -u)
@@ -16,9 +16,10 @@ pack_libraries() {
   mkdir -p "$STOKER_PACKED"/{header-only,include,lib}
   cp -pRL "$prefix"/include/{fmt,spdlog,nlohmann} "$STOKER_PACKED/header-only"
   cp -pRL "$prefix"/include/{gmock,gtest,utf8proc.h,pcre2.h,sentencepiece_processor.h} "$STOKER_PACKED/include"
+  cp -pRL "$prefix"/include/{{jpeglib,jconfig,jmorecfg,jerror,png,pngconf,pnglibconf}.h,webp,libexif} "$STOKER_PACKED/include"
   cp -pL "${libraries[@]}" "${needed[@]/#/$prefix/lib/}" "$STOKER_PACKED/lib"
   # A program asks for a library by its versioned name.
-  cp -pL "$prefix"/lib/lib{gmock_main,utf8proc,pcre2-8,sentencepiece}.so.* "$STOKER_PACKED/lib"
+  cp -pL "$prefix"/lib/lib{gmock_main,utf8proc,pcre2-8,sentencepiece,jpeg,png16,webp,webpdemux,exif}.so.* "$STOKER_PACKED/lib"
 }
 
 # configure_packed TORCH FOLDER [CMAKE_ARGUMENT...]

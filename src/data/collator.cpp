@@ -34,7 +34,7 @@ struct Column {
   }
 
   at::Tensor stack() const {
-    check_shapes(0, "use pad_collator for samples of different lengths");
+    check_shapes(0, "use pad_collator for samples of different lengths, or resize images");
     return at::stack(rows);
   }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
@@ -14,6 +15,7 @@
 
 #include "core/messages/range.h"
 #include "data/one_by_one.h"
+#include "data/parallel_fetch.h"
 
 namespace stoker {
 namespace {
@@ -42,14 +44,15 @@ class WeightedDraws final : public Dataset {
   int64_t size() const override { return size_; }
 
   Samples fetch(const FetchRequest& request) const override {
-    std::vector<Sample> samples;
-    for (const int64_t position : request.indices) {
-      Rng rng = request.rng(position);
-      // The point is above 0, so that a leading sample of weight 0 is never drawn.
-      const int64_t index = std::ranges::lower_bound(sums_, (1 - rng.uniform()) * sums_.back()) - sums_.begin();
-      const FetchRequest draw{.indices = {&index, 1}, .epoch = request.epoch, .seed = static_cast<int64_t>(rng())};
-      samples.push_back(one_by_one(inner_->fetch(draw)).at(0));
-    }
+    std::vector<Sample> samples(request.indices.size());
+    const auto draw_rows = [&](int64_t begin, int64_t end) {
+      for (auto row = static_cast<size_t>(begin); std::cmp_less(row, end); ++row) {
+        samples[row] = draw(request.epoch, request.rng(request.indices[row]));
+      }
+    };
+    dynamic_cast<const FetchesInParallel*>(inner_.get()) != nullptr
+        ? at::parallel_for(0, std::ssize(samples), 1, draw_rows)
+        : draw_rows(0, std::ssize(samples));
     return samples;
   }
 
@@ -58,6 +61,13 @@ class WeightedDraws final : public Dataset {
   }
 
  private:
+  Sample draw(int64_t epoch, Rng rng) const {
+    // The point is above 0, so that a leading sample of weight 0 is never drawn.
+    const int64_t index = std::ranges::lower_bound(sums_, (1 - rng.uniform()) * sums_.back()) - sums_.begin();
+    return one_by_one(inner_->fetch({.indices = {&index, 1}, .epoch = epoch, .seed = static_cast<int64_t>(rng())}))
+        .at(0);
+  }
+
   std::shared_ptr<const Dataset> inner_;
   std::vector<double> sums_;
   int64_t size_;

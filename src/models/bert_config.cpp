@@ -10,14 +10,6 @@
 #include "pretrained/weight_limit.h"
 
 namespace stoker::models {
-namespace {
-
-/// The names are in the order of `ProblemType`.
-std::vector<std::string> problem_type_names() {
-  return {"single_label_classification", "multi_label_classification", "regression"};
-}
-
-}  // namespace
 
 BertConfig validated(const BertConfig& config) {
   const Range size = Range::between(1, 1e8);

@@ -40,6 +40,10 @@ std::vector<std::string> read_labels(ConfigReader& reader) {
   return labels;
 }
 
+std::vector<std::string> problem_type_names() {
+  return {"single_label_classification", "multi_label_classification", "regression"};
+}
+
 void write_labels(const std::vector<std::string>& labels, nlohmann::json& config) {
   for (size_t id = 0; id < labels.size(); ++id) {
     config["id2label"][std::to_string(id)] = labels[id];

@@ -12,6 +12,8 @@ namespace stoker::models {
 std::vector<std::string> numbered_labels(size_t count);
 /// Reads id2label, or else numbers as many labels as num_labels says.
 std::vector<std::string> read_labels(ConfigReader& reader);
+/// Returns the values of problem_type, in the order of `ProblemType`.
+std::vector<std::string> problem_type_names();
 /// Sets id2label and label2id.
 void write_labels(const std::vector<std::string>& labels, nlohmann::json& config);
 void check_distinct_labels(const std::vector<std::string>& labels);

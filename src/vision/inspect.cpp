@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include <ATen/ops/eye.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stoker/core/error.h>
 #include <stoker/nn/attention_capture.h>
@@ -26,10 +28,16 @@ std::string with_probability(const ImageClassifier& model, const at::Tensor& pro
   return fmt::format("{} {:.0f}%", label_of(model, id), 100 * probabilities[id].item<double>());
 }
 
-/// Mixed samples have probabilities, of which at most two are above 0.
+/// Names a class, or the two classes that were mixed. Other labels, such as a regression's, are shown as numbers.
 std::string caption_of(const ImageClassifier& model, const at::Tensor& label) {
-  if (label.dim() == 0) {
+  const int64_t classes = std::ssize(model->labels());
+  if (label.dim() == 0 && !label.is_floating_point() && label.item<int64_t>() >= 0 && label.item<int64_t>() < classes) {
     return label_of(model, label);
+  }
+  if (label.dim() != 1 || label.numel() != classes || classes < 2 || std::abs(label.sum().item<double>() - 1) > 1e-4) {
+    const at::Tensor values = label.flatten().slice(0, 0, 8).cpu().to(at::kDouble).contiguous();
+    return fmt::format(
+        "{:.4g}", fmt::join(std::span(values.const_data_ptr<double>(), static_cast<size_t>(values.numel())), ", "));
   }
   const at::Tensor best = std::get<1>(label.topk(2));
   const bool is_mixed = label[best[1]].item<double>() >= 0.005;

@@ -29,7 +29,8 @@ TEST_F(Photos, AreLearntReportedAndLabelled) {
   const ProcessResult result =
       run({"--data=photos", "--per_device_train_batch_size=8", "--learning_rate=1e-2", "--balance_classes=true"});
   ASSERT_EQ(result.status, 0) << result.output;
-  EXPECT_TRUE(mentions(result.output, {"24 images of 3 classes", "eval_accuracy 1.0000"}));
+  EXPECT_TRUE(
+      mentions(result.output, {"blue (10), green (10), red (10)", "24 images of 3 classes", "eval_accuracy 1.0000"}));
   EXPECT_TRUE(mentions(read_bytes(folder / "runs/vision/report.html"),
                        {"augmented samples", "Confusion matrix", "<th>green</th>"}));
 
@@ -42,7 +43,7 @@ TEST_F(Photos, AreLearntReportedAndLabelled) {
 }
 
 TEST_F(Photos, ComeFromSplitFoldersAndResumeOnlyAsTheyWere) {
-  write_colour_classes(folder, "set/Train", 4);
+  write_colour_classes(folder, "set/Training_set", 4);
   write_colour_classes(folder, "set/val", 2);
   write_nested(folder, "set/test/unlabelled.png", to_stored_png(waves(8, 8)));
   write_nested(folder, "set/val/red/broken.jpg", "<html>");
@@ -55,7 +56,7 @@ TEST_F(Photos, ComeFromSplitFoldersAndResumeOnlyAsTheyWere) {
                                     "--log_attention_maps",
                                     "--resume_from_checkpoint=auto"};
   EXPECT_TRUE(refuses(flags, {"broken.jpg", "web page", "skip_damaged"}));
-  flags.emplace_back("--skip_damaged=true");
+  flags.emplace_back("--skip_damaged");
   const ProcessResult result = run(flags);
   ASSERT_EQ(result.status, 0) << result.output;
   EXPECT_TRUE(mentions(result.output,
@@ -82,10 +83,12 @@ TEST_F(Photos, ComeFromATableAndTheirLabelsGoToOne) {
 TEST_F(Photos, BadInputGetsOneMessageAndStatusTwo) {
   write_nested(folder, "one/cat/a.png", to_stored_png(waves(8, 8)));
   EXPECT_TRUE(refuses({}, {"give --data"}));
+  EXPECT_TRUE(refuses({"--data=absent"}, {"no folder 'absent'"}));
   EXPECT_TRUE(refuses({"--data=one"}, {"'cat'", "nothing to learn"}));
   EXPECT_TRUE(refuses({"--data=one/cat"}, {"no folder for each class"}));
   EXPECT_TRUE(refuses({"--data=photos", "--adapter=lora"}, {"--freeze_except classifier.1"}));
   EXPECT_TRUE(refuses({"--data=photos", "--image_mean=0.5,0.5"}, {"3 channels", "2 means"}));
+  EXPECT_TRUE(refuses({"--data=photos", "--label_column=kind"}, {"--label_column is for a table"}));
   EXPECT_TRUE(refuses({"--predict=photos", "--mixup=true"}, {"--mixup is for training"}));
 }
 

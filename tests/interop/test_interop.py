@@ -1,5 +1,6 @@
 """Checks Stoker's files against the real Python libraries. Run it through scripts/test --interop."""
 
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 import safetensors
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from tensorboard import plugin_util
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -59,7 +61,7 @@ class Safetensors(WithFolder):
 
 
 class Events(WithFolder):
-    def test_scalars_text_and_histograms_read_back(self):
+    def test_scalars_text_histograms_and_images_read_back(self):
         run("stoker-interop", "events", self.folder)
         events = read_events(self.folder)
         self.assertEqual([(e.step, e.value) for e in events.Scalars("far/step")], [(2**40, 0.25)])
@@ -72,6 +74,9 @@ class Events(WithFolder):
         self.assertEqual((spread.min, spread.max, spread.num, spread.sum), (0, 59, 60, 1770))
         self.assertEqual(spread.bucket, [0] + [2] * 30)
         self.assertEqual(sum(events.Histograms("constant")[0].histogram_value.bucket), 5)
+        ramp = Image.open(io.BytesIO(events.Images("ramp")[0].encoded_image_string))
+        self.assertEqual(ramp.size, (150, 200))
+        self.assertEqual(b"".join(band.tobytes() for band in ramp.split()), bytes(i % 251 for i in range(90_000)))
 
 
 class TrainedRun(WithFolder):

@@ -35,6 +35,7 @@ void write_events(const std::string& folder) {
   writer.add_text("note", "naïve\n<b>*not bold*</b>\xFF", 3);
   writer.add_histogram("spread", at::cat({at::arange(60.0), at::full({1}, NAN)}), 4);
   writer.add_histogram("constant", at::ones({5}), 4);
+  writer.add_image("ramp", at::arange(3 * 200 * 150).remainder(251).view({3, 200, 150}).to(at::kByte), 5);
 }
 
 }  // namespace

@@ -52,6 +52,14 @@ TEST(FreezeArgument, CanHoldOnlyTheStatistics) {
   EXPECT_EQ(changed_by(config), config.model->named_parameters().names());
 }
 
+TEST(FreezeArgument, LeavesTheUsersOwnFreezingAlone) {
+  const TrainerConfig config = saving_config("", {{"freeze_except", last_layer()}, {"unfreeze_after_steps", 1}});
+  unwrap_model(*config.model).children()[1]->eval();
+  config.model->named_parameters()["1.weight"].set_requires_grad(false);
+  EXPECT_THAT(changed_by(config),
+              ElementsAre("0.weight", "0.bias", "1.bias", last_layer() + ".weight", last_layer() + ".bias"));
+}
+
 void expect_to_unfreeze_in_time(const std::string& folder) {
   for (const auto& [name, value] : {std::pair("unfreeze_after_steps", 3), {"unfreeze_after_epochs", 1}}) {
     const auto config_in = [&, name = name, value = value](const std::string& output) {
@@ -157,6 +165,7 @@ TEST(LearningRatesByName, FollowTheLongestPattern) {
   const Patterns names = {"layer.0.weight", "layer.0.bias", "layer.1.weight", "pooler.0.weight", "head.weight"};
   EXPECT_THAT(rates_of(names, {{"learning_rates", R"({"layer": 3, "layer.0.bias": 0})"}, {"layerwise_lr_decay", 0.5}}),
               ElementsAre(3, 0, 3, 0.5, 1));
+  EXPECT_THAT(rates_of({"head.weight"}, {{"learning_rates", R"({"head": 3})"}}), ElementsAre(3));
   EXPECT_TRUE(
       fails<ArgumentError>([&] { rates_of(names, {{"learning_rates", R"({"haed": 1})"}}); }, {"did you mean 'head'"}));
   EXPECT_TRUE(

@@ -78,6 +78,24 @@ TEST(ImageClassifier, ReordersOrReplacesItsHead) {
   EXPECT_EQ(log.count("a new one replaces it"), 1);
 }
 
+TEST(ImageClassifier, HasTheLossOfItsProblemTypeUntilItsHeadIsReplaced) {
+  const TempFolder folder;
+  tiny_resnet()->save_pretrained(folder / "base");
+  const auto load = [&](const std::string& name, const std::vector<std::string>& labels, const JsonObject& config) {
+    return ImageClassifier::from_pretrained(
+        folder / name, {.labels = labels, .config = config, .logger = Logger(nullptr, LogLevel::Error)});
+  };
+  const at::Tensor pixels = at::randn({2, 3, 32, 32});
+  load("base", {"age"}, {{"problem_type", "regression"}})->save_pretrained(folder / "ages");
+  const ModelOutput ages = load("ages", {}, {})->forward({{"inputs", pixels}, {"labels", at::tensor({3.0F, 5.0F})}});
+  EXPECT_TRUE(are_close(ages.loss, at::mse_loss(ages.predictions.squeeze(1), ages.labels), 1e-5));
+  const ModelOutput tags = load("base", {}, {{"problem_type", "multi_label_classification"}})
+                               ->forward({{"inputs", pixels}, {"labels", at::ones({2, 3})}});
+  EXPECT_TRUE(are_close(tags.loss, at::binary_cross_entropy_with_logits(tags.predictions, tags.labels), 1e-6));
+  const ModelOutput classes = load("ages", {"x", "y"}, {})->forward({{"inputs", pixels}, {"labels", at::arange(2)}});
+  EXPECT_TRUE(are_close(classes.loss, at::cross_entropy_loss(classes.predictions, classes.labels), 1e-6));
+}
+
 TEST(ImageClassifier, AVitTakesLoraAndShowsItsAttention) {
   const TempFolder folder;
   write_colour_classes(folder, "photos", 4);
@@ -106,6 +124,17 @@ TEST(ImageClassifier, ShowsItsWorstMistakesFirst) {
   EXPECT_EQ(mistakes[0].caption, "red, taken for blue 70% (0.jpg)");
   EXPECT_EQ(mistakes[1].caption, "blue, taken for green 60% (0.jpg)");
   EXPECT_EQ(mistakes[0].pixels.mean({1, 2}).argmax().item<int64_t>(), 0);
+}
+
+TEST(ImageClassifier, CaptionsAPreviewWithAnyLabels) {
+  const auto caption = [](const at::Tensor& label) {
+    return vision::preview(tiny_resnet(), {{"inputs", at::zeros({1, 3, 4, 4})}, {"labels", label.unsqueeze(0)}})[0]
+        .caption;
+  };
+  EXPECT_EQ(caption(at::scalar_tensor(2, at::kLong)), "c");
+  EXPECT_EQ(caption(at::tensor({0.25, 0.0, 0.75})), "c 75%, a 25%");
+  EXPECT_EQ(caption(at::scalar_tensor(2.5)), "2.5");
+  EXPECT_EQ(caption(at::tensor({1.0, 0.0, 1.0})), "1, 0, 1");
 }
 
 TEST(ImageClassifier, SaysWhatItCannotDo) {

@@ -79,6 +79,15 @@ TEST_F(ImageLists, NameADamagedImageOrSkipAndCountIt) {
   EXPECT_EQ(log.count("skipped 1 of 3 images"), 1);
 }
 
+TEST_F(ImageLists, WarnOfWhatLooksLikeAMistake) {
+  for (const char* name : {"first/cat/a.png", "first/dog/a.png", "second/cat/a.png", "second/dog/a.png"}) {
+    add(name);
+  }
+  vision::image_folder(folder.path(), logging());
+  vision::image_list(folder.path(), {"first/cat/a.png", "first/dog/a.png", "first/cat/a"}, {}, logging());
+  EXPECT_TRUE(mentions(log.text(), {"each holds the folders cat, dog", "'first/cat/a.png' are listed more than once"}));
+}
+
 TEST_F(ImageLists, SplitEachClass) {
   write_colour_classes(folder, "photos", 10);
   const auto [train, test] = vision::image_folder(folder / "photos").split();
@@ -109,6 +118,8 @@ TEST_F(ImageLists, PairImagesWithMasks) {
   write_nested(folder, "masks/b_mask.png", to_stored_png(at::zeros({1, 8, 6}, at::kByte)));
   EXPECT_TRUE(fails<DataError>([&] { first_batch(listing()); }, {"b.jpg", "6 by 8", "b_mask.png", "8 by 6"}));
   write_nested(folder, "masks/b_mask.png", to_stored_png(at::zeros({1, 6, 8}, at::kByte)));
+  const auto forgetful = [](const vision::Image& image, Rng& /*rng*/) { return vision::Image(image.pixels()); };
+  EXPECT_TRUE(fails<DataError>([&] { first_batch(listing(), forgetful); }, {"dropped the mask"}));
   EXPECT_THAT(to_vector(first_batch(listing(), vision::resize(4))["labels"].sum({1, 2})), ElementsAre(16, 0));
 }
 

@@ -54,9 +54,8 @@ TEST(Image, GoesByContentAndNamesWhatItCannotRead) {
   EXPECT_TRUE(fails<IoError>(opening("\n<!doctype html>"), {"x.jpg", "web page"}));
   EXPECT_TRUE(fails<IoError>(opening("....ftypheic"), {"HEIC"}));
   EXPECT_TRUE(fails<IoError>(opening("RIFF....WEBPVP8 "), {"WebP data is damaged"}));
-  for (const std::string& whole : {jpeg_of(at::randint(256, {3, 64, 64}, at::kByte)), to_stored_png(pixels)}) {
-    EXPECT_TRUE(
-        fails<IoError>(opening(std::string_view(whole).substr(0, whole.size() * 9 / 10)), {"x.jpg", "cut short"}));
+  for (const std::string& whole : {jpeg_of(at::randint(256, {3, 33, 64}, at::kByte)), to_stored_png(pixels)}) {
+    EXPECT_TRUE(fails<IoError>(opening(std::string_view(whole).substr(0, whole.size() - 40)), {"x.jpg", "cut short"}));
     EXPECT_NO_THROW(Image::decode(whole.substr(0, whole.size() - 2)).pixels());
     EXPECT_NO_THROW(Image::decode(whole + "a video that a phone appended").pixels());
   }

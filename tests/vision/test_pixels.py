@@ -74,6 +74,9 @@ class Decoding(WithTool):
             mask.save(self.folder / name)
         for name, read in self.run_tool("masks", *masks).items():
             self.assertEqual(read.tolist(), numpy.array(masks[name]).astype(int).tolist(), name)
+        self.assertEqual(
+            self.run_tool("coloured-masks", "palette.png")["palette.png"].tolist(), (classes * 10).tolist()
+        )
 
 
 class Transforms(WithTool):

@@ -60,6 +60,8 @@ TEST(Transforms, NormaliseAndSayWhatIsOutOfOrder) {
   EXPECT_TRUE(
       fails<DataError>([&] { transformed(vision::compose({vision::normalize(), vision::trivial_augment()}), pixels); },
                        {"trivial_augment", "before normalize"}));
+  EXPECT_TRUE(
+      are_close(transformed(vision::normalize(), pixels / 255.0), transformed(vision::normalize(), pixels), 1e-6));
   EXPECT_TRUE(fails<ArgumentError>([] { vision::normalize({127.5}, {127.5}); }, {"0 to 1", "127.5"}));
   EXPECT_TRUE(fails<ArgumentError>([] { vision::resize(0); }, {"0 by 0"}));
   EXPECT_TRUE(

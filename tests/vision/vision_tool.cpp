@@ -1,6 +1,6 @@
 // The C++ side of this folder's Python tests. Each command writes its results to OUTPUT, as safetensors.
 //   decode OUTPUT FILE...
-//   masks OUTPUT FILE...
+//   masks|coloured-masks OUTPUT FILE...
 //   transform OUTPUT FILE
 //   classify OUTPUT MODEL BATCH COPY FILE...
 
@@ -67,8 +67,11 @@ int main(int argc, char** argv) try {
   } else if (command == "transform") {
     results = transform_in_every_way(vision::Image::open(words.at(3)));
   } else {
+    const vision::MaskClasses colours = {{0x800000, 10}, {0x008000, 20}, {0x808000, 30}};
     for (const std::string& file : std::span(words).subspan(3)) {
-      results.set(file, command == "masks" ? vision::read_mask(file) : vision::Image::open(file).pixels());
+      results.set(file, command == "decode"
+                            ? vision::Image::open(file).pixels()
+                            : vision::read_mask(file, command == "masks" ? vision::MaskClasses() : colours));
     }
   }
   stoker::save_safetensors(results, words.at(2));

@@ -31,8 +31,8 @@ class ImageClassifierImpl final : public torch::nn::Module, public SelfSaving, p
  public:
   ~ImageClassifierImpl() override;
 
-  /// Takes "inputs" or "pixel_values", and predicts logits. "labels" give a cross-entropy loss, and may be classes or
-  /// probabilities.
+  /// Takes "inputs" or "pixel_values", and predicts logits. "labels" give a loss. That is the cross-entropy against
+  /// classes or probabilities, unless the config's "problem_type" is "multi_label_classification" or "regression".
   ModelOutput forward(const Batch& batch);
   /// Both take normalised images, as [batch, channels, height, width]. The features are what the head reads.
   at::Tensor logits(const at::Tensor& pixels);
@@ -68,6 +68,7 @@ class ImageClassifierImpl final : public torch::nn::Module, public SelfSaving, p
 
   std::unique_ptr<Architecture> architecture_;
   std::vector<std::string> labels_;
+  std::string problem_type_;  // It is empty for single-label classification.
   Preprocessing preprocessing_;
   LoadReport report_;
   JsonObject other_config_;  // Keeps the entries that only Python reads, to save them again.

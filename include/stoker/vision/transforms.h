@@ -58,8 +58,8 @@ Transform random_erasing(double probability = 0.25);
 /// Turns RGB into one channel of luminance.
 Transform grayscale();
 
-/// Scales uint8 pixels to float32 from 0 to 1, and standardises each channel. One value serves every channel. The
-/// defaults are ImageNet's.
+/// Scales uint8 pixels to float32 from 0 to 1, which float32 pixels must be already, and standardises each channel. One
+/// value serves every channel. The defaults are ImageNet's.
 Transform normalize(const std::vector<double>& mean = {0.485, 0.456, 0.406},
                     const std::vector<double>& std = {0.229, 0.224, 0.225});
 

@@ -34,6 +34,12 @@ at::Tensor class_labels(const at::Tensor& labels, const at::Tensor& scores, int6
     throw ModelError(
         fmt::format("{} has class_dim {}, which predictions of {} lack", user, class_dim, describe(scores)));
   }
+  if (labels.is_floating_point() && labels.sizes() == scores.sizes()) {
+    throw ModelError(
+        fmt::format("{} needs whole-number class labels, but they are {}, one for each class; only the "
+                    "cross_entropy loss takes probabilities",
+                    user, describe(labels)));
+  }
   if (labels.is_floating_point()) {
     throw ModelError(
         fmt::format("{} needs whole-number class labels for predictions of {}, but they are {}; convert "

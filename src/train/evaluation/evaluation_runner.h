@@ -43,8 +43,8 @@ class EvaluationRunner {
 
  private:
   /// Calls `Trainer::evaluation_loop` on this rank's share, and adds the speed and memory metrics.
-  void report_confusions(const std::string& split) const;
   PredictionOutput run_pass(const std::shared_ptr<DataLoader>& loader, const EvaluationPass& pass);
+  void report_confusions(const std::string& split) const;
   ModelOutput run_batch(const Batch& batch, const EvaluationPass& pass, at::Device device, bool is_first);
   void require_same_on_all_ranks(const DataSource& dataset) const;
 

@@ -43,7 +43,9 @@ std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms(torch::nn::Module& 
                                                              const std::set<std::string>& frozen) {
   std::vector<std::shared_ptr<torch::nn::Module>> norms;
   walk(root, "", [&](const std::string& name, torch::nn::Module& part) {
-    if (!part.named_buffers(/*recurse=*/false).contains("running_mean")) {
+    // One that the user has put in evaluation mode must stay so after the freezing.
+    if (!part.named_buffers(/*recurse=*/false).contains("running_mean") ||
+        (root.is_training() && !part.is_training())) {
       return;
     }
     const std::vector<std::string> own = part.named_parameters(/*recurse=*/false).keys();

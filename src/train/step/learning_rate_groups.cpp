@@ -123,6 +123,9 @@ std::vector<ParameterGroup> with_learning_rates_by_name(const std::vector<Parame
     }
   }
   std::ranges::stable_partition(result, [&](const ParameterGroup& group) { return group.learning_rate == ordinary; });
+  if (result.empty() || result.front().learning_rate != ordinary) {
+    result.insert(result.begin(), {.learning_rate = ordinary});
+  }
   for (const auto& [rate, names] : names_by_rate) {
     logger.info(fmt::format("the learning rate is {:.3g} for {}{}", rate, names.front(),
                             names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : ""));

@@ -80,7 +80,10 @@ class JpegDecoder {
     const auto scaled = [&](int64_t position) { return (position + (divisor / 2)) / divisor; };
     const int64_t top = std::min<int64_t>(scaled(box.top), info_.output_height - 1);
     const int64_t left = std::min<int64_t>(scaled(box.left), info_.output_width - 1);
-    const int64_t height = std::max<int64_t>(scaled(box.top + box.height) - top, 1);
+    // A check of the whole file must reach its last row, however little of the image that holds.
+    const bool reaches_bottom = std::cmp_equal(box.top + box.height, info_.image_height);
+    const int64_t height =
+        std::max<int64_t>((reaches_bottom ? info_.output_height : scaled(box.top + box.height)) - top, 1);
     const int64_t width = std::max<int64_t>(scaled(box.left + box.width) - left, 1);
 
     const int64_t first_column = limit_columns(left, left + width);

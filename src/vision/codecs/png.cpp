@@ -36,8 +36,11 @@ class PngDecoder {
   }
 
   /// Returns the stored grey values, palette indices or colours, without alpha. Only grey keeps 16 bits, as two bytes.
-  Raster read_values() {
-    return read([this] {
+  Raster read_values(bool applies_palette) {
+    return read([this, applies_palette] {
+      if (applies_palette && png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) {
+        png_set_palette_to_rgb(png_);
+      }
       png_set_packing(png_);
       png_set_strip_alpha(png_);
       if ((png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0) {
@@ -140,7 +143,9 @@ at::Tensor read_mask(const std::filesystem::path& path, const MaskClasses& class
     file.fail("a mask must be a PNG, since lossy compression makes up classes along the edges");
   }
   PngDecoder decoder(file);
-  const Raster raster = decoder.read_values();
+  // An optimiser turns a mask of colours into a palette, in an order that differs from file to file.
+  const bool names_colours = !classes.empty() && classes.rbegin()->first > 255;
+  const Raster raster = decoder.read_values(names_colours);
   const at::Tensor mask = at::empty({raster.size().height, raster.size().width}, at::kLong);
   const uint8_t* byte = raster.bytes().data();
   int64_t last_value = -1;

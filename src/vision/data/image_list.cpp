@@ -9,6 +9,7 @@
 #include <stoker/core/error.h>
 
 #include "core/messages/rethrow.h"
+#include "data/parallel_fetch.h"
 #include "runtime/platform/paths.h"
 #include "vision/data/image_files.h"
 #include "vision/data/scan_progress.h"
@@ -17,7 +18,7 @@
 namespace stoker::vision {
 namespace {
 
-class ImageDataset final : public Dataset {
+class ImageDataset final : public Dataset, public FetchesInParallel {
  public:
   ImageDataset(ImageList images, Transform transform) : images_(std::move(images)), transform_(std::move(transform)) {}
 
@@ -35,14 +36,18 @@ class ImageDataset final : public Dataset {
 
  private:
   Sample get(int64_t index, Rng rng) const try {
-    const Image image = transform_ ? transform_(images_.image(index), rng) : images_.image(index);
+    const Image original = images_.image(index);
+    const Image image = transform_ ? transform_(original, rng) : original;
+    if (original.mask().defined() && !image.mask().defined()) {
+      throw DataError("a transform has dropped the mask; pass image.mask() on to the Image that it returns");
+    }
     Sample sample = {{"inputs", image.pixels()}};
     if (image.mask().defined() || images_.labels().defined()) {
       sample.set("labels", image.mask().defined() ? image.mask() : images_.labels()[index]);
     }
     return sample;
   } catch (const IoError& error) {
-    throw IoError(fmt::format("{}; skip_damaged leaves such files out", error.what()));
+    throw IoError(fmt::format("{}{}", error.what(), size() > 1 ? "; skip_damaged leaves such files out" : ""));
   } catch (const std::exception&) {
     rethrow_as<DataError>(fmt::format("preparing '{}'", to_utf8(images_.path(index))));
   }

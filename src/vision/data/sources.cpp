@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -53,6 +54,34 @@ void check_found_classes(const std::vector<std::string>& names, const std::files
   if (!twins.empty()) {
     logger.warn(
         fmt::format("these folders differ only in letter case, but are separate classes: {}", join_first(twins)));
+  }
+}
+
+/// Folders that each hold the same folders are most likely splits, with the classes inside.
+void warn_of_nested_classes(const ImageFiles& files, const Logger& logger) {
+  std::map<std::string_view, std::set<std::string_view>> inner_by_outer;
+  for (const std::string_view name : files.names) {
+    const size_t first = name.find('/');
+    const size_t second = name.find('/', first + 1);
+    if (second == std::string_view::npos) {
+      return;
+    }
+    inner_by_outer[name.substr(0, first)].insert(name.substr(first + 1, second - first - 1));
+  }
+  const std::set<std::string_view>& inner = inner_by_outer.begin()->second;
+  if (inner.size() > 1 && inner_by_outer.size() > 1 &&
+      std::ranges::all_of(inner_by_outer, [&](const auto& entry) { return entry.second == inner; })) {
+    logger.warn(fmt::format(
+        "the classes are {}, but each holds the folders {}; if those are the classes, list one of the outer folders",
+        join_first(files.class_names), join_first({inner.begin(), inner.end()})));
+  }
+}
+
+void warn_of_repeats(std::vector<std::string> names, const Logger& logger) {
+  std::ranges::sort(names);
+  if (const auto repeat = std::ranges::adjacent_find(names); repeat != names.end()) {
+    logger.warn(fmt::format("files such as '{}' are listed more than once, so a split may put them on both sides",
+                            shorten(*repeat)));
   }
 }
 
@@ -113,6 +142,7 @@ ImageList image_folder(const std::filesystem::path& folder, const ImageListOptio
     options.logger.warn(fmt::format("these folders in '{}' have no images: {}", to_utf8(folder), join_first(empty)));
   }
   check_found_classes(files.class_names, folder, options.logger);
+  warn_of_nested_classes(files, options.logger);
   files.labels = at::tensor(labels, at::kLong);
   return finish_list(std::move(files), options);
 }
@@ -137,14 +167,15 @@ ImageList image_list(const std::filesystem::path& folder, const std::vector<std:
   for (const std::string& entry : files) {
     const std::string found = find_listed_file(folder, entry);
     if (found.empty() && !options.skip_damaged) {
-      throw IoError(
-          fmt::format("entry {} of the list is '{}', but '{}' has no such file; skip_damaged leaves such entries out",
-                      listed.names.size() + 1, shorten(entry), folder.empty() ? "." : to_utf8(folder)));
+      throw IoError(fmt::format("entry {} of the list is '{}', but '{}' has no such file{}", listed.names.size() + 1,
+                                shorten(entry), folder.empty() ? "." : to_utf8(folder),
+                                listed.names.empty() ? "" : "; skip_damaged leaves such entries out"));
     }
     listed.names.push_back(found.empty() ? entry : found);
     progress.update(std::ssize(listed.names),
                     static_cast<double>(listed.names.size()) / static_cast<double>(files.size()));
   }
+  warn_of_repeats(listed.names, options.logger);
   return finish_list(std::move(listed), options);
 }
 

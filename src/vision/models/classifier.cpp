@@ -44,8 +44,22 @@ Labels read_timm_labels(ConfigReader& reader) {
 }
 
 Labels read_saved_labels(ConfigReader& reader, const std::string& type) {
-  reader.find("problem_type");  // It would be stale after training with another loss.
   return type == "timm" ? read_timm_labels(reader) : models::read_labels(reader);
+}
+
+/// Returns an empty text for single-label classification.
+std::string read_problem_type(ConfigReader& reader) {
+  const std::vector<std::string> names = models::problem_type_names();
+  const nlohmann::json* type = reader.find("problem_type");
+  const size_t choice = type != nullptr && !type->is_null() ? read_choice(*type, "problem_type", names) : 0;
+  return choice > 0 ? names[choice] : "";
+}
+
+Loss loss_for(const std::string& problem_type) {
+  if (problem_type.empty()) {
+    return [](const at::Tensor& logits, const at::Tensor& labels) { return cross_entropy(logits, labels); };
+  }
+  return problem_type == "regression" ? "mse" : "binary_cross_entropy_with_logits";
 }
 
 std::unique_ptr<Architecture> make_architecture(torch::nn::Module& owner, ConfigReader& reader, const std::string& type,
@@ -77,7 +91,7 @@ std::filesystem::path exported_file_of(const models::ModelFiles& files) {
 Preprocessing read_preprocessing(const models::ModelLoader& loader, const Architecture& architecture) try {
   const bool is_timm = model_type_of(loader.config()) == "timm";
   if (const auto file = is_timm ? std::nullopt : loader.files().read_object(kPreprocessorFile)) {
-    return read_preprocessor_config(*file, architecture.default_preprocessing());
+    return read_preprocessor_config(*file, architecture.default_preprocessing(), loader.options().logger);
   }
   if (!loader.config().contains("pretrained_cfg")) {
     loader.options().logger.warn(fmt::format("'{}' has no {}, so its architecture's usual preprocessing is assumed",
@@ -96,8 +110,7 @@ ImageClassifierImpl::~ImageClassifierImpl() = default;
 
 ModelOutput ImageClassifierImpl::forward(const Batch& batch) {
   const at::Tensor scores = logits(batch[batch.contains("pixel_values") ? "pixel_values" : "inputs"]);
-  return detail::with_loss(
-      scores, batch, [](const at::Tensor& all, const at::Tensor& labels) { return cross_entropy(all, labels); }, {});
+  return detail::with_loss(scores, batch, loss_for(problem_type_), {});
 }
 
 at::Tensor ImageClassifierImpl::logits(const at::Tensor& pixels) {
@@ -146,6 +159,9 @@ bool ImageClassifierImpl::has_fixed_image_size() const {
 models::ModelDescription ImageClassifierImpl::description() const {
   models::ModelDescription description = architecture_->describe(labels_, preprocessing_);
   description.config.update(other_config_);
+  if (!problem_type_.empty()) {
+    description.config.set("problem_type", problem_type_);
+  }
   return description;
 }
 
@@ -174,6 +190,7 @@ ImageClassifier ImageClassifier::from_config(const JsonObject& config, const std
   const Labels own_labels = read_saved_labels(reader, type);
   model->labels_ = labels.empty() ? own_labels : labels;
   model->architecture_ = make_architecture(*model, reader, type, model->labels_);
+  model->problem_type_ = read_problem_type(reader);
   reader.find("model_type");
   if (const JsonObject unread = reader.unread(); !unread.empty()) {
     throw ArgumentError(unknown_name_message("entry of the config", unread.json().begin().key(), reader.known_names()));
@@ -184,11 +201,13 @@ ImageClassifier ImageClassifier::from_config(const JsonObject& config, const std
 
 ImageClassifier ImageClassifier::from_exported_file(const std::filesystem::path& file,
                                                     const PretrainedOptions& options) {
-  if (!options.config.empty()) {
-    throw ArgumentError(fmt::format("'{}' is an exported graph, which has no config to override", to_utf8(file)));
-  }
   const AutogradScope autograd;
   ImageClassifier model;
+  ConfigReader reader(options.config.json());
+  model->problem_type_ = read_problem_type(reader);
+  if (!reader.unread().empty()) {
+    throw ArgumentError(fmt::format("'{}' is an exported graph, whose config has only a problem_type", to_utf8(file)));
+  }
   model->labels_ = options.labels;
   model->architecture_ = load_exported(*model, file, model->labels_, options.logger);
   model->set_preprocessing(model->architecture_->default_preprocessing());
@@ -209,6 +228,10 @@ ImageClassifier ImageClassifier::from_pretrained(const std::string& folder_file_
   loader.build([&](ConfigReader& reader) {
     saved_labels = read_saved_labels(reader, type);
     model->labels_ = options.labels.empty() ? saved_labels : options.labels;
+    model->problem_type_ = read_problem_type(reader);
+    if (!models::saved_head_rows(saved_labels, model->labels_) && !options.config.contains("problem_type")) {
+      model->problem_type_.clear();  // It was the old head's.
+    }
     model->architecture_ = type == kExportedType
                                ? load_exported(*model, exported_file_of(loader.files()), model->labels_, options.logger)
                                : make_architecture(*model, reader, type, model->labels_);

@@ -27,7 +27,7 @@ bool crops(const Preprocessing& preprocessing) {
   return preprocessing.crop_fraction && preprocessing.image_size.height == preprocessing.image_size.width;
 }
 
-void read_geometry(models::ConfigReader& reader, Preprocessing& preprocessing) {
+void read_geometry(models::ConfigReader& reader, Preprocessing& preprocessing, const Logger& logger) {
   constexpr int64_t kConvNextSqueezesFrom = 384;
   std::string type;
   bool has_center_crop = false;
@@ -46,6 +46,9 @@ void read_geometry(models::ConfigReader& reader, Preprocessing& preprocessing) {
   preprocessing.image_size = scaled;
   preprocessing.crop_fraction.reset();
   if (has_center_crop && crop_size != nullptr) {
+    if (size->contains("height")) {
+      logger.warn("the model's processor squeezes an image before it crops, where Stoker keeps its aspect ratio");
+    }
     preprocessing.image_size = read_size(*crop_size, "crop_size");
     preprocessing.crop_fraction =
         static_cast<double>(preprocessing.image_size.height) / static_cast<double>(scaled.height);
@@ -108,6 +111,7 @@ Preprocessing read_timm_preprocessing(const nlohmann::json& pretrained_cfg) {
   }
   if (const nlohmann::json* mode = reader.find("crop_mode");
       mode != nullptr && read_choice(*mode, "crop_mode", {"center", "squash"}) == 1) {
+    reader.require("crop_pct", 1.0);
     preprocessing.crop_fraction.reset();
   }
   return preprocessing;
@@ -128,10 +132,10 @@ void write_timm_preprocessing(const Preprocessing& preprocessing, nlohmann::json
        {"std", preprocessing.std}});
 }
 
-Preprocessing read_preprocessor_config(const nlohmann::json& file, Preprocessing preprocessing) {
+Preprocessing read_preprocessor_config(const nlohmann::json& file, Preprocessing preprocessing, const Logger& logger) {
   models::ConfigReader reader(file);
   reader.require("do_resize", true);
-  read_geometry(reader, preprocessing);
+  read_geometry(reader, preprocessing, logger);
   read_statistics(reader, preprocessing);
   std::optional<int64_t> filter;
   reader.read("resample", filter);

@@ -17,7 +17,7 @@ Preprocessing read_timm_preprocessing(const nlohmann::json& pretrained_cfg);
 void write_timm_preprocessing(const Preprocessing& preprocessing, nlohmann::json& pretrained_cfg);
 
 /// What `file` leaves out comes from `preprocessing`.
-Preprocessing read_preprocessor_config(const nlohmann::json& file, Preprocessing preprocessing);
+Preprocessing read_preprocessor_config(const nlohmann::json& file, Preprocessing preprocessing, const Logger& logger);
 /// Adds the labels to `config`, and the preprocessor's file.
 models::ModelDescription transformers_description(nlohmann::json config, const Labels& labels,
                                                   const Preprocessing& preprocessing);

@@ -40,9 +40,6 @@ std::vector<NormalTable> normal_tables(const std::vector<double>& mean, const st
 /// The result is planar, which stacks into a batch with plain copies.
 at::Tensor normalized(const Raster& raster, const std::vector<NormalTable>& tables) {
   const auto channels = static_cast<size_t>(raster.channels());
-  if (tables.size() != 1 && tables.size() != channels) {
-    throw DataError(fmt::format("normalize has {} means, but the image has {} channels", tables.size(), channels));
-  }
   at::Tensor result = at::empty({raster.channels(), raster.size().height, raster.size().width}, at::kFloat);
   const std::span<const uint8_t> in = raster.bytes();
   auto* out = result.mutable_data_ptr<float>();
@@ -53,6 +50,10 @@ at::Tensor normalized(const Raster& raster, const std::vector<NormalTable>& tabl
     }
   }
   return result;
+}
+
+at::Tensor by_channel(const std::vector<double>& values, const at::Tensor& beside) {
+  return at::tensor(values, at::kFloat).view({-1, 1, 1}).to(beside.device());
 }
 
 Transform to_model_inputs(const Preprocessing& preprocessing) {
@@ -77,8 +78,15 @@ Transform grayscale() {
 }
 
 Transform normalize(const std::vector<double>& mean, const std::vector<double>& std) {
-  return [tables = normal_tables(mean, std)](const Image& image, Rng& /*rng*/) {
-    return Image(normalized(Raster(image, "normalize"), tables), image.mask());
+  return [mean, std, tables = normal_tables(mean, std)](const Image& image, Rng& /*rng*/) {
+    const at::Tensor pixels = image.pixels();
+    if (mean.size() != 1 && std::ssize(mean) != pixels.size(0)) {
+      throw DataError(
+          fmt::format("normalize has {} means, but the image has {} channels", mean.size(), pixels.size(0)));
+    }
+    return Image(pixels.is_floating_point() ? (pixels - by_channel(mean, pixels)) / by_channel(std, pixels)
+                                            : normalized(Raster(Image(pixels), "normalize"), tables),
+                 image.mask());
   };
 }
 
@@ -103,10 +111,7 @@ at::Tensor Preprocessing::prepare(const Image& image) const {
 }
 
 at::Tensor Preprocessing::denormalize(const at::Tensor& pixels) const {
-  const auto by_channel = [&](const std::vector<double>& values) {
-    return at::tensor(values, at::kFloat).view({-1, 1, 1}).to(pixels.device());
-  };
-  return ((pixels * by_channel(std)) + by_channel(mean)).clamp(0, 1);
+  return ((pixels * by_channel(std, pixels)) + by_channel(mean, pixels)).clamp(0, 1);
 }
 
 int64_t shorter_side_before_crop(const Preprocessing& preprocessing) {
