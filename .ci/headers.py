@@ -69,7 +69,7 @@ def precompile(base: str) -> str:
     source = precompiled(base).with_suffix(".h")
     source.parent.mkdir(exist_ok=True)
     source.write_text(f"#include <{base}>\n")
-    return run([*FLAGS, "-fpch-instantiate-templates", "-xc++-header", source, "-o", precompiled(base)]).stderr
+    return run([*FLAGS, "-c", "-fpch-instantiate-templates", "-xc++-header", source, "-o", precompiled(base)]).stderr
 
 
 def check_header(header: Path) -> str:

@@ -19,8 +19,9 @@ nn::Sequential convolutions(int64_t inputs, int64_t outputs) {
   const auto convolution = [&](int64_t from) {
     return nn::Conv2d(nn::Conv2dOptions(from, outputs, 3).padding(1).bias(false));
   };
-  return nn::Sequential(convolution(inputs), nn::BatchNorm2d(outputs), nn::ReLU(), convolution(outputs),
+  nn::Sequential layers(convolution(inputs), nn::BatchNorm2d(outputs), nn::ReLU(), convolution(outputs),
                         nn::BatchNorm2d(outputs), nn::ReLU());
+  return layers;
 }
 
 struct UNet : nn::Module {

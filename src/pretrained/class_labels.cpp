@@ -66,7 +66,9 @@ std::optional<std::vector<int64_t>> saved_head_rows(const std::vector<std::strin
     return std::nullopt;
   }
   std::vector<int64_t> rows(saved.size());
-  const bool stays_in_order = saved == numbered_labels(saved.size()) && !std::ranges::is_permutation(saved, wanted);
+  // A saved name may stand for two classes, as ImageNet's "crane" does, so unchanged labels are not looked up.
+  const bool stays_in_order =
+      saved == wanted || (saved == numbered_labels(saved.size()) && !std::ranges::is_permutation(saved, wanted));
   for (size_t i = 0; i < wanted.size(); ++i) {
     rows[i] = stays_in_order ? static_cast<int64_t>(i) : std::ranges::find(saved, wanted[i]) - saved.begin();
     if (rows[i] == std::ssize(saved)) {

@@ -75,7 +75,7 @@ Image Image::from_bgr(const BgrView& view) {
     throw DataError(fmt::format("from_opencv needs a matrix of 8-bit grey, BGR or BGRA pixels, but this one {}",
                                 view.data == nullptr ? "is empty" : "has another type"));
   }
-  at::Tensor stored = at::from_blob(
+  const at::Tensor stored = at::from_blob(
       view.data, {view.channels, view.size.height, view.size.width}, {1, view.row_bytes, view.channels},
       [owner = view.owner](void* /*data*/) {}, at::kByte);
   return Image(std::make_shared<TensorSource>(view.channels == 1 ? stored.expand({3, -1, -1}) : stored,

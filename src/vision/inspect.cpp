@@ -47,13 +47,13 @@ std::string caption_of(const ImageClassifier& model, const at::Tensor& label) {
 /// Multiplies the layers' attention, each averaged over its heads and with the residual path added, as in Abnar and
 /// Zuidema's attention rollout. Returns the class token's row without itself, as [batch, patches].
 at::Tensor roll_out(const std::map<int64_t, at::Tensor>& layers) {
-  at::Tensor row;
-  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    const at::Tensor mean = layer->second.cpu().mean(1);
+  at::Tensor product;
+  for (const auto& [number, probabilities] : layers) {
+    const at::Tensor mean = probabilities.cpu().mean(1);
     const at::Tensor flow = (mean + at::eye(mean.size(1))) / 2;
-    row = row.defined() ? row.bmm(flow) : flow.slice(1, 0, 1);
+    product = product.defined() ? flow.bmm(product) : flow;
   }
-  return row.squeeze(1).slice(1, 1);
+  return product.select(1, 0).slice(1, 1);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace stoker::test {
 namespace {
 
-class ClassifierOnAccelerator : public AcceleratorTest {};
+class ClassifierOnAccelerator : public LikeCudaTest {};
 
 TEST_P(ClassifierOnAccelerator, TrainsAsOnTheCpuWithFreezingAndLearningRatesByLayer) {
   if (!is_ready()) {

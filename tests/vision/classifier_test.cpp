@@ -78,6 +78,15 @@ TEST(ImageClassifier, ReordersOrReplacesItsHead) {
   EXPECT_EQ(log.count("a new one replaces it"), 1);
 }
 
+TEST(ImageClassifier, KeepsTwoClassesOfOneName) {
+  const TempFolder folder;
+  ImageClassifier model = ImageClassifier::from_config(JsonObject::parse(
+      R"({"model_type": "resnet", "hidden_sizes": [8], "depths": [1], "id2label": {"0": "crane", "1": "crane"}})"));
+  model->save_pretrained(folder.path());
+  EXPECT_TRUE(are_close(state_dict(*from_module(ImageClassifier::from_pretrained(folder.path()))),
+                        state_dict(*from_module(model))));
+}
+
 TEST(ImageClassifier, HasTheLossOfItsProblemTypeUntilItsHeadIsReplaced) {
   const TempFolder folder;
   tiny_resnet()->save_pretrained(folder / "base");

@@ -37,7 +37,7 @@ inline std::string jpeg_of(const at::Tensor& pixels, uint8_t orientation = 1) {
                                         8,   0,   1,   1,   18, 0, 3,   0,   0, 0,  1, 0, orientation};
   jpeg_write_marker(&info, JPEG_APP0 + 1, exif.data(), static_cast<unsigned>(exif.size()));
   for (int64_t y = 0; y < rows.size(0); ++y) {
-    JSAMPROW row = rows[y].data_ptr<uint8_t>();
+    auto* row = rows[y].data_ptr<uint8_t>();
     jpeg_write_scanlines(&info, &row, 1);
   }
   jpeg_finish_compress(&info);

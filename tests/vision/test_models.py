@@ -30,19 +30,19 @@ def load_in_python(folder):
 
 
 class WithModels(WithTool):
-    def compare(self, folder, size, with_gradients=False):
+    def compare(self, folder, size, with_gradients=False, files=FILES):
         """Checks the logits and the preprocessing of the model in `folder`, and of Stoker's copy of it."""
         torch.manual_seed(0)
         batch = {"pixel_values": torch.randn(4, 3, size, size)}
         save_file(batch | ({"labels": torch.tensor([0, 1, 2, 1])} if with_gradients else {}), self.folder / "batch")
-        for seed, (name, shape) in enumerate(FILES.items()):
+        for seed, (name, shape) in enumerate(files.items()):
             picture(*shape, seed).save(self.folder / name)
-        results = self.run_tool("classify", folder, "batch", "copy", *FILES)
+        results = self.run_tool("classify", folder, "batch", "copy", *files)
         for saved in (folder, self.folder / "copy"):
             _, logits, prepare = load_in_python(saved)
             with torch.no_grad():
                 torch.testing.assert_close(results["logits"], logits(batch["pixel_values"]), atol=1e-4, rtol=0)
-                for name in FILES:
+                for name in files:
                     pixels = prepare(Image.open(self.folder / name))
                     self.assertLess((results[f"{name}.pixels"] - pixels).abs().mean(), 0.02, name)
                     self.assertEqual(results[f"{name}.logits"].argmax(), logits(pixels[None]).argmax(), name)
@@ -97,6 +97,10 @@ class TinyModels(WithModels):
         folder = self.save(config, transformers.ViTImageProcessor(size={"height": 32, "width": 32}))
         self.compare(folder, 32, with_gradients=True)
         self.assert_python_predicts(self.fine_tune(folder, "--adapter=lora", "--image_size=48", "--learning_rate=0.05"))
+        before, after = (load_in_python(each)[0].vit.embeddings for each in (folder, self.folder / "out"))
+        torch.testing.assert_close(
+            after.position_embeddings, before.interpolate_pos_encoding(torch.zeros(1, 37, 16), 48, 48)
+        )
 
     def test_resnet_of_timm(self):
         torch.manual_seed(0)
@@ -155,4 +159,4 @@ class HubModels(WithModels):
                 for key, parameter in model.named_parameters():  # timm starts each block's last norm at zero.
                     parameter.data += 0.1 * ("bn" in key and key.endswith("weight") and not parameter.any())
                 timm.models.save_for_hf(model, self.folder / "model", safe_serialization=True)
-                self.compare(self.folder / "model", 64)
+                self.compare(self.folder / "model", 64, files={})  # An untrained model has no clear top class.

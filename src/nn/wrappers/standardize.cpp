@@ -181,7 +181,7 @@ class StandardizedModel final : public ModelWrapper {
 
  private:
   /// Broadcasting would hide a field of one feature where several were measured.
-  static const at::Tensor& fitting(const at::Tensor& values, const FieldStatistics& statistics) {
+  static at::Tensor fitting(const at::Tensor& values, const FieldStatistics& statistics) {
     const int64_t dims = statistics.mean.dim();
     if (dims > 0 && (values.dim() <= dims || values.size(-dims) != statistics.mean.size(0))) {
       throw DataError(fmt::format("'{}' is {}, but the standardiser was fitted to {} features", statistics.field,

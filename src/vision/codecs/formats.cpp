@@ -83,11 +83,12 @@ std::shared_ptr<const PixelSource> decode_image(EncodedImage file) {
 
 Raster over_white(std::span<const uint8_t> rgba, Size size) {
   const Raster rgb(size, 3);
-  uint8_t* out = rgb.bytes().data();
+  const std::span<uint8_t> out = rgb.bytes();
   for (size_t pixel = 0; pixel < rgba.size(); pixel += 4) {
     const int alpha = rgba[pixel + 3];
     for (size_t channel = 0; channel < 3; ++channel) {
-      *out++ = static_cast<uint8_t>(255 - ((((255 - rgba[pixel + channel]) * alpha) + 127) / 255));
+      out[(pixel / 4 * 3) + channel] =
+          static_cast<uint8_t>(255 - ((((255 - rgba[pixel + channel]) * alpha) + 127) / 255));
     }
   }
   return rgb;

@@ -20,10 +20,10 @@ namespace {
 Raster inks_to_rgb(const Raster& inks) {
   const Raster rgb(inks.size(), 3);
   const std::span<const uint8_t> in = inks.bytes();
-  uint8_t* out = rgb.bytes().data();
+  const std::span<uint8_t> out = rgb.bytes();
   for (size_t pixel = 0; pixel < in.size(); pixel += 4) {
     for (size_t channel = 0; channel < 3; ++channel) {
-      *out++ = static_cast<uint8_t>(((in[pixel + channel] * in[pixel + 3]) + 127) / 255);
+      out[(pixel / 4 * 3) + channel] = static_cast<uint8_t>(((in[pixel + channel] * in[pixel + 3]) + 127) / 255);
     }
   }
   return rgb;

@@ -31,8 +31,8 @@ std::vector<Conv2dOptions> block_convolutions(const ResNetShape& shape, const Re
 
 }  // namespace
 
-ResNetTrunk::ConvNorm::ConvNorm(torch::nn::Module& owner, const ConvNormNames& names, Conv2dOptions options)
-    : convolution(register_at(owner, names.convolution, torch::nn::Conv2d(std::move(options)))),
+ResNetTrunk::ConvNorm::ConvNorm(torch::nn::Module& owner, const ConvNormNames& names, const Conv2dOptions& options)
+    : convolution(register_at(owner, names.convolution, torch::nn::Conv2d(options))),
       norm(register_at(owner, names.norm, torch::nn::BatchNorm2d(convolution->options.out_channels()))) {
   const at::Tensor& weight = convolution->weight;
   if (!UnfilledWeightsScope::is_active()) {

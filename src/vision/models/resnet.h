@@ -52,7 +52,7 @@ class ResNetTrunk {
 
  private:
   struct ConvNorm {
-    ConvNorm(torch::nn::Module& owner, const ConvNormNames& names, torch::nn::Conv2dOptions options);
+    ConvNorm(torch::nn::Module& owner, const ConvNormNames& names, const torch::nn::Conv2dOptions& options);
     at::Tensor operator()(const at::Tensor& input) const {
       return norm.ptr()->forward(convolution.ptr()->forward(input));
     }

@@ -193,8 +193,8 @@ class Vit final : public Architecture {
         embeddings_(register_at(owner, "vit.embeddings", std::make_shared<VitEmbeddings>(config_))),
         layers_(register_at(owner, "vit.encoder.layer", std::make_shared<models::BlockStack>())),
         norm_(register_at(owner, "vit.layernorm", LayerNorm(config_.hidden_size, {.epsilon = config_.layer_norm_eps}))),
-        head_(register_at(owner, "classifier",
-                          Linear(config_.hidden_size, classes, {.init_std = config_.initializer_range}))) {
+        // A new head starts at zero, as in the ViT paper. A short run could not outgrow a random one.
+        head_(register_at(owner, "classifier", Linear(config_.hidden_size, classes, {.init_std = 0.0}))) {
     for (int64_t i = 0; i < config_.num_hidden_layers; ++i) {
       layers_->add(std::make_shared<VitBlock>(config_));
     }

@@ -95,10 +95,9 @@ int lowest_value(const Histogram& counts) {
   return static_cast<int>(std::ranges::find_if(counts, [](int64_t count) { return count > 0; }) - counts.begin());
 }
 
-int highest_value(const Histogram& counts) {
-  return static_cast<int>(counts.rend() -
-                          std::find_if(counts.rbegin(), counts.rend(), [](int64_t count) { return count > 0; })) -
-         1;
+int highest_value(Histogram counts) {
+  std::ranges::reverse(counts);
+  return 255 - lowest_value(counts);
 }
 
 LookupTable stretching_table(const Histogram& counts) {
@@ -127,7 +126,8 @@ void turn_hue(const uint8_t* in, uint8_t* out, float sixths) {
   const float hue = static_cast<float>(2 * peak) + (lean / std::max(chroma, 1.0F)) + sixths;
   for (int channel = 0; channel < 3; ++channel) {
     const float offset = hue - static_cast<float>(2 * channel) + 15;  // It is positive, and 3 modulo 6 at the peak.
-    const float distance = std::abs(offset - static_cast<float>(6 * (static_cast<int>(offset) / 6)) - 3);
+    const int whole_turns = static_cast<int>(offset) / 6;
+    const float distance = std::abs(offset - static_cast<float>(6 * whole_turns) - 3);
     out[channel] = to_byte(static_cast<float>(high) - (chroma * std::clamp(distance - 1, 0.0F, 1.0F)) + 0.5F);
   }
 }
