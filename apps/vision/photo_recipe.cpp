@@ -71,15 +71,25 @@ void suit_to_data(stoker::TrainingArguments& defaults, const stoker::TrainingArg
   }
 }
 
+/// A head's name such as "4" would match layers within the network too, and then nothing gets a rate of its own.
+stoker::JsonObject rate_for_head(const ImageClassifier& model, double rate) {
+  const std::string head = model->head_name();
+  const auto is_elsewhere = [&](const std::string& name) { return name.find("." + head + ".") != std::string::npos; };
+  return std::ranges::any_of(model->named_parameters().keys(), is_elsewhere) ? stoker::JsonObject()
+                                                                             : stoker::JsonObject{{head, rate}};
+}
+
 void suit_to_model(stoker::TrainingArguments& defaults, const VisionFlags& flags, const ImageClassifier& model,
                    int64_t num_images) {
+  constexpr double kSmallestPretrainedTransformer = 1e6;
   const stoker::TrainingArguments& given = flags.args;
   if (!has_batch_norm(model)) {
-    defaults.learning_rate = flags.adapter.is_on() ? 1e-3 : 1e-4;
-    defaults.learning_rates = {{model->head_name(), 2e-3}};
+    const bool is_large = count_parameters(*model).at("parameters") >= kSmallestPretrainedTransformer;
+    defaults.learning_rate = is_large && !flags.adapter.is_on() ? 1e-4 : 1e-3;
+    defaults.learning_rates = rate_for_head(model, 2e-3);
   } else if (has_trained_batch_norm(model)) {
     defaults.learning_rate = 3e-4;
-    defaults.learning_rates = {{model->head_name(), 5e-3}};
+    defaults.learning_rates = rate_for_head(model, 5e-3);
     // Small batches of a few classes give far worse statistics than those that the weights were trained with.
     if (given.freeze.empty() && given.freeze_except.empty()) {
       defaults.freeze = {"running_mean"};

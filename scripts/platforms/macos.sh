@@ -30,7 +30,7 @@ test_macos() {
   )
   configure_cross "$torch" -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_OSX_DEPLOYMENT_TARGET=14.0 \
     -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_TARGET=arm64-apple-macos14.0 "-DCMAKE_OSX_SYSROOT=$sdk" \
-    "-DCMAKE_CXX_FLAGS=${flags[*]}" \
+    "-DCMAKE_CXX_FLAGS=${flags[*]}" "-DCMAKE_CXX_COMPILER_LAUNCHER=${quick:+$PLATFORMS/syntax-only}" \
     "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -L$apple/lib" "-DSTOKER_ICONV_LIBRARY=$apple/lib/libiconv.dylib"
   compile_sources
   [[ -z $quick ]] || return 0

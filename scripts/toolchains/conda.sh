@@ -10,11 +10,13 @@ find_conda_client() {
 
 # suit_to_machine FILE: prints the environment in FILE, which is written for Linux on x86-64, as this machine needs it.
 suit_to_machine() {
+  # conda-forge has libexif only for Linux on x86-64, and its other builds of the image libraries lag behind.
+  local images='/- libexif/d; s/(- lib(jpeg-turbo|png|webp-base))=.*/\1/'
   case $STOKER_MACHINE in
     Linux-x86_64) cat "$1" ;;
     # MKL exists only for x86-64. A Mac builds with Apple's compiler, which knows where its SDK is.
-    Darwin-*) sed -E -e 's/_mkl\*/_generic*/' -e '/- (clang|compiler-rt|lld)/d' "$1" ;;
-    *) sed -E 's/_mkl\*/_generic*/' "$1" ;;
+    Darwin-*) sed -E -e 's/_mkl\*/_generic*/' -e '/- (clang|compiler-rt|lld)/d' -e "$images" "$1" ;;
+    *) sed -E -e 's/_mkl\*/_generic*/' -e "$images" "$1" ;;
   esac
 }
 

@@ -79,6 +79,8 @@ function Get-GpuCuda {
 # Returns the folder of the environment in environment.yml, with that build of LibTorch, or nothing if it cannot be made.
 function New-CondaEnvironment([string]$Client, [string]$TorchBuild) {
   $packages = (Get-Content -Raw "$StokerRoot/environment.yml") -replace '=cpu_mkl', "=$TorchBuild"
+  # conda-forge has no libexif for Windows, without which the other image libraries are of no use.
+  $packages = $packages -replace '(?m)^  - lib(exif|jpeg-turbo|png|webp-base)=.*\n', ''
   $digest = (Get-FileHash -InputStream ([IO.MemoryStream]::new([Text.Encoding]::UTF8.GetBytes($packages)))).Hash
   $prefix = Join-Path $StokerCache "build-$($digest.Substring(0, 8))"
   if (-not (Test-Path "$prefix/.complete")) {

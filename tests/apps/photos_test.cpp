@@ -1,6 +1,6 @@
 #include "vision/photos.h"
 
-#include "support/process.h"
+#include "support/ranks.h"
 
 namespace stoker::test {
 namespace {
@@ -66,6 +66,18 @@ TEST_F(Photos, ComeFromSplitFoldersAndResumeOnlyAsTheyWere) {
   EXPECT_TRUE(std::filesystem::exists(folder / "runs/vision/adapters/final/adapter_model.safetensors"));
   flags.emplace_back("--flip=false");
   EXPECT_TRUE(refuses(flags, {"flip was true"}));
+}
+
+TEST_F(Photos, AreTrainedOnAndLabelledByTwoRanks) {
+  const auto ranks = start_ranks(2, "stoker-vision",
+                                 {"--model=resnet", "--data=photos", "--per_device_train_batch_size=4", "--max_steps=4",
+                                  "--balance_classes", "--mixup", "--predict=photos/red"},
+                                 folder.path(), {"HF_HUB_OFFLINE=1"});
+  const ProcessResult first = ranks[0]->wait();
+  const ProcessResult second = ranks[1]->wait();
+  ASSERT_EQ(first.status + second.status, 0) << first.output << second.output;
+  EXPECT_TRUE(mentions(first.output, {"eval_accuracy", "0.jpg\t", "9.png\t"}));
+  EXPECT_THAT(second.output, Not(HasSubstr("0.jpg")));
 }
 
 TEST_F(Photos, ComeFromATableAndTheirLabelsGoToOne) {

@@ -18,8 +18,8 @@ std::vector<LoggedImage> preview(const ImageClassifier& model, const Batch& batc
 std::vector<LoggedImage> worst_mistakes(const ImageClassifier& model, const ImageList& images, const at::Tensor& logits,
                                         int64_t count = 24);
 
-/// Shows where a ViT looks in each of a batch's "inputs": the class token's attention, rolled out through all layers,
-/// lights the image up.
+/// Shows where a ViT looks in each of a batch's "inputs". An image is brightest where the class token's attention is
+/// strongest, as rolled out through all layers.
 std::vector<LoggedImage> attention_overlays(const ImageClassifier& model, const Batch& batch);
 
 }  // namespace stoker::vision
