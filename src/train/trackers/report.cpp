@@ -126,9 +126,11 @@ void ReportTracker::refresh(const CallbackContext& context) noexcept {
 void ReportTracker::save_state(SavedState& state) const {
   // The curves come back from the log, and a confusion matrix with the next evaluation.
   if (!content_.texts.empty() || !content_.attention.empty() || !content_.images.empty()) {
-    state.values = JsonObject::from_json({{"texts", content_.texts},
-                                          {"attention", content_.attention.save(state.tensors)},
-                                          {"images", content_.images.save(state.tensors)}});
+    nlohmann::json values = {{"texts", content_.texts}, {"attention", content_.attention.save(state.tensors)}};
+    if (!content_.images.empty()) {
+      values["images"] = content_.images.save(state.tensors);
+    }
+    state.values = JsonObject::from_json(std::move(values));
   }
 }
 
