@@ -23,12 +23,12 @@ bool is_system_litter(std::string_view name) {
   return name.starts_with('.') || std::ranges::count(kNames, name) > 0;
 }
 
-}  // namespace
-
 bool has_image_extension(std::string_view name) {
   constexpr std::array<std::string_view, 6> kExtensions = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp"};
   return std::ranges::count(kExtensions, to_lower(name.substr(std::min(name.rfind('.'), name.size())))) > 0;
 }
+
+}  // namespace
 
 FolderScan::FolderScan(fs::path root, const Logger& logger)
     : root_(std::move(root)), logger_(&logger), progress_(logger, "listing files") {

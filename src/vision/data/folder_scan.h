@@ -10,9 +10,6 @@
 
 namespace stoker::vision {
 
-/// Returns whether the name ends as that of a JPEG, PNG or WebP file, in any letter case.
-bool has_image_extension(std::string_view name);
-
 /// Finds the images in a folder, and notes the files that it passes over. Names are relative to that folder.
 class FolderScan {
  public:

@@ -12,6 +12,7 @@
 
 #include "pretrained/config_reader.h"
 #include "pretrained/model_saving.h"
+#include "pretrained/transformer.h"
 
 namespace stoker::vision {
 
@@ -30,7 +31,7 @@ class Architecture {
   virtual std::string base_prefix() const { return ""; }
 
   /// Returns the preprocessing for a model whose files say nothing of it.
-  virtual Preprocessing default_preprocessing() const { return {}; }
+  virtual Preprocessing default_preprocessing() const = 0;
   /// Adapts the network to images of another size, or throws an `ArgumentError`.
   virtual void set_image_size(Size /*size*/) {}
   virtual bool has_fixed_image_size() const { return false; }
@@ -63,7 +64,7 @@ Holder register_at(torch::nn::Module& owner, const std::string& name, Holder mod
   }
   const std::string level = name.substr(0, dot);
   if (!owner.named_children().contains(level)) {
-    owner.register_module(level, std::make_shared<torch::nn::Module>());
+    models::add_level(owner, level);
   }
   return register_at(*owner.named_children()[level], name.substr(dot + 1), std::move(module));
 }

@@ -23,10 +23,6 @@ nlohmann::json as_list(const nlohmann::json& value) {
   return value.is_number() ? nlohmann::json::array({value}) : value;
 }
 
-bool crops(const Preprocessing& preprocessing) {
-  return preprocessing.crop_fraction && preprocessing.image_size.height == preprocessing.image_size.width;
-}
-
 void read_geometry(models::ConfigReader& reader, Preprocessing& preprocessing, const Logger& logger) {
   constexpr int64_t kConvNextSqueezesFrom = 384;
   std::string type;
@@ -125,8 +121,8 @@ void write_timm_preprocessing(const Preprocessing& preprocessing, nlohmann::json
   const Size size = preprocessing.image_size;
   pretrained_cfg.update(
       {{"input_size", {preprocessing.mean.size(), size.height, size.width}},
-       {"crop_pct", crops(preprocessing) ? preprocessing.crop_fraction.value_or(1) : 1},
-       {"crop_mode", crops(preprocessing) ? "center" : "squash"},
+       {"crop_pct", crops_centre(preprocessing) ? preprocessing.crop_fraction.value_or(1) : 1},
+       {"crop_mode", crops_centre(preprocessing) ? "center" : "squash"},
        {"interpolation", preprocessing.interpolation == Interpolation::Bicubic ? "bicubic" : "bilinear"},
        {"mean", preprocessing.mean},
        {"std", preprocessing.std}});
@@ -157,7 +153,7 @@ models::ModelDescription transformers_description(nlohmann::json config, const L
       {"do_normalize", true},
       {"image_mean", preprocessing.mean},
       {"image_std", preprocessing.std}};
-  if (crops(preprocessing)) {  // Of the processors in `transformers`, this one crops at any size.
+  if (crops_centre(preprocessing)) {  // Of the processors in `transformers`, this one crops at any size.
     file.update({{"image_processor_type", "BitImageProcessor"},
                  {"size", {{"shortest_edge", shorter_side_before_crop(preprocessing)}}},
                  {"do_center_crop", true},

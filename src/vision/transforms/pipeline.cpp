@@ -91,7 +91,7 @@ Transform normalize(const std::vector<double>& mean, const std::vector<double>& 
 }
 
 Transform Preprocessing::for_evaluation() const {
-  if (!crop_fraction || image_size.height != image_size.width) {
+  if (!crops_centre(*this)) {
     return compose({resize(image_size, interpolation), to_model_inputs(*this)});
   }
   return compose({resize_shorter_side(shorter_side_before_crop(*this), interpolation), center_crop(image_size),
