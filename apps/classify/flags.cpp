@@ -56,7 +56,7 @@ void check(const ClassifyFlags& flags) {
 
 std::optional<ClassifyFlags> read_classify_flags(int argc, char** argv) {
   ClassifyFlags flags;
-  CommandLine command_line("Fine-tunes a pretrained BERT to classify texts, and labels new texts with it.");
+  CommandLine command_line("Fine-tunes a BERT, RoBERTa or DistilBERT to classify texts, and labels new texts with it.");
   command_line.add("--train", flags.train, "Labelled texts to train on: CSV, TSV, JSON Lines or Parquet.");
   command_line.add("--eval", flags.eval, "Labelled texts to measure accuracy on.");
   command_line.add("--text_column", flags.text_column, "The column of texts.");

@@ -1,4 +1,4 @@
-// stoker-classify: fine-tunes a pretrained BERT to classify texts, and labels new texts with it.
+// stoker-classify: fine-tunes a pretrained encoder to classify texts, and labels new texts with it.
 
 #include <algorithm>
 #include <filesystem>
@@ -70,7 +70,9 @@ void compress_and_adapt(const Bert& bert, const ClassifyFlags& flags, const stok
     logger.info(stoker::compress_svd(*bert.ptr(), {.rank = flags.svd_rank}).to_text());
   }
   std::vector<std::string> trained_whole = {"classifier"};
-  if (std::ranges::count(bert->load_report().missing, "bert.pooler.dense.weight") > 0) {
+  if (bert->config().model_type == "distilbert") {
+    trained_whole.emplace_back("pre_classifier");
+  } else if (std::ranges::count(bert->load_report().missing, "bert.pooler.dense.weight") > 0) {
     trained_whole.emplace_back("pooler");
   }
   flags.adapter.add_to(*bert.ptr(), flags.args.seed, trained_whole);
@@ -194,7 +196,7 @@ void run(const ClassifyFlags& flags) {
 
   stoker::set_seed(flags.args.seed);
   const Bert bert = load_model(flags, labels, logger);
-  const int64_t max_length = std::min(flags.max_length, bert->config().max_position_embeddings);
+  const int64_t max_length = std::min(flags.max_length, bert->config().max_length());
   const auto tokenize = [&](const LabelledTexts& texts) {
     return std::make_shared<app::TextDataset>(texts, bert->tokenizer(), max_length, logger);
   };

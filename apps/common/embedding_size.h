@@ -7,7 +7,7 @@ inline constexpr const char* kResizeHelp = "Adds rows to the embedding of --mode
 /// Implements `--resize_token_embeddings`. Spare rows, which T5 has, are kept.
 template <class Model>
 void give_every_token_a_row(Model& model) {
-  if (const auto tokens = model.tokenizer().vocab_size(); tokens > model.config().vocab_size) {
+  if (const auto tokens = model.tokenizer().vocab_size(); tokens > model.num_token_embeddings()) {
     model.resize_token_embeddings(tokens);
   }
 }

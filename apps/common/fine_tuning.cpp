@@ -11,14 +11,20 @@
 
 namespace app {
 
+void check_keeps_base_model(const std::string& model, const stoker::TrainingArguments& args) {
+  if (std::error_code absent; std::filesystem::equivalent(model, args.output_dir, absent)) {
+    throw stoker::ArgumentError(
+        "the run would overwrite the --model that its adapters need; give another --output_dir");
+  }
+}
+
 void AdapterFlags::check(const std::string& model, const stoker::TrainingArguments& args) const {
   if (kind != "none" && kind != "lora" && kind != "bottleneck") {
     throw stoker::ArgumentError(fmt::format("--adapter must be none, lora or bottleneck, but is '{}'", kind));
   }
   check_at_least("--adapter_rank", rank, 1);
-  if (std::error_code absent; is_on() && std::filesystem::equivalent(model, args.output_dir, absent)) {
-    throw stoker::ArgumentError(
-        "the run would overwrite the --model that its adapters need; give another --output_dir");
+  if (is_on()) {
+    check_keeps_base_model(model, args);
   }
 }
 
@@ -27,7 +33,7 @@ void AdapterFlags::add_to(torch::nn::Module& module, int64_t seed,
   if (kind == "lora") {
     stoker::add_lora(module, {.targets = targets,
                               .rank = rank,
-                              .alpha = static_cast<double>(rank),
+                              .alpha = alpha.value_or(static_cast<double>(rank)),
                               .modules_to_save = trained_whole,
                               .seed = seed});
   } else if (kind == "bottleneck") {

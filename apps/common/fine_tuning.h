@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct AdapterFlags {
   std::string kind = "none";
   int64_t rank = 16;
   std::vector<std::string> targets{};
+  /// The default is the rank.
+  std::optional<double> alpha{};
 
   bool is_on() const { return kind != "none"; }
   /// `model` is the `--model` that the adapters are for.
@@ -25,5 +28,8 @@ struct AdapterFlags {
 
 /// Returns the metrics "parameters" and "trainable_parameters".
 stoker::Metrics count_parameters(const torch::nn::Module& module);
+
+/// Refuses a run with adapters whose output_dir is the folder of its base model.
+void check_keeps_base_model(const std::string& model, const stoker::TrainingArguments& args);
 
 }  // namespace app

@@ -1,4 +1,4 @@
-// stoker-lm: trains a small GPT on a text, character by character, or fine-tunes a pretrained GPT-2 on it.
+// stoker-lm: trains a small GPT on a text, character by character, or fine-tunes a causal model on it.
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,9 @@
 #include <fmt/format.h>
 
 #include <stoker/hub/push_callback.h>
+#include <stoker/models/auto_model.h>
 #include <stoker/models/gpt2.h>
+#include <stoker/models/llama.h>
 #include <stoker/stoker.h>
 #include <stoker/train/callbacks/attention.h>
 
@@ -23,6 +25,7 @@ namespace {
 
 using stoker::models::Gpt2;
 using stoker::models::Gpt2Config;
+using stoker::models::LanguageModel;
 
 struct Flags {
   std::string text{};
@@ -65,12 +68,45 @@ Gpt2Config new_config(const Flags& flags, const app::Corpus& corpus) {
           .initializer_range = initial_deviation(flags.width)};
 }
 
+/// Holds what the checks and a resume need to know of a model.
+struct Shape {
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t heads = 0;
+  int64_t vocab_size = 0;
+  double dropout = 0;
+};
+
+Shape shape_of(const Gpt2Config& config) {
+  return {config.n_layer, config.n_embd, config.n_head, config.vocab_size, config.resid_pdrop};
+}
+
+Shape shape_of(const LanguageModel& model) {
+  if (const auto* gpt = model.as<stoker::models::Gpt2Impl>()) {
+    return shape_of(gpt->config());
+  }
+  const stoker::models::LlamaConfig& config = dynamic_cast<const stoker::models::LlamaImpl&>(model).config();
+  return {config.num_hidden_layers, config.hidden_size, config.num_attention_heads, config.vocab_size,
+          config.attention_dropout};
+}
+
+/// Returns the entries of config.json that --dropout sets.
+stoker::JsonObject dropout_entries(const Flags& flags, stoker::ModelSource& hub) {
+  const std::filesystem::path local = std::filesystem::path(flags.model) / "config.json";
+  const auto path = std::filesystem::exists(flags.model) ? local : hub.find(flags.model, "config.json");
+  if (path && std::filesystem::exists(*path) &&
+      stoker::JsonObject::parse(stoker::read_text_file(*path)).contains("intermediate_size")) {
+    return {{"attention_dropout", flags.dropout}};
+  }
+  return {{"resid_pdrop", flags.dropout}, {"embd_pdrop", flags.dropout}, {"attn_pdrop", flags.dropout}};
+}
+
 /// The tokens before `split` are for training. Those from there to `length` are for evaluation, which holds the logits.
-void check_batches_fit(const Gpt2Config& sizes, int64_t split, int64_t length, const Flags& flags,
+void check_batches_fit(const Shape& sizes, int64_t split, int64_t length, const Flags& flags,
                        const stoker::TrainingArguments& args) {
   const auto context = static_cast<double>(flags.context);
-  app::check_batch_fits({.layers = sizes.n_layer,
-                         .width = sizes.n_embd,
+  app::check_batch_fits({.layers = sizes.layers,
+                         .width = sizes.width,
                          .samples = (split - 1) / std::max<int64_t>(flags.context, 1),
                          .tokens_per_sample = context},
                         args,
@@ -85,19 +121,20 @@ void check_batches_fit(const Gpt2Config& sizes, int64_t split, int64_t length, c
 }
 
 /// Loads --model, and fits the flags that the user did not give to it.
-Gpt2 pretrained_model(Flags& flags, const app::CommandLine& command_line, const stoker::TrainingArguments& args) {
+std::shared_ptr<LanguageModel> pretrained_model(Flags& flags, const app::CommandLine& command_line,
+                                                const stoker::TrainingArguments& args) {
   for (const char* size : {"--layers", "--heads", "--width"}) {
     if (command_line.was_given(size)) {
       throw stoker::ArgumentError(fmt::format("{} is for a new model, and cannot change the one of --model", size));
     }
   }
-  const stoker::JsonObject dropout = {
-      {"resid_pdrop", flags.dropout}, {"embd_pdrop", flags.dropout}, {"attn_pdrop", flags.dropout}};
-  Gpt2 gpt = Gpt2::from_pretrained(flags.model,
-                                   {.source = std::make_shared<app::HubOnDemand>(app::logger_for(args)),
-                                    .config = command_line.was_given("--dropout") ? dropout : stoker::JsonObject(),
-                                    .logger = app::logger_for(args)});
-  const int64_t longest = gpt->config().n_positions;
+  const auto hub = std::make_shared<app::HubOnDemand>(app::logger_for(args));
+  auto gpt = stoker::models::AutoModelForCausalLM::from_pretrained(
+      flags.model, {.source = hub,
+                    .config = command_line.was_given("--dropout") ? dropout_entries(flags, *hub) : stoker::JsonObject(),
+                    .logger = app::logger_for(args),
+                    .dtype = at::kFloat});
+  const int64_t longest = gpt->context_length().value_or(INT32_MAX);
   if (!command_line.was_given("--context")) {
     flags.context = std::min(flags.context, longest);
   } else if (flags.context < 1 || flags.context > longest) {
@@ -114,13 +151,13 @@ Gpt2 pretrained_model(Flags& flags, const app::CommandLine& command_line, const 
 }
 
 /// Checks the token ids now, since the model would fail only at the step that meets a bad one.
-void check_tokens_have_rows(const Gpt2& gpt, const app::Corpus& corpus, const Flags& flags) {
-  if (corpus.largest_id() >= gpt->config().vocab_size) {
+void check_tokens_have_rows(const std::shared_ptr<LanguageModel>& gpt, const app::Corpus& corpus, const Flags& flags) {
+  if (corpus.largest_id() >= gpt->num_token_embeddings()) {
     throw stoker::DataError(
         fmt::format("the tokenizer of '{}' has {} tokens, but its embedding has only {} rows, and the text has the "
                     "token '{}'; give "
                     "--resize_token_embeddings true",
-                    flags.model, gpt->tokenizer().vocab_size(), gpt->config().vocab_size,
+                    flags.model, gpt->tokenizer().vocab_size(), gpt->num_token_embeddings(),
                     gpt->tokenizer().id_to_token(corpus.largest_id())));
   }
 }
@@ -135,7 +172,8 @@ std::vector<std::shared_ptr<stoker::Callback>> callbacks_for(const Flags& flags,
   return callbacks;
 }
 
-std::string write_sample(Gpt2& gpt, const app::Corpus& corpus, const at::Tensor& prompt, int64_t length, int64_t seed) {
+std::string write_sample(const std::shared_ptr<LanguageModel>& gpt, const app::Corpus& corpus, const at::Tensor& prompt,
+                         int64_t length, int64_t seed) {
   stoker::Rng rng(static_cast<uint64_t>(seed));
   const stoker::Generated sample =
       stoker::generate(*gpt, {{"input_ids", prompt.unsqueeze(0).to(gpt->parameters().front().device())}},
@@ -167,7 +205,7 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
   std::string text = flags.text.empty() ? app::libtorch_headers() : stoker::read_text_file(flags.text);
   const bool is_pretrained = !flags.model.empty();
   stoker::set_seed(args.seed);
-  Gpt2 gpt = is_pretrained ? pretrained_model(flags, command_line, args) : Gpt2(nullptr);
+  std::shared_ptr<LanguageModel> gpt = is_pretrained ? pretrained_model(flags, command_line, args) : nullptr;
   const app::Corpus corpus(std::exchange(text, {}), is_pretrained ? std::optional(gpt->tokenizer()) : std::nullopt);
   const int64_t length = corpus.ids().size();
   const int64_t split = length * 9 / 10;
@@ -180,15 +218,15 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
     throw stoker::ArgumentError(fmt::format("--sample_length must be at least 0, but is {}", flags.sample_length));
   }
 
-  const Gpt2Config sizes = is_pretrained ? gpt->config() : new_config(flags, corpus);
+  const Shape sizes = is_pretrained ? shape_of(*gpt) : shape_of(new_config(flags, corpus));
   if (is_pretrained) {
     check_tokens_have_rows(gpt, corpus, flags);
   } else {
-    app::check_model_fits(sizes.num_parameters(), args, "--width, --layers or --context");
+    app::check_model_fits(new_config(flags, corpus).num_parameters(), args, "--width, --layers or --context");
   }
   check_batches_fit(sizes, split, length, flags, args);
   if (!is_pretrained) {
-    gpt = Gpt2(sizes);
+    gpt = Gpt2(new_config(flags, corpus)).ptr();
   }
   gpt->set_trains_without_logits(args.label_smoothing_factor == 0);
   stoker::TrainerConfig config{
@@ -200,8 +238,8 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
       .callbacks = callbacks_for(flags, args, corpus),
       // The other flags need no entry, since they change the weights' shapes.
       .resume_settings = {{"context", flags.context},
-                          {"heads", gpt->config().n_head},
-                          {"dropout", gpt->config().resid_pdrop},
+                          {"heads", sizes.heads},
+                          {"dropout", sizes.dropout},
                           {"text_checksum", corpus.checksum()}},
   };
   if (is_pretrained) {
@@ -225,8 +263,10 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
   fmt::print("eval_loss {:.4f}\n", metrics->at("eval_loss"));
   if (const std::filesystem::path folder = args.output_dir; !folder.empty()) {
     app::remove_leftovers(trainer, is_pretrained ? std::vector<std::string>{"characters.json"}
-                                                 : std::vector<std::string>{"tokenizer.json", "tokenizer_config.json"});
-    fmt::print("saved {}\n", stoker::printable((folder / "model.safetensors").string()));
+                                                 : std::vector<std::string>{"tokenizer.json", "tokenizer_config.json",
+                                                                            "chat_template.jinja"});
+    const std::filesystem::path weights = folder / "model.safetensors";  // A large model is in shards instead.
+    fmt::print("saved {}\n", stoker::printable((std::filesystem::exists(weights) ? weights : folder).string()));
   }
 }
 
@@ -235,12 +275,13 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
 int main(int argc, char** argv) {
   return app::guarded([&] {
     Flags flags;
-    app::CommandLine command_line("Trains a small GPT on a text, character by character, or fine-tunes GPT-2.");
+    app::CommandLine command_line(
+        "Trains a small GPT on a text, character by character, or fine-tunes a causal model.");
     command_line.add("--text", flags.text,
                      "A text file; its last tenth is for evaluation. Default: LibTorch's headers.");
     command_line.add(
         "--model", flags.model,
-        "A GPT-2 to fine-tune, by default at a rate of 5e-5: a name on the Hugging Face Hub, or a folder.");
+        "A GPT-2, Llama, Mistral or Qwen to fine-tune, at a rate of 5e-5: a name on the Hub, or a folder.");
     command_line.add("--layers", flags.layers, "Transformer blocks.");
     command_line.add("--heads", flags.heads, "Attention heads in each block.");
     command_line.add("--width", flags.width, "The size of the hidden state.");

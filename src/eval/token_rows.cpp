@@ -23,7 +23,7 @@ std::vector<int64_t> kept_ids(const at::Tensor& ids, int64_t row, int64_t length
                                      static_cast<size_t>(std::clamp<int64_t>(length, 0, ids.size(1))));
   std::vector<int64_t> kept;
   for (const int64_t id : all) {
-    if (id >= 0 && id == options.eos_token_id) {
+    if (id >= 0 && (id == options.eos_token_id || std::ranges::count(options.other_eos_token_ids, id) > 0)) {
       break;
     }
     if (id >= 0 && id != options.pad_token_id) {

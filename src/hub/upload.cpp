@@ -97,6 +97,22 @@ std::vector<LocalFile> changed_files(Session& session, const std::string& url, s
   return changed;
 }
 
+/// Loaders prefer a single file of weights to shards, and an upload deletes nothing.
+void warn_of_hidden_shards(Session& session, const std::string& url, std::span<const LocalFile> files) {
+  const std::string whole = "model.safetensors";
+  if (std::ranges::count(files, whole + ".index.json", &LocalFile::name) == 0 ||
+      std::ranges::count(files, whole, &LocalFile::name) > 0) {
+    return;
+  }
+  const json question = {{"files", json::array({{{"path", whole}, {"sample", ""}, {"size", 0}}})}};
+  session.read_answer(session.send_with_retries(post_request(url, dump_json(question))), [&](const json& answer) {
+    if (answer.at("files").at(0).value("oid", json()).is_string()) {
+      session.settings().logger.warn(fmt::format(
+          "the repository has an earlier '{}', which will be loaded in place of these shards; delete it", whole));
+    }
+  });
+}
+
 /// The body has one JSON object on each line.
 std::string commit_body(const std::string& message, const std::vector<LocalFile>& files) {
   std::string body;
@@ -152,6 +168,7 @@ UploadResult Uploader::upload(const fs::path& folder, const std::string& message
   prepare();
   const std::string& branch = options_.revision;
   UploadResult result{.model = model_};
+  warn_of_hidden_shards(session_, api_address(session_, model_, "preupload", branch), files);
   // A commit may land though its answer is lost. So each try asks afresh what differs, and none is made twice.
   session_.retry([&] {
     const auto changed = changed_files(session_, api_address(session_, model_, "preupload", branch), files);

@@ -33,4 +33,12 @@ void require_linear(std::string_view layer, const at::Tensor& input, const at::T
   }
 }
 
+int64_t heads_per_key(std::string_view layer, int64_t query_heads, int64_t key_heads) {
+  if (key_heads < 1 || query_heads < 1 || query_heads % key_heads != 0) {
+    throw ModelError(
+        fmt::format("{} cannot share {} heads of keys among {} heads of queries", layer, key_heads, query_heads));
+  }
+  return query_heads / key_heads;
+}
+
 }  // namespace stoker::fused

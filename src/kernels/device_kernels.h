@@ -10,6 +10,8 @@
 #include <stoker/nn/fused_attention.h>
 
 #include "kernels/dropout_mask.h"
+#include "kernels/frozen_linear.h"
+#include "kernels/rotary.h"
 #include "kernels/top_candidates.h"
 
 // This is the interface between the operations in this folder and each device's subfolder. An operation checks its
@@ -45,6 +47,34 @@ struct LinearKernel {
   bool (*outruns_libtorch)(int64_t rows, int64_t inputs, int64_t outputs) = nullptr;
   Output (*forward)(const Tensors& inputs, Activation activation, bool keeps_slopes) = nullptr;
   Tensors (*backward)(const Saved& saved, const at::Tensor& gradient, const std::vector<bool>& wanted) = nullptr;
+};
+
+/// Computes a frozen linear layer with its LoRA. Its inputs are the input and LoRA's `down` and `up`, if there is one.
+struct FrozenLinearKernel {
+  struct Output {
+    at::Tensor value;
+    /// This is the input after `down` and LoRA's scale. It comes to `backward` after the inputs.
+    at::Tensor narrow;
+  };
+
+  Accepts accepts = nullptr;
+  Output (*forward)(const Tensors& inputs, const FrozenLayer& layer, double lora_scale) = nullptr;
+  /// The input's gradient is [rows, features].
+  Tensors (*backward)(const Tensors& saved, const at::Tensor& gradient, const FrozenLayer& layer, double lora_scale,
+                      const std::vector<bool>& wanted) = nullptr;
+};
+
+/// Computes `activation(gate) * value`. Its inputs are those two tensors.
+struct GateKernel {
+  Accepts accepts = nullptr;
+  at::Tensor (*forward)(const Tensors& inputs, Activation activation) = nullptr;
+  Tensors (*backward)(const Tensors& inputs, const at::Tensor& gradient, Activation activation) = nullptr;
+};
+
+/// Applies rotary embeddings. The backward pass is the same function with a `direction` of -1.
+struct RotaryKernel {
+  Accepts accepts = nullptr;
+  at::Tensor (*forward)(const at::Tensor& tokens, const Rotation& rotation, float direction) = nullptr;
 };
 
 struct ActivationKernel {
@@ -208,7 +238,10 @@ struct DeviceKernels {
   /// This decides whether a backward kernel can read the gradient that autograd hands it.
   Accepts accepts_gradients = nullptr;
   LinearKernel linear{};
+  FrozenLinearKernel frozen_linear{};
   ActivationKernel activation{};
+  GateKernel gate{};
+  RotaryKernel rotary{};
   BiasActivationKernel bias_activation{};
   DropoutKernel dropout{};
   NormKernel norm{};

@@ -60,9 +60,11 @@ at::Tensor KeyValueCache::attend(const at::Tensor& query, const CachedAttentionO
   if (!store_) {
     throw ModelError("a key-value cache is empty; append a token's key and value before attending");
   }
-  require_cache_shape(query, "query", store_->rows, store_->features);
+  const int64_t group = heads_per_key("a key-value cache", options.query_heads.value_or(heads_), heads_);
+  require_cache_shape(query, "query", store_->rows, group * store_->features);
+  Range::at_least(1).check("a key-value cache's sliding_window", options.sliding_window.value_or(1));
   if (options.bias.defined()) {
-    require_cache_shape(options.bias, "bias", heads_, store_->length);
+    require_cache_shape(options.bias, "bias", group * heads_, store_->length);
   }
   const c10::NoGradGuard no_grad;
   return store_->attend(query, options);

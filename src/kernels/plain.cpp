@@ -20,7 +20,8 @@ template <class Attend>
 at::Tensor attend_padded(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                          const AttentionOptions& options, const Attend& attend) {
   const PaddedAttention padded = padded_attention(query, key, options);
-  const at::Tensor values = by_head(value, options.key_layout.value_or(options.layout), options.heads);
+  const at::Tensor values =
+      by_head(for_every_head(value, options), options.key_layout.value_or(options.layout), options.heads);
   const at::Tensor mixed =
       attend(padded.query, padded.key, values, padded.mask.defined() ? std::optional(padded.mask) : std::nullopt,
              options.dropout, padded.is_causal);
@@ -120,17 +121,28 @@ at::Tensor from_heads(const at::Tensor& padded, const TokenLayout& layout) {
   return layout.pack(padded.transpose(1, 2).flatten(2));
 }
 
+at::Tensor for_every_head(const at::Tensor& tokens, const AttentionOptions& options) {
+  const int64_t heads = options.key_value_heads.value_or(options.heads);
+  if (heads == options.heads) {
+    return tokens;
+  }
+  return tokens.unflatten(1, {heads, 1, tokens.size(1) / heads}).expand({-1, -1, options.heads / heads, -1}).flatten(1);
+}
+
 PaddedAttention padded_attention(const at::Tensor& query, const at::Tensor& key, const AttentionOptions& options) {
   const TokenLayout& keys = options.key_layout ? *options.key_layout : options.layout;
   PaddedAttention padded{.query = by_head(query, options.layout, options.heads),
-                         .key = by_head(key, keys, options.heads)};
-  if (!keys.mask().defined() && !options.bias.defined()) {
+                         .key = by_head(for_every_head(key, options), keys, options.heads)};
+  if (!keys.mask().defined() && !options.bias.defined() && !window_hides_keys(options)) {
     padded.is_causal = options.is_causal;
     return padded;
   }
   at::Tensor visible = keys.mask().defined() ? keys.mask().unsqueeze(1).unsqueeze(1) : at::Tensor();
   if (options.is_causal) {
     const at::Tensor earlier = query.new_ones({options.layout.length(), keys.length()}, at::kBool).tril();
+    if (options.sliding_window) {
+      earlier.triu_(1 - *options.sliding_window);
+    }
     visible = visible.defined() ? visible.logical_and(earlier) : earlier;
   }
   const at::Tensor bias = options.bias.defined() ? options.bias.unsqueeze(0).to(query.scalar_type()) : at::Tensor();

@@ -20,6 +20,12 @@ TopK linear_top_k(const at::Tensor& hidden, const at::Tensor& weight, int64_t k,
 at::Tensor by_head(const at::Tensor& tokens, const TokenLayout& layout, int64_t heads);
 at::Tensor from_heads(const at::Tensor& padded, const TokenLayout& layout);
 
+/// Repeats the heads of grouped keys or values, so that each query head has its own.
+at::Tensor for_every_head(const at::Tensor& tokens, const AttentionOptions& options);
+inline bool window_hides_keys(const AttentionOptions& options) {
+  return options.sliding_window && *options.sliding_window < options.layout.length();
+}
+
 /// Holds arguments for `scaled_dot_product_attention`.
 struct PaddedAttention {
   at::Tensor query{};

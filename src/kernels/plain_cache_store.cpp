@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 
 #include <ATen/TensorOperators.h>
@@ -37,22 +38,25 @@ class PlainCacheStore final : public KeyValueCache::Store {
   }
 
   at::Tensor attend(const at::Tensor& query, const CachedAttentionOptions& options) const override {
-    const auto by_head = [this](const at::Tensor& tokens) { return tokens.unflatten(2, {heads_, features / heads_}); };
-    const at::Tensor queries = by_head(query.unsqueeze(1));
-    const at::Tensor keys = by_head(keys_.slice(1, 0, length));
-    const at::Tensor values = by_head(values_.slice(1, 0, length));
-    at::Tensor bias = mask_.defined() ? mask_.unsqueeze(1).unsqueeze(1).slice(3, 0, length) : at::Tensor();
+    const int64_t first = std::max<int64_t>(length - options.sliding_window.value_or(length), 0);
+    const int64_t group = options.query_heads.value_or(heads_) / heads_;
+    // The heads that share a key stand where a row's queries would, so that no key is copied.
+    const at::Tensor queries = query.unflatten(1, {heads_, group, features / heads_}).transpose(1, 2);
+    const at::Tensor keys = keys_.slice(1, first, length).unflatten(2, {heads_, features / heads_});
+    const at::Tensor values = values_.slice(1, first, length).unflatten(2, {heads_, features / heads_});
+    at::Tensor bias = mask_.defined() ? mask_.unsqueeze(1).unsqueeze(1).slice(3, first, length) : at::Tensor();
     if (options.bias.defined()) {
-      const at::Tensor learnt = options.bias.to(query.scalar_type()).unsqueeze(1).unsqueeze(0);
+      const at::Tensor learnt = options.bias.to(query.scalar_type()).slice(1, first).unflatten(0, {1, heads_, group});
       bias = bias.defined() ? bias + learnt : learnt;
     }
-    at::Tensor mixed = accelerator::attend_rows(queries, keys, values, bias, options.scale);
-    if (!mixed.defined()) {
-      mixed = at::scaled_dot_product_attention(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2),
-                                               bias.defined() ? std::optional(bias) : std::nullopt, /*dropout_p=*/0,
-                                               /*is_causal=*/false, options.scale);
+    if (const at::Tensor mixed = accelerator::attend_rows(queries, keys, values, bias, options.scale);
+        mixed.defined()) {
+      return mixed.transpose(1, 2).reshape(query.sizes());
     }
-    return mixed.reshape({rows, features});
+    return at::scaled_dot_product_attention(queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2),
+                                            bias.defined() ? std::optional(bias) : std::nullopt, /*dropout_p=*/0,
+                                            /*is_causal=*/false, options.scale)
+        .reshape(query.sizes());
   }
 
   void select(const at::Tensor& chosen) override {

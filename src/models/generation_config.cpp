@@ -23,7 +23,20 @@ void visit_search_options(Options& options, const Visit& visit) {
 
 }  // namespace
 
-GenerationConfig GenerationConfig::from_json(const nlohmann::json& json) {
+std::vector<int64_t> end_tokens(const GenerationOptions& options) {
+  std::vector<int64_t> ids = options.other_eos_token_ids;
+  if (const int64_t first = options.eos_token_id.value_or(-1); first >= 0) {
+    ids.insert(ids.begin(), first);
+  }
+  return ids;
+}
+
+void set_end_tokens(GenerationOptions& options, const std::vector<int64_t>& ids) {
+  options.eos_token_id = ids.empty() ? std::nullopt : std::optional(ids.front());
+  options.other_eos_token_ids.assign(ids.begin() + (ids.empty() ? 0 : 1), ids.end());
+}
+
+GenerationConfig GenerationConfig::from_json(const nlohmann::json& json, bool continues_prompt) {
   ConfigReader reader(json);
   // With the first, `transformers` would take the file for a copy of config.json.
   for (const char* name : {"_from_model_config", "transformers_version", "decoder_start_token_id"}) {
@@ -36,11 +49,13 @@ GenerationConfig GenerationConfig::from_json(const nlohmann::json& json) {
     }
   });
   std::optional<int64_t> min_length;
-  reader.read("min_length", min_length);
+  if (!continues_prompt) {
+    reader.read("min_length", min_length);
+  }
   if (!options.min_new_tokens && min_length > 1) {
     options.min_new_tokens = min_length.value_or(1) - 1;
   }
-  options.eos_token_id = reader.token_id("eos_token_id");
+  set_end_tokens(options, reader.token_ids("eos_token_id"));
   options.pad_token_id = reader.token_id("pad_token_id");
   return {.options = options, .other = reader.unread()};
 }
@@ -54,6 +69,9 @@ JsonObject GenerationConfig::to_json() const {
   };
   visit_search_options(options, write);
   write("eos_token_id", options.eos_token_id);
+  if (!options.other_eos_token_ids.empty()) {
+    json["eos_token_id"] = end_tokens(options);
+  }
   write("pad_token_id", options.pad_token_id);
   return JsonObject::from_json(std::move(json));
 }
@@ -70,6 +88,7 @@ std::vector<std::string> GenerationConfig::unapplied() const {
                                       {"exponential_decay_length_penalty", nullptr},
                                       {"forced_bos_token_id", nullptr},
                                       {"forced_eos_token_id", nullptr},
+                                      {"min_length", 0},
                                       {"min_p", 0},
                                       {"num_beam_groups", 1},
                                       {"num_return_sequences", 1},

@@ -1,13 +1,12 @@
-#include <fmt/format.h>
-
 #include <stoker/core/error.h>
 #include <stoker/models/gpt2.h>
 #include <stoker/nn/linear.h>
 #include <stoker/optim/loss.h>
 
+#include "models/causal_decoder.h"
+#include "models/causal_labels.h"
 #include "models/gpt2_block.h"
 #include "models/gpt2_config.h"
-#include "models/gpt2_decoder.h"
 #include "models/pretrained_loader.h"
 #include "models/resize_tokens.h"
 #include "models/token_range.h"
@@ -15,18 +14,6 @@
 
 namespace stoker::models {
 namespace {
-
-/// Returns the labels that count, as a view of the batch's own, of which the host may have a copy.
-at::Tensor counted_labels(const Batch& batch) {
-  const at::Tensor labels = batch.find("labels");
-  return batch.contains("shift_labels") || !labels.defined() ? batch.find("shift_labels") : labels.slice(-1, 1);
-}
-
-/// Lines `counted_labels`, or the host's copy of them, up with the positions that predict them.
-at::Tensor next_tokens(const Batch& batch, const at::Tensor& counted) {
-  return batch.contains("shift_labels") || !counted.defined() ? counted
-                                                              : at::constant_pad_nd(counted, {0, 1}, kIgnoreIndex);
-}
 
 /// Returns whether no label is predicted from padding, which may then be left out.
 bool counts_only_real_tokens(const TokenInputs& inputs, const Batch& batch) {
@@ -38,21 +25,6 @@ bool counts_only_real_tokens(const TokenInputs& inputs, const Batch& batch) {
   const at::Tensor labels = next_tokens(batch, host_copy_of(counted));
   return mask.defined() && labels.defined() && labels.sizes() == mask.sizes() &&
          !labels.ne(kIgnoreIndex).logical_and(mask.eq(0)).any().item<bool>();
-}
-
-/// A file may hold the tied weight under either of its names, or under both.
-void fold_head_into_embedding(TensorDict& weights, const std::string& model) {
-  const at::Tensor head = weights.find("lm_head.weight");
-  const at::Tensor embedding = weights.find("transformer.wte.weight");
-  if (!head.defined()) {
-    return;
-  }
-  if (embedding.defined() && !embedding.equal(head.to(embedding.scalar_type()))) {
-    throw ModelError(
-        fmt::format("'{}' has an lm_head that is not tied to its embedding, which is not supported", model));
-  }
-  weights.erase("lm_head.weight");
-  weights.set("transformer.wte.weight", head);
 }
 
 }  // namespace
@@ -140,7 +112,7 @@ ModelOutput Gpt2Impl::forward(const Batch& batch) {
 
 std::unique_ptr<Decoder> Gpt2Impl::start_decoding(const Batch& batch) {
   const TokenRange range("GPT-2", *this, config_.vocab_size);
-  return gpt2_decoder(std::bind_front(&Transformer::next_logits, transformer_, range), batch, config_.n_positions);
+  return causal_decoder(std::bind_front(&Transformer::next_logits, transformer_, range), batch, config_.n_positions);
 }
 
 std::vector<std::vector<int64_t>> Gpt2Impl::start_tokens(const Batch& batch) const {
@@ -164,11 +136,11 @@ Gpt2 Gpt2::from_pretrained(const std::string& folder_or_name, const PretrainedOp
   if (!options.labels.empty()) {
     throw ArgumentError("labels were given for GPT-2, which has a language-model head and no labels");
   }
-  PretrainedLoader loader(folder_or_name, "gpt2", options);
+  PretrainedLoader loader(folder_or_name, {"gpt2"}, options);
   Gpt2 model(nullptr);
   loader.build([&](ConfigReader& reader) { model = Gpt2(read_gpt2_config(reader)); });
   TensorDict weights = loader.read_weights(*model, "transformer");
-  fold_head_into_embedding(weights, folder_or_name);
+  loader.fold_tied_head(weights, "transformer.wte.weight");
   loader.fill(*model, weights, model->config().initializer_range);
   loader.warn_of_missing_rows(TokenRange("GPT-2", *model, model->config().vocab_size));
   return model;

@@ -1,6 +1,7 @@
 #include <stoker/core/error.h>
 #include <stoker/models/pretrained.h>
 
+#include "pretrained/class_labels.h"
 #include "pretrained/model_saving.h"
 
 namespace stoker::models {
@@ -26,6 +27,11 @@ JsonObject PretrainedModel::whole_config() const {
   return config;
 }
 
+std::vector<std::string> PretrainedModel::class_labels() const {
+  ConfigReader reader(config_json().json());
+  return reader.find("id2label") != nullptr ? read_labels(reader) : std::vector<std::string>();
+}
+
 const Tokenizer& PretrainedModel::tokenizer() const {
   if (!tokenizer_) {
     throw ModelError(
@@ -36,11 +42,11 @@ const Tokenizer& PretrainedModel::tokenizer() const {
 }
 
 void PretrainedModel::resize_token_embeddings(int64_t /*vocab_size*/) {
-  throw ModelError("resize_token_embeddings is for BERT, GPT-2 and T5; this model has no token embedding to resize");
+  throw ModelError("resize_token_embeddings is for models of text; this model has no token embedding to resize");
 }
 
 void PretrainedModel::save_folder(const std::filesystem::path& folder, const SaveFolderOptions& options) const {
-  save_pretrained(folder, {.compact = saves_compact_, .logger = options.logger});
+  save_pretrained(folder, {.compact = saves_compact_, .logger = options.logger, .dtype = save_dtype_});
 }
 
 }  // namespace stoker::models

@@ -42,9 +42,11 @@ void resize_token_layers(torch::nn::Module& model, const std::vector<std::string
     }
   }
   const AutogradScope autograd;
-  const UnfilledWeightsScope unfilled;  // It also leaves the random generator where it is.
   const auto modules = model.named_modules("", /*include_self=*/false);
   for (const std::string& name : names) {
+    // The scope also leaves the random generator where it is.
+    const detail::Layer& layer = detail::layer_named(layers, name);
+    const UnfilledWeightsScope unfilled(layer.is_narrow() ? layer.parts().weight.scalar_type() : at::kFloat);
     if (auto* embedding = modules[name]->as<EmbeddingImpl>()) {
       replace_by_resized(*embedding, EmbeddingImpl(vocab_size, embedding->embedding_dim(), embedding->options()),
                          vocab_size);

@@ -42,10 +42,10 @@ T5 T5::from_pretrained(const std::string& folder_or_name, const PretrainedOption
   if (!options.labels.empty()) {
     throw ArgumentError("labels were given for T5, which has a language-model head and no labels");
   }
-  PretrainedLoader loader(folder_or_name, "t5", options);
+  PretrainedLoader loader(folder_or_name, {"t5"}, options);
   T5 model(nullptr);
   loader.build([&](ConfigReader& reader) { model = T5(read_t5_config(reader)); });
-  const GenerationConfig generation = loader.read_generation_config();
+  const GenerationConfig generation = loader.read_generation_config(/*continues_prompt=*/false);
   TensorDict weights = loader.read_weights(*model, "");
   weights.erase(kT5LeftoverBias);
   for (const char* lookup : {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"}) {

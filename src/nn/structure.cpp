@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -12,6 +13,7 @@
 #include "core/tensors/prefixed_tensors.h"
 #include "io/files/file.h"
 #include "io/weights.h"
+#include "nn/dense_weights.h"
 #include "nn/layers/layer.h"
 #include "nn/layers/norm_layers.h"
 #include "runtime/scopes.h"
@@ -22,6 +24,7 @@ namespace {
 using detail::Layer;
 
 constexpr int64_t kStructureVersion = 1;
+constexpr const char* kQuantized = "quantized";
 
 std::string obstacle_to_dense_form(const std::vector<Layer>& layers) {
   for (const Layer& layer : layers) {
@@ -42,16 +45,18 @@ void remove_adapters(const Layer& layer) {
 }
 
 void apply_layer_entry(const Layer& layer, const nlohmann::json& entry) {
-  const std::vector<std::string> known = {"svd_rank", detail::kLora, detail::kLookupLora, detail::kBottleneck};
+  const std::vector<std::string> known = {"svd_rank", kQuantized, detail::kLora, detail::kLookupLora,
+                                          detail::kBottleneck};
   for (const auto& item : entry.items()) {
     if (std::ranges::count(known, item.key()) == 0) {
       throw ArgumentError(unknown_name_message("part of a layer", item.key(), known));
     }
-    if (item.key() != "svd_rank") {
+    if (item.key() != "svd_rank" && item.key() != kQuantized) {
       layer.set_adapter(detail::AdapterSpec::from_json(item.key(), JsonObject::from_json(item.value())));
     }
   }
   layer.set_rank(entry.contains("svd_rank") ? std::optional(read_member<int64_t>(entry, "svd_rank")) : std::nullopt);
+  layer.set_quantization(entry.contains(kQuantized) && read_member<bool>(entry, kQuantized));
 }
 
 std::optional<int64_t> rows_of(const at::Tensor& matrix) {
@@ -92,22 +97,38 @@ bool has_dense_form(const torch::nn::Module& module) {
   return obstacle_to_dense_form(Layer::all_of(module)).empty();
 }
 
-TensorDict dense_state_dict(const torch::nn::Module& module) {
+DeferredTensors dense_weights(const torch::nn::Module& module) {
   const std::vector<Layer> layers = Layer::all_of(module);
   if (const std::string obstacle = obstacle_to_dense_form(layers); !obstacle.empty()) {
     throw ModelError(fmt::format("the model has no dense form: {}; save it with its adapters", obstacle));
   }
-  TensorDict tensors = state_dict(*detail::model_view(module));
+  TensorDict outlines = state_dict(*detail::model_view(module));
+  std::map<std::string, Layer> changed;
   for (const Layer& layer : layers) {
-    const std::shared_ptr<detail::Adapter> lora = layer.parts().adapters.lora;
-    if (!lora && !layer.svd_rank()) {
+    if (!layer.parts().adapters.lora && !layer.svd_rank() && !layer.is_quantized()) {
       continue;
     }
-    for (const char* part : {detail::kSvdDown, detail::kSvdUp, "lora.down", "lora.up", "lora.alpha"}) {
-      tensors.erase(child_name(layer.name(), part));
+    for (const char* part :
+         {detail::kSvdDown, detail::kSvdUp, detail::kWeightScale, "lora.down", "lora.up", "lora.alpha"}) {
+      outlines.erase(child_name(layer.name(), part));
     }
-    tensors.set(child_name(layer.name(), "weight"),
-                layer.as_weight(lora ? layer.matrix() + lora->weight_change() : layer.matrix()));
+    const at::Tensor outline =
+        tensor_outline({layer.outputs(), layer.inputs()}, layer.working_options().dtype().toScalarType());
+    outlines.set(child_name(layer.name(), "weight"), layer.is_transposed() ? outline.t() : outline);
+    changed.emplace(child_name(layer.name(), "weight"), layer);
+  }
+  return {std::move(outlines), [changed = std::move(changed)](const std::string& name) {
+            const Layer& layer = changed.at(name);
+            const std::shared_ptr<detail::Adapter> lora = layer.parts().adapters.lora;
+            return layer.as_weight(lora ? layer.matrix() + lora->weight_change() : layer.matrix());
+          }};
+}
+
+TensorDict dense_state_dict(const torch::nn::Module& module) {
+  const DeferredTensors weights = dense_weights(module);
+  TensorDict tensors;
+  for (const std::string& name : weights.outlines.names()) {
+    tensors.set(name, weights[name]);
   }
   return tensors;
 }
@@ -117,6 +138,9 @@ JsonObject describe_structure(const torch::nn::Module& module) {
   for (const Layer& layer : Layer::all_of(module)) {
     if (const std::optional<int64_t> rank = layer.svd_rank()) {
       layers[layer.name()]["svd_rank"] = *rank;
+    }
+    if (layer.is_quantized()) {
+      layers[layer.name()][kQuantized] = true;
     }
     for (const std::shared_ptr<detail::Adapter>& adapter : layer.adapters()) {
       layers[layer.name()][adapter->part_name()] = adapter->spec().to_json().json();
@@ -138,6 +162,7 @@ void apply_structure(torch::nn::Module& module, const JsonObject& structure) {
     remove_adapters(layer);
     if (!entries.contains(layer.name())) {
       layer.set_rank(std::nullopt);
+      layer.set_quantization(false);
     }
   }
   for (const auto& item : entries.json().items()) {

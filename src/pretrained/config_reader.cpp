@@ -22,6 +22,14 @@ std::optional<int64_t> ConfigReader::token_id(const std::string& name) {
   return read_json_as<int64_t>(entry->is_array() && entry->size() == 1 ? entry->front() : *entry, name);
 }
 
+std::vector<int64_t> ConfigReader::token_ids(const std::string& name) {
+  const nlohmann::json* entry = find(name);
+  if (entry == nullptr || entry->is_null()) {
+    return {};
+  }
+  return read_json_as<std::vector<int64_t>>(entry->is_array() ? *entry : nlohmann::json::array({*entry}), name);
+}
+
 void ConfigReader::require(const std::string& name, const nlohmann::json& supported) {
   const nlohmann::json* entry = find(name);
   if (entry != nullptr && !entry->is_null() && *entry != supported) {

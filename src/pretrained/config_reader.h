@@ -32,6 +32,8 @@ class ConfigReader {
 
   /// Reads a number, or a list of one number. Returns nothing if the entry is absent or null.
   std::optional<int64_t> token_id(const std::string& name);
+  /// Reads a number or a list of numbers. The result is empty if the entry is absent or null.
+  std::vector<int64_t> token_ids(const std::string& name);
   /// Returns null if the entry is absent.
   const nlohmann::json* find(const std::string& name);
   /// Checks an option that changes the result and has only one supported value. It may also be absent or null.

@@ -14,6 +14,8 @@
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "io/files/file.h"
+#include "io/safetensors/weight_files.h"
+#include "io/torch_files/torch_storages.h"
 #include "io/weights.h"
 
 namespace stoker::models {
@@ -46,6 +48,16 @@ std::map<std::string, std::vector<std::string>> read_shard_index(const std::file
   return shards;
 }
 
+void take_from_shard(const TensorDict& shard, const std::filesystem::path& path, const std::vector<std::string>& names,
+                     TensorDict& weights) {
+  for (const std::string& name : names.empty() ? shard.names() : names) {
+    if (!shard.contains(name)) {
+      throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", to_utf8(path), name));
+    }
+    weights.set(name, shard[name]);
+  }
+}
+
 /// A name on the Hub is "model" or "owner/model".
 bool can_only_be_a_path(const std::string& name) {
   return name.empty() || name.find_first_of("./~") == 0 || name.find('\\') != std::string::npos ||
@@ -63,9 +75,10 @@ ModelFiles::ModelFiles(std::string folder_or_name, std::shared_ptr<ModelSource> 
   } else if (can_only_be_a_path(name_)) {
     throw IoError(fmt::format("there is no folder '{}' to load a model from", name_));
   } else if (!source_) {
-    throw IoError(fmt::format(
-        "there is no folder '{}'; to load a model by name, give from_pretrained a source, such as stoker::hub's",
-        name_));
+    throw IoError(
+        fmt::format("there is no folder '{}'; to load a model by name, give from_pretrained a source, such as "
+                    "stoker::hub::Source of <stoker/hub/download.h>",
+                    name_));
   }
 }
 
@@ -97,45 +110,64 @@ nlohmann::json ModelFiles::read_config() const {
   throw IoError(fmt::format("'{}' has no config.json, so it is not a saved model", name_));
 }
 
-TensorDict ModelFiles::read_weights() const {
+ModelFiles::Shards ModelFiles::find_shards() const {
   for (const std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
     if (const auto path = find(whole)) {
-      return read_weights_file(*path);
+      return {{*path, {}}};
     }
-    if (const auto index = find(whole + ".index.json")) {
-      return read_shards(*index);
+    if (const auto index = find(whole + kShardIndexSuffix)) {
+      Shards shards;
+      for (const auto& [shard, names] : read_shard_index(*index)) {
+        const auto path = find(shard);
+        if (!path) {
+          throw IoError(fmt::format("'{}' lacks the shard '{}', which its index lists", name_, shard));
+        }
+        std::ranges::copy(names, std::back_inserter(shards[*path]));
+      }
+      return shards;
     }
   }
   throw IoError(fmt::format("'{}' has no model.safetensors or pytorch_model.bin, whole or in shards", name_));
 }
 
-TensorDict ModelFiles::read_shards(const std::filesystem::path& index) const {
-  const uint64_t memory = host_memory_bytes();
+void ModelFiles::check_fit_in_memory(const Shards& shards) const {
   uint64_t bytes = 0;
-  std::map<std::filesystem::path, std::vector<std::string>> shards;
-  for (const auto& [shard, names] : read_shard_index(index)) {
-    const auto path = find(shard);
-    if (!path) {
-      throw IoError(fmt::format("'{}' lacks the shard '{}', which its index lists", name_, shard));
-    }
-    bytes += InputFile(*path).size();
-    if (bytes > memory) {
-      throw IoError(
-          fmt::format("the shards of '{}' are together more than this machine's memory of {} bytes", name_, memory));
-    }
-    std::ranges::copy(names, std::back_inserter(shards[*path]));
+  for (const auto& [path, names] : shards) {
+    bytes += names.empty() ? 0 : InputFile(path).size();
   }
+  if (const uint64_t memory = host_memory_bytes(); bytes > memory) {
+    throw IoError(
+        fmt::format("the shards of '{}' are together more than this machine's memory of {} bytes", name_, memory));
+  }
+}
+
+TensorDict ModelFiles::read_weights() const {
+  const Shards shards = find_shards();
+  check_fit_in_memory(shards);
   TensorDict weights;
   for (const auto& [path, names] : shards) {
-    const TensorDict tensors = read_weights_file(path);
-    for (const std::string& name : names) {
-      if (!tensors.contains(name)) {
-        throw IoError(fmt::format("'{}' lacks the tensor '{}', which the index puts there", to_utf8(path), name));
-      }
-      weights.set(name, tensors[name]);
-    }
+    take_from_shard(read_weights_file(path), path, names, weights);
   }
   return weights;
+}
+
+DeferredTensors ModelFiles::open_weights() const {
+  TensorDict outlines;
+  std::map<std::string, std::shared_ptr<DeferredTensors>> sources;
+  const Shards shards = find_shards();
+  if (!shards.empty() && is_torch_file(shards.begin()->first)) {  // These can only be read whole.
+    check_fit_in_memory(shards);
+  }
+  for (const auto& [path, names] : shards) {
+    const auto shard = std::make_shared<DeferredTensors>(is_torch_file(path) ? DeferredTensors{read_weights_file(path)}
+                                                                             : open_safetensors(path));
+    take_from_shard(shard->outlines, path, names, outlines);
+    for (const std::string& name : names.empty() ? shard->outlines.names() : names) {
+      sources[name] = shard;
+    }
+  }
+  return {std::move(outlines),
+          [sources = std::move(sources)](const std::string& name) { return (*sources.at(name))[name]; }};
 }
 
 }  // namespace stoker::models

@@ -1,15 +1,18 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json.hpp>
 
 #include <stoker/core/model_source.h>
 #include <stoker/core/tensor_dict.h>
 
+#include "core/tensors/deferred_tensors.h"
 #include "io/files/size_limits.h"
 
 namespace stoker::models {
@@ -27,10 +30,16 @@ class ModelFiles {
   std::optional<nlohmann::json> read_object(const std::string& file, uint64_t max_bytes = kMaxSettingsBytes) const;
   /// Reads from model.safetensors or else pytorch_model.bin, or from the shards that its index lists.
   TensorDict read_weights() const;
+  /// Finds the same tensors, but reads each only when it is asked for. A pytorch_model.bin is read at once.
+  DeferredTensors open_weights() const;
   std::optional<std::filesystem::path> find(const std::string& file) const;
 
  private:
-  TensorDict read_shards(const std::filesystem::path& index) const;
+  /// Lists each file of weights with the tensors to take from it. An empty list stands for all.
+  using Shards = std::map<std::filesystem::path, std::vector<std::string>>;
+
+  Shards find_shards() const;
+  void check_fit_in_memory(const Shards& shards) const;
 
   std::string name_;
   std::shared_ptr<ModelSource> source_;  // It is null for a folder.

@@ -26,7 +26,7 @@ namespace {
 /// Matches the constants that older releases of `transformers` saved with the weights.
 bool is_leftover_buffer(std::string_view name) {
   constexpr std::array kEndings = {"embeddings.position_ids", "embeddings.token_type_ids", ".attn.bias",
-                                   ".attn.masked_bias"};
+                                   ".attn.masked_bias", ".rotary_emb.inv_freq"};
   return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
@@ -47,6 +47,28 @@ std::optional<double> deviation_of(const std::vector<detail::Layer>& layers, con
   return std::nullopt;
 }
 
+bool is_storage_dtype(at::ScalarType dtype) {
+  return dtype == at::kFloat || dtype == at::kBFloat16 || dtype == at::kHalf;
+}
+
+/// Returns a dtype that holds every matrix exactly. Merging an adapter leaves some wider than the others.
+at::ScalarType dtype_of_matrices(const TensorDict& weights) {
+  std::optional<at::ScalarType> dtype;
+  for (const auto& [name, tensor] : weights) {
+    if (name.ends_with(".weight") && tensor.dim() == 2 && is_storage_dtype(tensor.scalar_type())) {
+      dtype = at::promote_types(dtype.value_or(tensor.scalar_type()), tensor.scalar_type());
+    }
+  }
+  return dtype.value_or(at::kFloat);
+}
+
+/// Returns whether most of the weights are to be held in 8 bits.
+bool ends_up_quantized(const PretrainedOptions& options, const std::optional<DeferredTensors>& stored) {
+  return options.load_in_8bit || (stored && std::ranges::any_of(stored->outlines.tensors(), [](const auto& tensor) {
+                                    return tensor.scalar_type() == at::kChar;
+                                  }));
+}
+
 std::string verified_if_checkpoint(const std::string& folder_or_name) {
   if (path_exists(std::filesystem::path(folder_or_name) / Manifest::kFileName) &&
       path_exists(std::filesystem::path(folder_or_name) / layout::kTrainerState)) {
@@ -63,6 +85,24 @@ ModelLoader::ModelLoader(const std::string& folder_or_name, PretrainedOptions op
       config_(files_.read_config()) {}
 
 void ModelLoader::build(const std::function<void(ConfigReader&)>& make) {
+  if (options_.load_in_8bit || options_.dtype.value_or(at::kFloat) != at::kFloat) {
+    throw ArgumentError(
+        fmt::format("'{}' loads only as float32; dtype and load_in_8bit are for the Llama family", files_.name()));
+  }
+  build_as(at::kFloat, make);
+}
+
+void ModelLoader::build_in_stored_dtype(const std::function<void(ConfigReader&)>& make) {
+  if (options_.dtype && !is_storage_dtype(*options_.dtype)) {
+    throw ArgumentError(
+        fmt::format("dtype must be float32, bfloat16 or float16, but is {}; for 8 bits, set load_in_8bit",
+                    c10::toString(*options_.dtype)));
+  }
+  stored_ = files_.open_weights();
+  build_as(options_.dtype.value_or(dtype_of_matrices(stored_->outlines)), make);
+}
+
+void ModelLoader::build_as(at::ScalarType dtype, const std::function<void(ConfigReader&)>& make) {
   nlohmann::json changed = config_;
   if (options_.config.contains("num_labels")) {
     changed.erase("id2label");
@@ -79,7 +119,7 @@ void ModelLoader::build(const std::function<void(ConfigReader&)>& make) {
       reader.require(name, nlohmann::json::object());
     }
     reader.require("add_cross_attention", false);
-    const UnfilledWeightsScope unfilled;
+    const UnfilledWeightsScope unfilled(dtype, ends_up_quantized(options_, stored_));
     make(reader);
   } catch (const ArgumentError&) {
     rethrow_as<ModelError>(fmt::format("reading the config.json of '{}'", files_.name()));
@@ -92,29 +132,62 @@ void ModelLoader::build(const std::function<void(ConfigReader&)>& make) {
   }
 }
 
-TensorDict ModelLoader::read_weights(const torch::nn::Module& model, const std::string& base_prefix) const {
+TensorDict ModelLoader::read_weights(const torch::nn::Module& model, const std::string& base_prefix) {
   const auto own = model.named_parameters();
   const auto buffers = model.named_buffers();
+  const auto is_own = [&](const std::string& name) { return own.contains(name) || buffers.contains(name); };
+  const std::string start = base_prefix + ".";
+  const TensorDict saved = stored_ ? stored_->outlines : files_.read_weights();
   TensorDict weights;
-  for (const auto& [saved_name, tensor] : files_.read_weights()) {
+  for (const auto& [saved_name, tensor] : saved) {
     if (is_leftover_buffer(saved_name)) {
       continue;
     }
     std::string name = with_modern_norm_name(saved_name);
-    if (std::string prefixed = fmt::format("{}.{}", base_prefix, name);
-        own.contains(prefixed) || buffers.contains(prefixed)) {
-      name = std::move(prefixed);
+    if (is_own(start + name)) {
+      name.insert(0, start);
+    } else if (!is_own(name) && name.starts_with(start) && is_own(name.substr(start.size()))) {
+      name.erase(0, start.size());
     }
     if (weights.contains(name)) {
       throw ModelError(fmt::format("'{}' has the weight '{}' twice, once as '{}'", files_.name(), name, saved_name));
     }
-    if (own.contains(name) && (!tensor.is_floating_point() || tensor.element_size() == 1)) {
+    const bool is_quantized_here = config_.contains(kStructureEntry) && saved.contains(saved_name + "_scale");
+    if (own.contains(name) && !is_quantized_here && (!tensor.is_floating_point() || tensor.element_size() == 1)) {
       throw ModelError(fmt::format("'{}' has the quantised weight '{}', {}, which is not supported", files_.name(),
                                    saved_name, describe(tensor)));
+    }
+    if (tensor.is_meta()) {
+      stored_names_[tensor.unsafeGetTensorImpl()] = saved_name;
     }
     weights.set(std::move(name), tensor);
   }
   return weights;
+}
+
+at::Tensor ModelLoader::values_of(const TensorDict& weights, const std::string& name) const {
+  const at::Tensor& tensor = weights[name];
+  return stored_ && tensor.is_meta() ? (*stored_)[stored_names_.at(tensor.unsafeGetTensorImpl())] : tensor;
+}
+
+void ModelLoader::copy_one_by_one(torch::nn::Module& model, const TensorDict& weights) const {
+  std::map<std::string, detail::Layer> to_quantize;
+  for (const detail::Layer& layer : detail::Layer::all_of(model)) {
+    if (options_.load_in_8bit && layer.linear() != nullptr && layer.linear()->options().role != LayerRole::Other &&
+        !layer.is_quantized()) {
+      to_quantize.emplace(layer.name() + ".weight", layer);
+    }
+  }
+  for (const auto& [name, target] : state_dict(*detail::model_view(model))) {
+    if (!weights.contains(name) || weights[name].sizes() != target.sizes()) {
+      continue;
+    }
+    if (const auto layer = to_quantize.find(name); layer != to_quantize.end()) {
+      layer->second.set_quantized(values_of(weights, name));
+    } else {
+      target.copy_(values_of(weights, name));
+    }
+  }
 }
 
 std::optional<std::string> ModelLoader::architecture_unless(std::string_view suffix) const {
@@ -146,12 +219,16 @@ LoadReport ModelLoader::load(torch::nn::Module& model, const TensorDict& weights
     if (config_.contains(kStructureEntry)) {
       apply_structure(model, read_member<JsonObject>(config_, kStructureEntry));
     }
-    loaded =
-        load_state_dict(*view, weights, {.strict = false, .ignore_mismatched_sizes = options_.ignore_mismatched_sizes});
+    loaded = load_state_dict(
+        *view, weights,
+        {.strict = false, .dry_run = stored_.has_value(), .ignore_mismatched_sizes = options_.ignore_mismatched_sizes});
   } catch (const NewerFormatError&) {
     throw;
   } catch (const Error&) {
     rethrow_as<ModelError>(fmt::format("loading '{}' into the model that its config.json describes", files_.name()));
+  }
+  if (stored_) {
+    copy_one_by_one(model, weights);
   }
   const TensorDict own = state_dict(*view);
   if (loaded.missing.size() == own.size()) {
@@ -162,7 +239,7 @@ LoadReport ModelLoader::load(torch::nn::Module& model, const TensorDict& weights
   }
   const std::vector<detail::Layer> layers = detail::Layer::all_of(model);
   for (const std::string& name : loaded.missing) {
-    if (own[name].dim() == 2) {  // Biases and norms are already initialised.
+    if (own[name].dim() == 2 && own[name].is_floating_point()) {  // Biases and norms are already initialised.
       own[name].normal_(0, deviation_of(layers, name).value_or(initializer_range));
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,9 +32,14 @@ class ModelLoader {
 
   /// Runs `make`, which reads the configuration and constructs the model. Its matrices are left unfilled.
   void build(const std::function<void(ConfigReader&)>& make);
-  /// Returns the weights under the model's own names, where it has them. A file of the model without its head lacks
-  /// `base_prefix`.
-  TensorDict read_weights(const torch::nn::Module& model, const std::string& base_prefix) const;
+  /// Does the same for a model that takes the options `dtype` and `load_in_8bit`. Its weights are then read one at a
+  /// time within `load`, and `read_weights` gives only their outlines.
+  void build_in_stored_dtype(const std::function<void(ConfigReader&)>& make);
+  /// Returns the weights under the model's own names, where it has them. The file may have `base_prefix` where the
+  /// model does not, or the other way round, since only a model with a head has it.
+  TensorDict read_weights(const torch::nn::Module& model, const std::string& base_prefix);
+  /// Returns the values of `weights[name]`, which may be an outline.
+  at::Tensor values_of(const TensorDict& weights, const std::string& name) const;
   /// Returns the class that the model was saved from, unless that is unknown or its name ends in `suffix`.
   std::optional<std::string> architecture_unless(std::string_view suffix) const;
   /// Takes the layer `head` out of `weights`, and says so. `reason` follows "the saved head".
@@ -43,6 +49,8 @@ class ModelLoader {
   LoadReport load(torch::nn::Module& model, const TensorDict& weights, double initializer_range) const;
 
  private:
+  void build_as(at::ScalarType dtype, const std::function<void(ConfigReader&)>& make);
+  void copy_one_by_one(torch::nn::Module& model, const TensorDict& weights) const;
   void report(const LoadReport& report) const;
 
   AutogradScope autograd_;  // A model made under the host's InferenceMode could not be trained.
@@ -51,6 +59,8 @@ class ModelLoader {
   nlohmann::json config_;
   JsonObject unread_config_;
   std::vector<std::string> replaced_;
+  std::optional<DeferredTensors> stored_;
+  std::map<const at::TensorImpl*, std::string> stored_names_;  // It finds an outline whatever it has been renamed to.
 };
 
 }  // namespace stoker::models

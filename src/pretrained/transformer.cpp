@@ -1,5 +1,6 @@
 #include "pretrained/transformer.h"
 
+#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
@@ -75,6 +76,10 @@ at::Tensor BlockStack::forward_with(const at::Tensor& embedded, const TokenLayou
   return hidden;
 }
 
+bool BlockStack::has_hooks() const {
+  return input_->in_use() || std::ranges::any_of(blocks_, [](const auto& block) { return block.second->in_use(); });
+}
+
 Activation find_activation(const std::string& name, std::string_view setting) {
   const std::map<std::string, Activation> known = {
       {"gelu", Activation::Gelu},         {"gelu_fast", Activation::GeluTanh},
@@ -93,6 +98,15 @@ Activation find_activation(const std::string& name, std::string_view setting) {
 
 torch::nn::Module& add_level(torch::nn::Module& parent, const std::string& name) {
   return *parent.register_module(name, std::make_shared<torch::nn::Module>());
+}
+
+torch::nn::Module& level_at(torch::nn::Module& parent, std::string_view path) {
+  torch::nn::Module* level = &parent;
+  for (const std::string& name : split(path, ".")) {
+    const auto children = level->named_children();
+    level = children.contains(name) ? children[name].get() : &add_level(*level, name);
+  }
+  return *level;
 }
 
 }  // namespace stoker::models

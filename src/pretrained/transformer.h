@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,8 @@
 #include <stoker/nn/attention.h>
 #include <stoker/nn/hooks.h>
 #include <stoker/nn/layer_norm.h>
+
+#include "kernels/rotary.h"
 
 // Every transformer here is built from these parts.
 namespace stoker::models {
@@ -45,6 +48,10 @@ struct BlockInputs {
   /// A decoder's cross-attention reads these: the encoder's tokens and their layout.
   at::Tensor memory{};
   TokenLayout memory_layout{};
+  fused::Rotation rotation{};
+  /// If rows share tokens, this lays out all that each row sees, and `key_sources` gives each one's place in `layout`.
+  std::optional<TokenLayout> key_layout{};
+  at::Tensor key_sources{};
 };
 
 /// Computes multi-head attention without the projections, which differ from model to model.
@@ -57,6 +64,7 @@ class AttentionHeads {
   at::Tensor attend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
                     fused::AttentionOptions options);
   int64_t count() const { return heads_; }
+  bool is_observed() const { return point_->in_use(); }
 
  private:
   AttentionPoint point_;
@@ -81,6 +89,7 @@ class BlockStack : public torch::nn::Module {
   /// Works like `forward`, but calls `run` in place of each block's `forward`, for a generation step.
   at::Tensor forward_with(const at::Tensor& embedded, const TokenLayout& layout,
                           const std::function<at::Tensor(size_t block, const at::Tensor& hidden)>& run);
+  bool has_hooks() const;
 
  private:
   HookPoint input_;
@@ -97,5 +106,15 @@ inline double dropout_in(const torch::nn::Module& module, double probability) {
 
 /// Adds an empty child of `parent`, for a level that a parameter's name has in `transformers`.
 torch::nn::Module& add_level(torch::nn::Module& parent, const std::string& name);
+/// Returns the module at a dotted `path`, and adds the levels that are not there yet.
+torch::nn::Module& level_at(torch::nn::Module& parent, std::string_view path);
+
+/// Registers `module` under a dotted `path`.
+template <class Holder>
+Holder register_at(torch::nn::Module& parent, std::string_view path, Holder module) {
+  const size_t start = path.rfind('.') + 1;
+  level_at(parent, path.substr(0, start)).register_module(std::string(path.substr(start)), module);
+  return module;
+}
 
 }  // namespace stoker::models

@@ -39,11 +39,21 @@ void JsonColumns::add_value(const std::string& key, bool is_nested, std::optiona
   }
 }
 
-void JsonColumns::add_list(const std::string& key, bool is_nested) {
-  if (Field* field = visit(key, is_nested)) {
-    field->has_values = true;
-    field->nested_row = field->nested_row.value_or(rows_);
+bool JsonColumns::begin_list(const std::string& key, bool is_nested) {
+  open_list_ = visit(key, is_nested);
+  if (open_list_ == nullptr) {
+    return false;
   }
+  open_list_->has_values = true;
+  open_list_->nested_row = open_list_->nested_row.value_or(rows_);
+  return open_list_->is_kept;
+}
+
+void JsonColumns::end_list(std::string_view json) {
+  open_list_->values.fill_up(rows_);
+  open_list_->values.append(json);
+  open_list_->holds_json.resize(static_cast<size_t>(rows_));
+  open_list_->holds_json.push_back(true);
 }
 
 void JsonColumns::add_object(const std::string& key, bool is_nested) {
@@ -73,7 +83,8 @@ void JsonColumns::finish(TableData& table) {
   for (const size_t position : chosen) {
     Field& field = fields_[position];
     field.values.fill_up(rows_);
-    table.columns.push_back({.values = field.values.finish(), .nested_row = field.nested_row});
+    table.columns.push_back(
+        {.values = field.values.finish(), .nested_row = field.nested_row, .holds_json = std::move(field.holds_json)});
   }
   table.keep_names(chosen);
 }

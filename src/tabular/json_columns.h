@@ -30,7 +30,9 @@ class JsonColumns {
 
   // These add to the present row, under a key with dots between its levels.
   void add_value(const std::string& key, bool is_nested, std::optional<std::string_view> text);
-  void add_list(const std::string& key, bool is_nested);
+  /// Returns whether the list is wanted. If so, `end_list` must then be given its JSON.
+  bool begin_list(const std::string& key, bool is_nested);
+  void end_list(std::string_view json);
   void add_object(const std::string& key, bool is_nested);
   void end_row();
 
@@ -47,6 +49,7 @@ class JsonColumns {
     int64_t last_row = -1;
     ColumnBuilder values{};
     std::optional<int64_t> nested_row{};
+    std::vector<bool> holds_json{};
   };
 
   /// Returns null for a nested key of which nothing is kept.
@@ -60,6 +63,7 @@ class JsonColumns {
   std::deque<Field> fields_;
   std::map<std::string, Field*> by_key_;
   std::map<std::string, Field*> by_folded_key_;
+  Field* open_list_ = nullptr;
   size_t kept_fields_ = 0;
   bool keeps_nested_fields_ = false;
   int64_t rows_ = 0;

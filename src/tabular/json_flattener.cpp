@@ -1,6 +1,7 @@
 #include "tabular/json_flattener.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -42,19 +43,29 @@ bool JsonFlattener::number_float(double /*value*/, const std::string& text) {
   return add(written);
 }
 
+bool JsonFlattener::string(std::string& value) {
+  return list_.empty() ? add(value) : add(dump_json(nlohmann::json(std::move(value))));
+}
+
+void JsonFlattener::add_to_list(std::string_view json) {
+  list_.append(list_.ends_with('[') || list_.ends_with('{') || list_.ends_with(':') ? "" : ",").append(json);
+}
+
 bool JsonFlattener::add(std::optional<std::string_view> text) {
-  if (skipped_levels_ == 0 && !only_checks_) {
+  if (!list_.empty()) {
+    add_to_list(text.value_or("null"));
+  } else if (skipped_levels_ == 0 && !only_checks_) {
     columns_.add_value(key_, is_nested(), text);
   }
   return true;
 }
 
-bool JsonFlattener::start_object(size_t size) {
+bool JsonFlattener::start_object(size_t /*size*/) {
   // Each field's name repeats its object's, so a long one would take many times the file's size.
   constexpr size_t kLongestOpenedKey = 256;
   const bool opens = prefixes_.empty() || (opens_objects_ && key_.size() <= kLongestOpenedKey);
   if (skipped_levels_ > 0 || only_checks_ || !opens) {
-    return start_array(size);
+    return enter_list('{');
   }
   check_depth();
   if (!prefixes_.empty()) {
@@ -65,25 +76,36 @@ bool JsonFlattener::start_object(size_t size) {
   return true;
 }
 
-bool JsonFlattener::start_array(size_t /*size*/) {
+bool JsonFlattener::enter_list(char bracket) {
   check_depth();
-  if (skipped_levels_++ == 0 && !only_checks_) {
-    columns_.add_list(key_, is_nested());
+  if (!list_.empty()) {
+    add_to_list({&bracket, 1});
+  } else if (skipped_levels_ == 0 && !only_checks_ && columns_.begin_list(key_, is_nested())) {
+    list_ = bracket;
   }
+  ++skipped_levels_;
   return true;
 }
 
-bool JsonFlattener::leave() {
-  if (skipped_levels_ > 0) {
-    --skipped_levels_;
-  } else {
+bool JsonFlattener::leave(char bracket) {
+  if (skipped_levels_ == 0) {
     prefixes_.pop_back();
+    return true;
+  }
+  --skipped_levels_;
+  if (!list_.empty()) {
+    list_ += bracket;
+    if (skipped_levels_ == 0) {
+      columns_.end_list(std::exchange(list_, {}));
+    }
   }
   return true;
 }
 
 bool JsonFlattener::key(std::string& name) {
-  if (skipped_levels_ == 0) {
+  if (!list_.empty()) {
+    add_to_list(dump_json(nlohmann::json(std::move(name))) + ':');
+  } else if (skipped_levels_ == 0) {
     key_.resize(prefixes_.back());
     key_ += name;
   }

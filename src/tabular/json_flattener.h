@@ -44,18 +44,20 @@ class JsonFlattener final : public nlohmann::json::json_sax_t {
   bool number_integer(int64_t value) override { return add(std::to_string(value)); }
   bool number_unsigned(uint64_t value) override { return add(std::to_string(value)); }
   bool number_float(double value, const std::string& text) override;
-  bool string(std::string& value) override { return add(value); }
+  bool string(std::string& value) override;
   bool binary(nlohmann::json::binary_t& /*value*/) override { return false; }
   bool start_object(size_t size) override;
-  bool start_array(size_t size) override;
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
+  bool start_array(size_t /*size*/) override { return enter_list('['); }
+  bool end_object() override { return leave('}'); }
+  bool end_array() override { return leave(']'); }
   bool key(std::string& name) override;
   bool parse_error(size_t position, const std::string& token, const nlohmann::json::exception& error) override;
 
   void parse(std::string_view value);
   bool add(std::optional<std::string_view> text);
-  bool leave();
+  bool enter_list(char bracket);
+  bool leave(char bracket);
+  void add_to_list(std::string_view json);
   void check_depth() const;
   bool is_nested() const { return prefixes_.size() > 1; }
 
@@ -65,8 +67,10 @@ class JsonFlattener final : public nlohmann::json::json_sax_t {
   std::string key_;
   /// Records, for each open object, how much of `key_` comes before the names of its members.
   std::vector<size_t> prefixes_;
-  /// Counts the open arrays and objects whose content goes into no column.
+  /// Counts the open arrays and objects whose content goes into no column of its own.
   size_t skipped_levels_ = 0;
+  /// Collects that content as JSON, if its column is wanted.
+  std::string list_;
   bool only_checks_ = false;
 };
 

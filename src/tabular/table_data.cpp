@@ -119,7 +119,7 @@ std::string TableData::text_of(const Cell& cell, int64_t row, size_t column) con
 }
 
 void TableData::for_each_cell(size_t column, const std::function<void(int64_t row, const Cell& cell)>& visit) const {
-  const auto& [values, nested_row] = columns[column];
+  const auto& [values, nested_row, holds_json] = columns[column];
   if (nested_row) {
     throw DataError(fmt::format(
         "{}: there is a list or an object here, not a single value; an object's fields are columns such as '{}.name'",

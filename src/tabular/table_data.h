@@ -28,6 +28,8 @@ struct Column {
   std::shared_ptr<arrow::ChunkedArray> values{};
   /// This is the first JSON record that has a list or an object here.
   std::optional<int64_t> nested_row{};
+  /// Says for each record whether its text is the JSON of such a value. It may end early.
+  std::vector<bool> holds_json{};
 };
 
 /// A cell is missing, is text, or is a number that the file stored as one.

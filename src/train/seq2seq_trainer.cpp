@@ -128,9 +128,10 @@ PredictionOutput Seq2SeqTrainer::evaluation_loop(DataLoader& loader, const Evalu
   padded.prediction_padding = GenerationSettings(own, defaults).pad_token_id;
 
   const GenerationOptions ids = with_fallback(own, defaults);
-  GeneratedTexts texts(
-      args().log_generated_texts,
-      {.decode = generation_->given.decode, .eos_token_id = ids.eos_token_id, .pad_token_id = ids.pad_token_id});
+  GeneratedTexts texts(args().log_generated_texts, {.decode = generation_->given.decode,
+                                                    .eos_token_id = ids.eos_token_id,
+                                                    .pad_token_id = ids.pad_token_id,
+                                                    .other_eos_token_ids = ids.other_eos_token_ids});
   const ScopeExit collecting = value_scope(generation_->texts, &texts);
   PredictionOutput output = Trainer::evaluation_loop(loader, padded);
   if (const std::string text = texts.join(args().ddp_enabled ? Ranks::launched(args().ddp_timeout) : Ranks());

@@ -37,6 +37,9 @@ struct GenerationOptions {
   std::optional<int64_t> no_repeat_ngram_size{};
   /// A value above 1 makes the tokens that are already in a sequence less likely.
   std::optional<double> repetition_penalty{};
+  /// These end a sequence too, as a chat model's end of turn does. If either this or `eos_token_id` is given, the
+  /// model's defaults for both are left out.
+  std::vector<int64_t> other_eos_token_ids{};
 };
 
 /// Holds the state of one batch's generation, including the key-value (KV) cache.

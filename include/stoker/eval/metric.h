@@ -77,6 +77,11 @@ std::shared_ptr<Metric> f1(const ClassScoreOptions& options = {});
 std::shared_ptr<Metric> iou(const ClassScoreOptions& options = {});
 std::shared_ptr<Metric> dice(const ClassScoreOptions& options = {});
 
+/// Reports "entity_f1", "entity_precision" and "entity_recall" for tagging, as seqeval does: an entity counts only if
+/// its type and both of its ends are right. `labels` names each class, in the BIO or BIOES scheme, as in "O" and
+/// "B-PER". The predictions are [rows, length, classes], and positions that are labelled -100 are passed over.
+std::shared_ptr<Metric> entity_f1(const std::vector<std::string>& labels);
+
 /// Reports no value, but report.html draws it. Keep the pointer to read it after an evaluation.
 class ConfusionMatrix : public Metric {
  public:

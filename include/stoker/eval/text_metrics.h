@@ -24,6 +24,8 @@ struct TextMetricOptions {
   std::optional<int64_t> eos_token_id{};
   /// This token is ignored wherever it occurs.
   std::optional<int64_t> pad_token_id{};
+  /// These end a row too.
+  std::vector<int64_t> other_eos_token_ids{};
 };
 
 /// Reports "bleu", which is `corpus_bleu` of the texts, or the same score over ids.

@@ -16,7 +16,7 @@ class LinearImpl;
 
 namespace stoker::models {
 
-class BertModel;
+class BertNetwork;
 
 enum class ProblemType : uint8_t {
   /// The loss is cross-entropy against one class index for each row.
@@ -27,7 +27,7 @@ enum class ProblemType : uint8_t {
   Regression,
 };
 
-/// The fields have the names and defaults of BERT's config.json.
+/// The fields have the names and defaults of BERT's config.json. DistilBERT's entries are read into the same fields.
 struct BertConfig {
   int64_t vocab_size = 30522;
   int64_t hidden_size = 768;
@@ -50,7 +50,11 @@ struct BertConfig {
   /// If this is unset, one output means regression. With more outputs, the first labels that the model sees decide:
   /// integers mean single-label, and other types multi-label.
   std::optional<ProblemType> problem_type{};
+  /// This is "bert", "roberta", "xlm-roberta" or "distilbert".
+  std::string model_type = "bert";
 
+  /// Returns the most tokens that a row may have. RoBERTa's first positions belong to padding.
+  int64_t max_length() const;
   /// Returns a config.json that `transformers` reads.
   JsonObject to_json() const;
   /// Returns the model's parameter count. It is a double, since sizes that are too large to build may overflow an
@@ -58,26 +62,47 @@ struct BertConfig {
   double num_parameters() const;
 };
 
-/// Implements BERT with a classification head on its pooled first token. The parameters have the same names as in the
-/// `transformers` class of this name.
-class BertForSequenceClassificationImpl : public PretrainedModel {
+/// This is the base of the models of the BERT family. Each takes "input_ids" and optionally "attention_mask",
+/// "token_type_ids" and "position_ids", all of shape [batch, length]. The parameters have the names that `transformers`
+/// gives them for the `model_type`.
+class EncoderModel : public PretrainedModel {
  public:
-  explicit BertForSequenceClassificationImpl(const BertConfig& config);
-
-  /// Takes "input_ids" and optionally "attention_mask", "token_type_ids" and "position_ids", all of shape [batch,
-  /// length], and predicts logits. For a loss, give "labels".
-  ModelOutput forward(const Batch& batch) override;
+  /// Returns the last layer's output, as [batch, length, hidden_size], with zeros at padding.
+  at::Tensor hidden_states(const Batch& batch);
 
   void resize_token_embeddings(int64_t vocab_size) override;
+  int64_t num_token_embeddings() const { return config_.vocab_size; }
 
   const BertConfig& config() const { return config_; }
 
  protected:
-  JsonObject config_json() const override { return config_.to_json(); }
+  enum class Head : uint8_t { None, Sequences, Tokens };
+
+  EncoderModel(const BertConfig& config, Head head);
+
+  JsonObject config_json() const override;
+  /// Returns the state of each row's first position, as [batch, hidden_size].
+  at::Tensor first_states(const Batch& batch);
+  /// Returns the layer after those states in a BERT for sequences, and otherwise null.
+  std::shared_ptr<LinearImpl> pooler() const;
+  void set_problem_type(ProblemType type) { config_.problem_type = type; }
 
  private:
   BertConfig config_;
-  std::shared_ptr<BertModel> bert_;
+  Head head_;
+  std::shared_ptr<BertNetwork> network_;
+};
+
+/// Implements an encoder with a classification head on its first token.
+class BertForSequenceClassificationImpl : public EncoderModel {
+ public:
+  explicit BertForSequenceClassificationImpl(const BertConfig& config);
+
+  /// Predicts logits. For a loss, give "labels".
+  ModelOutput forward(const Batch& batch) override;
+
+ private:
+  std::shared_ptr<LinearImpl> dense_;
   std::shared_ptr<LinearImpl> classifier_;
 };
 

@@ -40,8 +40,7 @@ struct Gpt2Config {
 
 /// Implements GPT-2 with its language-model head, with the parameter names and layouts of `GPT2LMHeadModel`. The head
 /// is tied to the token embedding, so it has no weight of its own.
-// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
-class Gpt2Impl : public PretrainedModel, public Generative {
+class Gpt2Impl : public LanguageModel {
  public:
   explicit Gpt2Impl(const Gpt2Config& config);
 
@@ -57,6 +56,8 @@ class Gpt2Impl : public PretrainedModel, public Generative {
   GenerationOptions generation_defaults() const override;
 
   void resize_token_embeddings(int64_t vocab_size) override;
+  int64_t num_token_embeddings() const override { return config_.vocab_size; }
+  std::optional<int64_t> context_length() const override { return config_.n_positions; }
 
   const Gpt2Config& config() const { return config_; }
 

@@ -14,6 +14,7 @@
 #include <stoker/core/model_output.h>
 #include <stoker/core/model_source.h>
 #include <stoker/core/state_dict.h>
+#include <stoker/eval/generation.h>
 #include <stoker/models/tokenizer.h>
 #include <stoker/nn/module_model.h>
 #include <stoker/pretrained/options.h>
@@ -31,10 +32,17 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
 
   /// Makes `Trainer::save_model` use the `compact` option, which also affects a run's final folder and its uploads.
   void set_saves_compact(bool compact) { saves_compact_ = compact; }
+  /// Does the same for the `dtype` option.
+  void set_save_dtype(std::optional<at::ScalarType> dtype) { save_dtype_ = dtype; }
 
-  /// In training mode, GPT-2 and T5 then return only the loss, and never hold all the logits. With a large vocabulary
-  /// that saves much time and memory, but `label_smoothing_factor` and a loss of your own need the logits.
+  /// In training mode, a language model then returns only the loss, and never holds all the logits. With a large
+  /// vocabulary that saves much time and memory, but `label_smoothing_factor` and a loss of your own need the logits.
   void set_trains_without_logits(bool without) { trains_without_logits_ = without; }
+  /// Does the same in evaluation mode, for batches with labels. Metrics such as `perplexity` need only the loss.
+  void set_evaluates_without_logits(bool without) { evaluates_without_logits_ = without; }
+
+  /// Returns the name of each of a classifier's outputs. Any other model has none.
+  std::vector<std::string> class_labels() const;
 
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   /// Throws if the model has no tokenizer.
@@ -51,7 +59,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
   const LoadReport& load_report() const { return report_; }
 
  protected:
-  bool skips_logits() const { return trains_without_logits_ && is_training(); }
+  bool skips_logits() const { return is_training() ? trains_without_logits_ : evaluates_without_logits_; }
   /// Returns the entries of config.json that define the model.
   virtual JsonObject config_json() const = 0;
   /// Returns the contents, by name, of any files that define the model beside config.json.
@@ -70,8 +78,20 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
   std::optional<Tokenizer> tokenizer_;
   LoadReport report_;
   bool saves_compact_ = false;
+  std::optional<at::ScalarType> save_dtype_;
   bool trains_without_logits_ = false;
+  bool evaluates_without_logits_ = false;
   JsonObject other_config_;  // Keeps the entries that only Python reads, to save them again.
+};
+
+/// This is the base of the models that generate text.
+// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
+class LanguageModel : public PretrainedModel, public Generative {
+ public:
+  /// Returns the number of tokens that have an embedding.
+  virtual int64_t num_token_embeddings() const = 0;
+  /// Returns the longest sequence that the model was made for, if it has a limit.
+  virtual std::optional<int64_t> context_length() const { return std::nullopt; }
 };
 
 }  // namespace stoker::models

@@ -53,8 +53,7 @@ struct T5Config {
 class T5Network;
 
 /// Implements T5 with its language-model head, with the parameter names of `T5ForConditionalGeneration`.
-// NOLINTNEXTLINE(misc-multiple-inheritance): Generative is an interface, with no state.
-class T5Impl : public PretrainedModel, public Generative {
+class T5Impl : public LanguageModel {
  public:
   explicit T5Impl(const T5Config& config);
 
@@ -73,6 +72,7 @@ class T5Impl : public PretrainedModel, public Generative {
   void set_generation_defaults(GenerationOptions options) { generation_defaults_ = std::move(options); }
 
   void resize_token_embeddings(int64_t vocab_size) override;
+  int64_t num_token_embeddings() const override { return config_.vocab_size; }
 
   const T5Config& config() const { return config_; }
 

@@ -20,6 +20,10 @@ struct AttentionOptions {
   std::optional<double> scale{};
   /// The bias is [heads, query length, key length], and is added to every row's scores. It may be undefined.
   at::Tensor bias{};
+  /// With fewer heads for the keys and values, each serves a group of neighbouring query heads (GQA).
+  std::optional<int64_t> key_value_heads{};
+  /// In causal attention, a query then sees only this many keys, its own included.
+  std::optional<int64_t> sliding_window{};
 };
 
 /// Computes multi-head attention within each row of a batch. The inputs and the result are [tokens, heads * head size].
@@ -32,6 +36,10 @@ struct CachedAttentionOptions {
   std::optional<double> scale{};
   /// The bias is [heads, `length()`], and is added to every row's scores. It may be undefined.
   at::Tensor bias{};
+  /// The query may have a multiple of the cache's heads, as in grouped-query attention.
+  std::optional<int64_t> query_heads{};
+  /// The query then sees only this many of its row's last tokens.
+  std::optional<int64_t> sliding_window{};
 };
 
 /// Holds one layer's keys and values during autoregressive generation. It has no gradient.

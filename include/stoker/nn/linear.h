@@ -68,6 +68,11 @@ class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
  private:
   friend detail::Layer;
   void register_own_parameters();
+  bool has_narrow_weight() const;
+  /// Returns the dense weight as [outputs, inputs].
+  at::Tensor matrix() const { return options_.transposed ? weight.t() : weight; }
+  at::Tensor without_adapters(const at::Tensor& input, Activation activation) const;
+  at::Tensor with_lora(const at::Tensor& input) const;
 
   int64_t in_features_;
   int64_t out_features_;
@@ -75,6 +80,8 @@ class LinearImpl : public torch::nn::Cloneable<LinearImpl> {
   at::Tensor svd_down_;
   at::Tensor svd_up_;
   std::optional<double> svd_energy_;
+  at::Tensor weight_scale_;     // It is defined while the weight is quantised.
+  bool widens_weight_ = false;  // A 16-bit weight is then only storage, and the layer computes in its input's dtype.
   detail::LayerAdapters adapters_;
 };
 
@@ -117,10 +124,12 @@ class EmbeddingImpl : public torch::nn::Cloneable<EmbeddingImpl> {
 
  private:
   friend detail::Layer;
+  bool has_narrow_weight() const;
 
   int64_t num_embeddings_;
   int64_t embedding_dim_;
   EmbeddingOptions options_;
+  bool widens_weight_ = false;  // Lookups in a 16-bit weight then give float32.
   detail::LayerAdapters adapters_;
 };
 

@@ -55,4 +55,8 @@ struct CrossEntropyOptions {
 /// like the logits. The item count excludes ignored labels. If the count is 0, the loss is 0.
 LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const CrossEntropyOptions& options = {});
 
+/// Returns the InfoNCE loss with in-batch negatives: each row of `anchors` must pick the same row of `candidates` from
+/// all of them, by cosine similarity over `temperature`. Further rows of `candidates` are hard negatives.
+LossValue contrastive_loss(const at::Tensor& anchors, const at::Tensor& candidates, double temperature = 0.05);
+
 }  // namespace stoker

@@ -74,6 +74,12 @@ class Table {
   std::vector<std::string> texts(std::string_view column) const;
   /// Returns the same values without a copy, for a large table.
   TextColumn text_column(std::string_view column) const;
+  /// Returns the items of each row's list as text, with an inner list or object as JSON. A missing list is empty. In
+  /// CSV, a list is written as JSON.
+  std::vector<std::vector<std::string>> lists(std::string_view column) const;
+  /// Returns each row as a JSON object, without its missing values. Its lists are whole, with all that they hold.
+  /// Outside of them, every value is a string. With no `columns`, it has them all.
+  std::vector<std::string> records(const std::vector<std::string>& columns = {}) const;
 
   /// Returns a tensor of shape [rows].
   at::Tensor numbers(std::string_view column, const NumberOptions& options = {}) const;

@@ -71,6 +71,7 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
   std::vector<at::Tensor> sources(targets.size());
   std::vector<std::string> misshapen;
   std::vector<std::string> untied;
+  std::vector<std::string> quantized;
   std::vector<bool> is_passed_over(targets.size());
   for (size_t i = 0; i < targets.size(); ++i) {
     const at::Tensor given = chosen.find(names[i]);
@@ -86,6 +87,9 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
     }
     if (source.defined() && !source.equal(given.to(source.options()))) {
       untied.push_back(fmt::format("{} and {}", names[first[i]], names[i]));
+    }
+    if (given.is_floating_point() && targets[i].scalar_type() == at::kChar && own.contains(names[i] + "_scale")) {
+      quantized.push_back(names[i]);
     }
     source = given;
   }
@@ -104,6 +108,7 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
 
   std::string problems = options.ignore_mismatched_sizes ? "" : list_under("wrong shape", misshapen);
   problems += list_under("tied in the model but different", untied);
+  problems += list_under("quantised in the model but not in the weights", quantized);
   if (options.strict) {
     problems +=
         list_under("missing", report.missing) + list_under("unexpected", report.unexpected) + prefix_hint(report);

@@ -65,9 +65,11 @@ void require_logits(const at::Tensor& logits, size_t rows, const GenerationSetti
     throw ModelError(
         fmt::format("next_logits must give floats of {} rows by the vocabulary, but gave {}", rows, describe(logits)));
   }
-  if (settings.eos_token_id >= logits.size(1)) {
-    throw ArgumentError(fmt::format("eos_token_id is {}, but the model has only {} tokens; give -1 for no end token",
-                                    settings.eos_token_id, logits.size(1)));
+  for (const int64_t id : settings.eos_token_ids) {
+    if (id >= logits.size(1)) {
+      throw ArgumentError(fmt::format("eos_token_id is {}, but the model has only {} tokens; give -1 for no end token",
+                                      id, logits.size(1)));
+    }
   }
 }
 
@@ -81,7 +83,7 @@ std::vector<Candidates> next_candidates(Decoder& decoder, const std::vector<RowS
   }
   const at::Tensor logits = decoder.next_logits();
   require_logits(logits, rules.size(), settings);
-  int64_t count = settings.num_beams == 1 ? 1 : 2 * settings.num_beams;
+  int64_t count = settings.num_beams == 1 ? 1 : settings.beam_candidates();
   if (settings.do_sample) {
     count = settings.top_k > 0 ? settings.top_k : logits.size(1);
   }

@@ -90,7 +90,7 @@ TokenRules RowSearch::rules_for(const Hypothesis& hypothesis) const {
     }
   }
   if (std::ssize(hypothesis.tokens) < settings_->min_new_tokens) {
-    rules.banned.push_back(settings_->eos_token_id);
+    std::ranges::copy(settings_->eos_token_ids, std::back_inserter(rules.banned));
   }
   return rules;
 }
@@ -118,8 +118,8 @@ void RowSearch::step_one(Candidates& candidates) {
 void RowSearch::step_beams(std::span<const Candidates> candidates) {
   const auto beams = static_cast<size_t>(settings_->num_beams);
   const std::vector<Hypothesis> parents = std::exchange(open_, {});
-  // Each beam can end in one way, so twice as many always leave enough that go on.
-  const std::vector<Extension> extensions = best_extensions(parents, candidates, 2 * beams);
+  const std::vector<Extension> extensions =
+      best_extensions(parents, candidates, static_cast<size_t>(settings_->beam_candidates()));
   for (size_t rank = 0; rank < extensions.size() && open_.size() < beams; ++rank) {
     const auto& [parent, next] = extensions[rank];
     Hypothesis longer{.tokens = parents[parent].tokens, .score = next.score, .parent = parent};
@@ -138,7 +138,8 @@ void RowSearch::step_beams(std::span<const Candidates> candidates) {
 }
 
 bool RowSearch::is_complete(const Hypothesis& hypothesis) const {
-  return hypothesis.tokens.back() == settings_->eos_token_id || std::ssize(hypothesis.tokens) >= budget_;
+  return std::ranges::count(settings_->eos_token_ids, hypothesis.tokens.back()) > 0 ||
+         std::ssize(hypothesis.tokens) >= budget_;
 }
 
 float RowSearch::per_length(const Hypothesis& hypothesis) const {

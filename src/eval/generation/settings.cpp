@@ -26,9 +26,13 @@ GenerationOptions with_fallback(GenerationOptions first, const GenerationOptions
   if (!first.max_length && !first.max_new_tokens) {
     fill(&Options::max_length, &Options::max_new_tokens);
   }
+  if (!first.eos_token_id && first.other_eos_token_ids.empty()) {
+    first.eos_token_id = second.eos_token_id;
+    first.other_eos_token_ids = second.other_eos_token_ids;
+  }
   fill(&Options::num_beams, &Options::length_penalty, &Options::early_stopping, &Options::do_sample,
-       &Options::temperature, &Options::top_k, &Options::top_p, &Options::eos_token_id, &Options::pad_token_id,
-       &Options::generator, &Options::min_new_tokens, &Options::no_repeat_ngram_size, &Options::repetition_penalty);
+       &Options::temperature, &Options::top_k, &Options::top_p, &Options::pad_token_id, &Options::generator,
+       &Options::min_new_tokens, &Options::no_repeat_ngram_size, &Options::repetition_penalty);
   return first;
 }
 
@@ -43,8 +47,13 @@ GenerationSettings::GenerationSettings(const GenerationOptions& given, const Gen
   take_checked(length_penalty, options.length_penalty, "length_penalty", Range());
   take_checked(no_repeat_ngram_size, options.no_repeat_ngram_size, "no_repeat_ngram_size", Range::at_least(0));
   take_checked(repetition_penalty, options.repetition_penalty, "repetition_penalty", Range::above(0));
-  take_checked(eos_token_id, options.eos_token_id, "eos_token_id", Range::at_least(-1));
-  pad_token_id = std::max<int64_t>(eos_token_id, 0);
+  if (const int64_t first = Range::at_least(-1).check("eos_token_id", options.eos_token_id.value_or(-1)); first >= 0) {
+    eos_token_ids.push_back(first);
+  }
+  for (const int64_t id : options.other_eos_token_ids) {
+    eos_token_ids.push_back(Range::at_least(0).check("other_eos_token_ids", id));
+  }
+  pad_token_id = eos_token_ids.empty() ? 0 : eos_token_ids.front();
   take_checked(pad_token_id, options.pad_token_id, "pad_token_id", Range::at_least(0));
   early_stopping = options.early_stopping.value_or(false);
   do_sample = options.do_sample.value_or(false);

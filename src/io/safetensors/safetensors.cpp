@@ -55,12 +55,12 @@ SafetensorsHeader lay_out(const TensorDict& tensors) {
 }
 
 /// Gives `take` the bytes of the file, piece by piece.
-void serialize(const TensorDict& tensors, const std::map<std::string, std::string>& metadata,
+void serialize(const DeferredTensors& tensors, const std::map<std::string, std::string>& metadata,
                const std::filesystem::path& path, const std::function<void(std::string_view)>& take) {
   SafetensorsHeader header;
   std::string text;
   try {
-    header = lay_out(tensors);
+    header = lay_out(tensors.outlines);
     header.metadata = metadata;
     text = header.to_text();
   } catch (const Error& error) {
@@ -75,30 +75,40 @@ void serialize(const TensorDict& tensors, const std::map<std::string, std::strin
   }
 }
 
+std::string not_safetensors(const std::filesystem::path& path) {
+  return fmt::format("'{}' is not a valid safetensors file", to_utf8(path));
+}
+
+SafetensorsHeader header_or_fail(InputFile& file, const std::filesystem::path& path) {
+  try {
+    return read_safetensors_header(file);
+  } catch (const Error&) {
+    rethrow_as<IoError>(not_safetensors(path));
+  }
+}
+
+at::Tensor read_entry(InputFile& file, const SafetensorsHeader::Entry& entry) {
+  // A bool that is neither 0 nor 1 is undefined behaviour, so those are read as bytes and converted.
+  const at::Tensor tensor = at::empty(entry.shape, entry.dtype == at::kBool ? at::kByte : entry.dtype);
+  file.read(tensor.mutable_data_ptr(), tensor.nbytes());
+  return tensor.to(entry.dtype);
+}
+
 SafetensorsFile load_one_file(const std::filesystem::path& path) {
   InputFile file(path);
   if (const uint64_t memory = host_memory_bytes(); file.size() > memory) {
     throw IoError(fmt::format("cannot read '{}': its {} bytes are more than this machine's memory of {} bytes",
                               to_utf8(path), file.size(), memory));
   }
-  const std::string invalid = fmt::format("'{}' is not a valid safetensors file", to_utf8(path));
-  SafetensorsHeader header;
-  try {
-    header = read_safetensors_header(file);
-  } catch (const Error&) {
-    rethrow_as<IoError>(invalid);
-  }
+  const SafetensorsHeader header = header_or_fail(file, path);
   TensorDict stored;
-  for (SafetensorsHeader::Entry& entry : header.entries) {
-    // A bool that is neither 0 nor 1 is undefined behaviour, so those are read as bytes and converted.
-    const at::Tensor tensor = at::empty(entry.shape, entry.dtype == at::kBool ? at::kByte : entry.dtype);
-    file.read(tensor.mutable_data_ptr(), tensor.nbytes());
-    stored.set(std::move(entry.name), tensor.to(entry.dtype));
+  for (const SafetensorsHeader::Entry& entry : header.entries) {
+    stored.set(entry.name, read_entry(file, entry));
   }
   try {
     return {.tensors = decode_tensors({std::move(stored), header.metadata}), .metadata = header.metadata};
   } catch (const std::exception&) {
-    rethrow_as<IoError>(invalid);
+    rethrow_as<IoError>(not_safetensors(path));
   }
 }
 
@@ -154,6 +164,27 @@ SafetensorsFile load_safetensors(const std::filesystem::path& path) {
 
 void save_safetensors(const TensorDict& tensors, const std::filesystem::path& path,
                       const std::map<std::string, std::string>& metadata) {
+  save_deferred({tensors}, path, metadata);
+}
+
+DeferredTensors open_safetensors(const std::filesystem::path& path) {
+  const auto file = std::make_shared<InputFile>(path);
+  const SafetensorsHeader header = header_or_fail(*file, path);
+  const uint64_t data_start = file->size() - (header.entries.empty() ? 0 : header.entries.back().end);
+  TensorDict outlines;
+  std::map<std::string, SafetensorsHeader::Entry> entries;
+  for (const SafetensorsHeader::Entry& entry : header.entries) {
+    outlines.set(entry.name, tensor_outline(entry.shape, entry.dtype));
+    entries.emplace(entry.name, entry);
+  }
+  return {std::move(outlines), [file, data_start, entries = std::move(entries)](const std::string& name) {
+            file->seek(data_start + entries.at(name).begin);
+            return read_entry(*file, entries.at(name));
+          }};
+}
+
+void save_deferred(const DeferredTensors& tensors, const std::filesystem::path& path,
+                   const std::map<std::string, std::string>& metadata) {
   AtomicFile file(path);
   serialize(tensors, metadata, path, [&](std::string_view bytes) { file.write(bytes.data(), bytes.size()); });
   file.commit();
@@ -164,7 +195,7 @@ bool holds_safetensors(const std::filesystem::path& path, const EncodedTensors& 
   uint64_t left = file.size();
   bool is_same = true;
   std::string chunk;
-  serialize(contents.tensors, contents.metadata, path, [&](std::string_view bytes) {
+  serialize({contents.tensors}, contents.metadata, path, [&](std::string_view bytes) {
     for (; is_same && !bytes.empty(); bytes.remove_prefix(chunk.size())) {
       chunk.resize(std::min<size_t>(bytes.size(), 1U << 18U));
       file.read(chunk.data(), chunk.size());

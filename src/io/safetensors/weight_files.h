@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "core/tensors/deferred_tensors.h"
 #include "core/tensors/tensor_encoding.h"
 #include "io/files/file.h"
 #include "io/safetensors/safetensors_header.h"
@@ -15,6 +16,11 @@ inline constexpr const char* kShardIndexSuffix = ".index.json";
 
 /// Leaves the file at its data. Throws an `Error` with the reason alone.
 SafetensorsHeader read_safetensors_header(InputFile& file);
+
+/// Reads only the header, and keeps the file open. It is for dense tensors, and for one thread.
+DeferredTensors open_safetensors(const std::filesystem::path& path);
+void save_deferred(const DeferredTensors& tensors, const std::filesystem::path& path,
+                   const std::map<std::string, std::string>& metadata);
 
 /// Returns the tensors as a file of weights holds them, which `transformers` wants marked as PyTorch's.
 EncodedTensors encode_weights(const TensorDict& weights);

@@ -47,12 +47,15 @@ at::Tensor with_contiguous_features(const at::Tensor& tokens) {
 class PackedAttention final : public AttentionKernel::Plan {
  public:
   PackedAttention(AttentionOptions options, std::vector<TokenRun> queries, std::vector<TokenRun> keys)
-      : options_(std::move(options)), queries_(std::move(queries)), keys_(std::move(keys)) {
+      : options_(std::move(options)),
+        key_heads_(options_.key_value_heads.value_or(options_.heads)),
+        queries_(std::move(queries)),
+        keys_(std::move(keys)) {
     options_.bias.reset();
     work_before_.push_back(0);
     for (size_t row = 0; row < queries_.size(); ++row) {
-      for (int64_t head = 0; head < options_.heads; ++head) {
-        work_before_.push_back(work_before_.back() + ((queries_[row].count + 8) * (keys_[row].count + 8)));
+      for (int64_t head = 0; head < key_heads_; ++head) {
+        work_before_.push_back(work_before_.back() + (group() * (queries_[row].count + 8) * (keys_[row].count + 8)));
       }
     }
   }
@@ -60,7 +63,7 @@ class PackedAttention final : public AttentionKernel::Plan {
   at::Tensor forward(const Tensors& inputs, const DropoutMask& dropout) const override {
     at::Tensor output = empty_floats(inputs[0].sizes());
     for_each_head(inputs, dropout, parts(), [&](const simd::Head& head, const Place& place, float* scratch) {
-      cpu_kernels().attend(head, place.in(output, place.queries), scratch);
+      cpu_kernels().attend(head, place.queries.in(output), scratch);
     });
     return output;
   }
@@ -77,33 +80,39 @@ class PackedAttention final : public AttentionKernel::Plan {
     const SharedSum of_bias(wanted[3] ? count : 0, wanted[3] ? inputs[3].sizes() : at::IntArrayRef());
     for_each_head(inputs, dropout, count, [&](const simd::Head& head, const Place& place, float* scratch) {
       const simd::HeadGradients gradients{
-          .query = place.in(found[0], place.queries),
-          .key = place.in(found[1], place.keys),
-          .value = place.in(found[2], place.keys),
-          .bias = {wanted[3] ? of_bias.of(place.part) + place.in_bias : nullptr, key_layout().length()}};
-      cpu_kernels().attend_backward(head, place.of(dense, place.queries), gradients, scratch);
+          .query = place.queries.in(found[0]),
+          .key = place.keys.in(found[1]),
+          .value = place.keys.in(found[2]),
+          .bias = {wanted[3] ? of_bias.of(place.part) + place.in_bias : nullptr, key_layout().length()},
+          .shares_keys = place.shares_keys};
+      cpu_kernels().attend_backward(head, place.queries.of(dense), gradients, scratch);
     });
     found.push_back(wanted[3] ? of_bias.total() : at::Tensor());
     return found;
   }
 
  private:
-  /// Locates one head of one row.
-  struct Place {
-    TokenRun queries;
-    TokenRun keys;
-    int64_t first_feature;
-    int64_t in_bias;
-    int64_t part;
+  /// Names where one head of one row starts in a tensor of tokens.
+  struct Corner {
+    int64_t token;
+    int64_t feature;
 
-    simd::Rows of(const at::Tensor& tokens, const TokenRun& run) const {
-      return {floats_of(tokens) + (run.first_token * tokens.stride(0)) + first_feature, tokens.stride(0)};
+    simd::Rows of(const at::Tensor& tokens) const {
+      return {floats_of(tokens) + (token * tokens.stride(0)) + feature, tokens.stride(0)};
     }
-    simd::OutputRows in(const at::Tensor& tokens, const TokenRun& run) const {
-      return {mutable_floats_of(tokens) + (run.first_token * tokens.stride(0)) + first_feature, tokens.stride(0)};
+    simd::OutputRows in(const at::Tensor& tokens) const {
+      return {mutable_floats_of(tokens) + (token * tokens.stride(0)) + feature, tokens.stride(0)};
     }
   };
+  struct Place {
+    Corner queries;
+    Corner keys;
+    int64_t in_bias;
+    int64_t part;
+    bool shares_keys;
+  };
 
+  int64_t group() const { return options_.heads / key_heads_; }
   const TokenLayout& key_layout() const { return options_.key_layout ? *options_.key_layout : options_.layout; }
   int64_t parts() const {
     return std::min<int64_t>(threads_for(4 * work_before_.back()), std::ssize(work_before_) - 1);
@@ -118,37 +127,44 @@ class PackedAttention final : public AttentionKernel::Plan {
     const int64_t width = query.size(1) / options_.heads;
     const int64_t query_length = options_.layout.length();
     const int64_t key_length = key_layout().length();
-    const auto first_task = [&](int64_t part) {
-      return std::ranges::lower_bound(work_before_, work_before_.back() * part / count) - work_before_.begin();
+    const auto first_head = [&](int64_t part) {
+      return group() *
+             (std::ranges::lower_bound(work_before_, work_before_.back() * part / count) - work_before_.begin());
     };
     run_parts(count, [&](int64_t part) {
       float* scratch = thread_scratch(cpu_kernels().attention_scratch(key_length, width));
-      for (int64_t task = first_task(part), end = first_task(part + 1); task < end; ++task) {
-        const int64_t head = task % options_.heads;
-        const TokenRun queries = queries_[static_cast<size_t>(task / options_.heads)];
-        const TokenRun keys = keys_[static_cast<size_t>(task / options_.heads)];
+      for (int64_t index = first_head(part), end = first_head(part + 1); index < end; ++index) {
+        const int64_t head = index % options_.heads;
+        const TokenRun queries = queries_[static_cast<size_t>(index / options_.heads)];
+        const TokenRun keys = keys_[static_cast<size_t>(index / options_.heads)];
         const int64_t in_bias = (((head * query_length) + queries.first_column) * key_length) + keys.first_column;
-        const Place place{queries, keys, head * width, in_bias, part};
+        const Place place{.queries = {queries.first_token, head * width},
+                          .keys = {keys.first_token, head / group() * width},
+                          .in_bias = in_bias,
+                          .part = part,
+                          .shares_keys = head % group() > 0};
         work({.queries = queries.count,
               .keys = keys.count,
               .width = width,
-              .query = place.of(query, queries),
-              .key = place.of(key, keys),
-              .value = place.of(value, keys),
+              .query = place.queries.of(query),
+              .key = place.keys.of(key),
+              .value = place.keys.of(value),
               .scale = static_cast<float>(options_.scale.value_or(1 / std::sqrt(width))),
               .seen_by_first = options_.is_causal ? queries.first_column - keys.first_column + 1 : keys.count,
+              .window = options_.sliding_window.value_or(0),
               .bias = {bias.defined() ? floats_of(bias) + in_bias : nullptr, key_length},
               .dropout = dropout,
-              .first_dropout_row = task * query_length},
+              .first_dropout_row = index * query_length},
              place, scratch);
       }
     });
   }
 
   AttentionOptions options_;
+  int64_t key_heads_;
   std::vector<TokenRun> queries_;
   std::vector<TokenRun> keys_;
-  std::vector<int64_t> work_before_;  // Each head of each row is a task.
+  std::vector<int64_t> work_before_;  // One thread takes all the heads of a row that share a key.
 };
 
 std::unique_ptr<const AttentionKernel::Plan> plan_attention(const AttentionOptions& options) {

@@ -7,7 +7,10 @@ namespace stoker::fused::cpu {
 const DeviceKernels& device_kernels() {
   static const DeviceKernels table{.accepts_gradients = fit_cpu_kernels,
                                    .linear = linear_kernel(),
+                                   .frozen_linear = frozen_linear_kernel(),
                                    .activation = activation_kernel(),
+                                   .gate = gate_kernel(),
+                                   .rotary = rotary_kernel(),
                                    .dropout = dropout_kernel(),
                                    .norm = norm_kernel(),
                                    .attention = attention_kernel(),

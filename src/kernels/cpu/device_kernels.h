@@ -8,7 +8,10 @@ const DeviceKernels& device_kernels();
 
 // Each entry of that table is defined in the file of its name.
 LinearKernel linear_kernel();
+FrozenLinearKernel frozen_linear_kernel();
 ActivationKernel activation_kernel();
+GateKernel gate_kernel();
+RotaryKernel rotary_kernel();
 DropoutKernel dropout_kernel();
 NormKernel norm_kernel();
 AttentionKernel attention_kernel();

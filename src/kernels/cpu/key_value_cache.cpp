@@ -42,19 +42,24 @@ class LinkedCacheStore final : public KeyValueCache::Store {
     const at::Tensor queries = as_floats(query);
     const at::Tensor bias = options.bias.defined() ? as_floats(options.bias) : at::Tensor();
     const at::Tensor output = empty_floats(query.sizes());
-    const simd::Rows from{floats_of(queries), features};
-    const simd::OutputRows to{mutable_floats_of(output), features};
+    const simd::Rows from{floats_of(queries), query.size(1)};
+    const simd::OutputRows to{mutable_floats_of(output), query.size(1)};
+    const int64_t heads = options.query_heads.value_or(heads_);
     const int64_t width = features / heads_;
-    for_each_row(rows, threads_for(rows * length * features), [&](int64_t row, int64_t /*part*/) {
+    const int64_t first_column = length - options.sliding_window.value_or(length);
+    for_each_row(rows, threads_for(length * query.numel()), [&](int64_t row, int64_t /*part*/) {
       const std::vector<simd::CachedToken>& tokens = rows_[static_cast<size_t>(row)];
-      cpu_kernels().attend_cached({.heads = heads_,
+      const auto hidden =
+          std::ranges::lower_bound(tokens, first_column, {}, &simd::CachedToken::column) - tokens.begin();
+      cpu_kernels().attend_cached({.heads = heads,
+                                   .group = heads / heads_,
                                    .width = width,
                                    .query = from[row],
-                                   .tokens = tokens.data(),
-                                   .num_tokens = std::ssize(tokens),
+                                   .tokens = tokens.data() + hidden,
+                                   .num_tokens = std::ssize(tokens) - hidden,
                                    .scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(width))),
                                    .bias = {floats_of(bias), length}},
-                                  to[row], thread_scratch(heads_ * (length + simd::kMostLanes)));
+                                  to[row], thread_scratch(heads * (length + simd::kMostLanes)));
     });
     return output.to(query.scalar_type());
   }

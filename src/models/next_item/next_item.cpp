@@ -104,7 +104,7 @@ NextItem NextItem::from_pretrained(const std::string& folder_or_name, const Pret
   if (!options.labels.empty()) {
     throw ArgumentError("labels were given for the next-item model, whose items are fixed by its saved item ids");
   }
-  PretrainedLoader loader(folder_or_name, kNextItemType, options);
+  PretrainedLoader loader(folder_or_name, {kNextItemType}, options);
   std::vector<std::string> item_ids = read_item_ids(ModelFiles(folder_or_name, options.source));
   NextItem model(nullptr);
   loader.build([&](ConfigReader& reader) {

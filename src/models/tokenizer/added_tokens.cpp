@@ -13,14 +13,6 @@ bool touches_word(std::string_view before, std::string_view after) {
          (!after.empty() && is_word_character(take_first(after)));
 }
 
-/// Strips the whitespace from the end of `text` that `take` takes from.
-std::string_view without_space(std::string_view text, char32_t (*take)(std::string_view&)) {
-  for (std::string_view rest = text; !rest.empty() && is_whitespace(take(rest));) {
-    text = rest;
-  }
-  return text;
-}
-
 }  // namespace
 
 AddedToken AddedToken::from_json(const nlohmann::json& value, bool is_special) {
@@ -71,27 +63,30 @@ TokenMatcher::Match TokenMatcher::longest_prefix(std::string_view text) const {
   return match;
 }
 
-void TokenMatcher::split(std::string_view text, Ids& ids, const std::function<void(std::string_view)>& rest) const {
+void TokenMatcher::split(const Text& whole, const AddedTokenSinks& sinks) const {
+  const std::string_view text = whole.bytes;
   size_t done = 0;
   for (size_t position = 0; position < text.size();) {
     const size_t start = position;
     const auto [token, length] = longest_prefix(text.substr(start));
     position += std::max<size_t>(length, 1);
-    if (token == nullptr || (token->single_word && touches_word(text.substr(0, start), text.substr(position)))) {
+    if (token == nullptr || (token->single_word && touches_word(text.substr(0, start), text.substr(position))) ||
+        (token->special && sinks.stays_text && sinks.stays_text(whole.between(start, position).origin()))) {
       continue;
     }
     // A token that starts with white space may lie in what the one before took.
     std::string_view before = text.substr(done, std::max(start, done) - done);
     before = token->lstrip ? without_space(before, take_last) : before;
     if (!before.empty()) {
-      rest(before);
+      sinks.rest(whole.at(before));
     }
-    ids.push_back(token->id);
+    const size_t begin = std::min(done + before.size(), start);
     done = token->rstrip ? text.size() - without_space(text.substr(std::max(position, done)), take_first).size()
                          : position;
+    sinks.token(*token, whole.between(begin, done));
   }
   if (done < text.size()) {
-    rest(text.substr(done));
+    sinks.rest(whole.between(done, text.size()));
   }
 }
 

@@ -11,7 +11,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "models/tokenizer/vocabulary.h"
+#include "models/tokenizer/text.h"
 
 namespace stoker::models::tokenization {
 
@@ -34,12 +34,21 @@ struct AddedToken {
   nlohmann::json to_json() const;
 };
 
+struct AddedTokenSinks {
+  /// It gets each token with its text, which includes the whitespace that it takes.
+  std::function<void(const AddedToken& token, const Text& text)> token{};
+  /// It gets each stretch between them.
+  std::function<void(const Text& text)> rest{};
+  /// If this is set, it is asked whether a special token that was found there is to be taken for plain text.
+  std::function<bool(Origin origin)> stays_text{};
+};
+
 /// Finds added tokens: the leftmost first, and of those the longest.
 class TokenMatcher {
  public:
   void add(std::string_view pattern, const AddedToken& token);
-  /// In the order of `text`, adds the id of each token found to `ids`, and hands each stretch between to `rest`.
-  void split(std::string_view text, Ids& ids, const std::function<void(std::string_view)>& rest) const;
+  /// Calls the sinks in the order of `text`.
+  void split(const Text& text, const AddedTokenSinks& sinks) const;
 
  private:
   struct Node {

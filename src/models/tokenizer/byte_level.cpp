@@ -10,9 +10,9 @@
 namespace stoker::models::tokenization {
 namespace {
 
-/// This is GPT-2's pattern, with `\s` spelt out, since PCRE2's also takes U+180E.
-constexpr std::string_view kWordPattern = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\t-\r\x85\p{Z}\p{L}\p{N}]+)"
-                                          R"(|[\t-\r\x85\p{Z}]+(?![^\t-\r\x85\p{Z}])|[\t-\r\x85\p{Z}]+)";
+/// This is GPT-2's pattern, which matches every character.
+constexpr std::string_view kWordPattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// Maps each byte to a character: itself if that is visible in Latin-1, or else the next one from U+0100.
 constexpr std::array<char32_t, 256> kByteCharacters = [] {
@@ -61,28 +61,40 @@ std::string mend_utf8(std::string_view bytes) {
   return text;
 }
 
+void append_as_characters(const Text& text, TextBuffer& characters) {
+  for (size_t i = 0; i < text.bytes.size(); ++i) {
+    characters.append(kByteCharacters[static_cast<unsigned char>(text.bytes[i])], text.between(i, i + 1).origin());
+  }
+}
+
 }  // namespace
 
-// "trim_offsets" changes only the tokens' positions in the text, which are not given.
+Normalizer make_byte_level_normalizer(const Part& part) {
+  part.allow_only({});
+  return [](const Text& text) {
+    TextBuffer characters(text);
+    append_as_characters(text, characters);
+    return characters;
+  };
+}
 
 PreTokenizer make_byte_level_pre_tokenizer(const Part& part) {
-  part.allow_only({"add_prefix_space", "use_regex", "trim_offsets"});
+  part.allow_only({"add_prefix_space", "use_regex", "trim_offsets"});  // Only a post-processor trims.
   return [adds_space = part.flag("add_prefix_space", true), cuts = part.flag("use_regex", true),
-          words = Regex(kWordPattern)](std::string_view text, const WordSink& sink) {
-    const std::string spaced = adds_space && !text.starts_with(' ') ? std::string(" ").append(text) : std::string();
-    text = spaced.empty() ? text : spaced;
-    std::string characters;
-    const auto pass_on = [&](std::string_view word) {
+          find_words = find_regex(kWordPattern)](const Text& given, const WordSink& sink) {
+    const bool lacks_space = adds_space && !given.bytes.starts_with(' ');
+    const TextBuffer spaced = lacks_space ? with_prefix(" ", given) : TextBuffer(given);
+    const Text text = lacks_space ? spaced.view() : given;
+    TextBuffer characters(text);
+    const auto pass_on = [&](size_t begin, size_t end) {
       characters.clear();
-      for (const char byte : word) {
-        append_character(characters, kByteCharacters[static_cast<unsigned char>(byte)]);
-      }
-      sink(characters);
+      append_as_characters(text.between(begin, end), characters);
+      sink(characters.view());
     };
     if (cuts) {
-      words.cut(text, pass_on);
+      find_words(text.bytes, pass_on);
     } else {
-      pass_on(text);
+      pass_on(0, text.bytes.size());
     }
   };
 }
@@ -90,12 +102,12 @@ PreTokenizer make_byte_level_pre_tokenizer(const Part& part) {
 Decoder make_byte_level_decoder(const Part& part) {
   // The decoder shares the pre-tokenizer's options, and none bears on it.
   part.allow_only({"add_prefix_space", "use_regex", "trim_offsets"});
-  return [](const std::vector<std::string_view>& tokens) {
+  return [](Strings& tokens) {
     std::string bytes;
-    for (const std::string_view token : tokens) {
+    for (const std::string& token : tokens) {
       bytes += bytes_of(token);
     }
-    return is_utf8(bytes) ? bytes : mend_utf8(bytes);
+    tokens = {is_utf8(bytes) ? bytes : mend_utf8(bytes)};
   };
 }
 

@@ -33,18 +33,23 @@ class CharacterMap {
     }
   }
 
-  std::string operator()(std::string_view text) const {
+  TextBuffer operator()(const Text& text) const {
     constexpr size_t kLongestWhole = 5;  // A grapheme of more bytes is taken apart.
-    std::string result;
-    while (!text.empty()) {
-      std::string_view grapheme = take_grapheme(text);
+    TextBuffer result(text);
+    for (std::string_view rest = text.bytes; !rest.empty();) {
+      std::string_view grapheme = take_grapheme(rest);
       if (const auto whole = grapheme.size() <= kLongestWhole ? replacement(grapheme) : std::nullopt) {
-        result += *whole;
+        // Each new character stands for the old one in its place, or else for the last.
+        Origin origin;
+        for (std::string_view added = *whole; !added.empty();) {
+          origin = grapheme.empty() ? origin : text.at(take_character(grapheme)).origin();
+          result.append(take_character(added), origin);
+        }
         continue;
       }
       while (!grapheme.empty()) {
         const std::string_view character = take_character(grapheme);
-        result += replacement(character).value_or(character);
+        result.append(replacement(character).value_or(character), text.at(character).origin());
       }
     }
     return result;

@@ -1,5 +1,7 @@
 #include "models/tokenizer/files.h"
 
+#include <functional>
+
 #include <stoker/core/error.h>
 
 #include "core/messages/rethrow.h"
@@ -7,6 +9,7 @@
 #include "io/files/size_limits.h"
 #include "models/tokenizer/part.h"
 #include "models/tokenizer/t5_files.h"
+#include "models/tokenizer/vocabulary_files.h"
 
 namespace stoker::models::tokenization {
 namespace {
@@ -42,6 +45,26 @@ json convert_spiece_file(const std::filesystem::path& path, json& config) {
   } catch (const ArgumentError&) {
     rethrow_as<IoError>(fmt::format("reading '{}'", to_utf8(path)));
   }
+}
+
+using FindFile = std::function<std::optional<std::filesystem::path>(const std::string& name)>;
+
+/// Returns what tokenizer.json would hold.
+json convert_other_files(const FindFile& find, json& config) {
+  if (const auto spiece = find(kSpieceFile)) {
+    return convert_spiece_file(*spiece, config);
+  }
+  if (const auto words = find("vocab.txt")) {
+    return word_piece_document(read_text_file(*words, kMaxSettingsBytes), config);
+  }
+  if (std::optional<json> vocabulary = read_json_file(find("vocab.json"))) {
+    if (const auto merges = find("merges.txt")) {
+      return byte_level_document(*std::move(vocabulary), read_text_file(*merges, kMaxSettingsBytes), config);
+    }
+  }
+  throw IoError(
+      "it has no tokenizer.json, spiece.model, vocab.txt, or vocab.json with merges.txt; Python's "
+      "AutoTokenizer.from_pretrained(...).save_pretrained(...) writes the first");
 }
 
 /// Older files leave the type to be told from the fields.
@@ -96,21 +119,25 @@ TokenizerFiles read_tokenizer_files(const std::string& folder_or_name, ModelSour
 
   std::optional<json> document = read(kDocumentFile);
   json config = read(kConfigFile).value_or(json::object());
-  if (!document) {
-    const std::optional<std::filesystem::path> spiece = find(kSpieceFile);
-    if (!spiece) {
-      throw IoError(
-          "it has no tokenizer.json or spiece.model; Python's AutoTokenizer.from_pretrained(...).save_pretrained(...) "
-          "writes the first");
-    }
-    document = convert_spiece_file(*spiece, config);
-  }
-  TokenizerFiles files{.document = std::move(*document), .config = std::move(config)};
+  TokenizerFiles files{.document = document ? *std::move(document) : convert_other_files(find, config),
+                       .config = std::move(config)};
+  files.document.emplace("version", "1.0");
   name_model_type(files.document["model"]);
   if (!files.config.contains("added_tokens_decoder")) {
     files.config.update(read("special_tokens_map.json").value_or(json::object()));
     files.config["added_tokens_decoder"] =
         legacy_added_tokens(read("added_tokens.json").value_or(json::object()), Part(files.document, kDocumentName));
+  }
+  // Only a decoder has one, and asking for it costs a request.
+  const json& model = files.document["model"];
+  const bool may_chat =
+      is_local || model.value("type", json()) == "BPE" || model.value("byte_fallback", json()) == true;
+  if (const auto path = may_chat ? find(kChatTemplateFile) : std::nullopt) {
+    json& templates = files.config["chat_template"] = read_text_file(*path, kMaxSettingsBytes);
+    if (const auto for_tools = find("additional_chat_templates/tool_use.jinja")) {
+      templates = json::array({{{"name", "default"}, {"template", templates}},
+                               {{"name", "tool_use"}, {"template", read_text_file(*for_tools, kMaxSettingsBytes)}}});
+    }
   }
   return files;
 }

@@ -22,7 +22,7 @@ std::map<std::string_view, int64_t> count_texts_by_word(std::span<const std::str
   std::map<std::string_view, int64_t> counts;
   for (const std::string_view text : distinct) {
     std::set<std::string_view> words;
-    split_at_whitespace(text, [&](std::string_view word) { words.insert(word); });
+    split_at_whitespace({text}, [&](const Text& word) { words.insert(word.bytes); });
     words.erase("");
     for (const std::string_view word : words) {
       ++counts[word];

@@ -1,76 +1,26 @@
 #include "models/tokenizer/pipeline.h"
 
-#include <fmt/ranges.h>
+#include <algorithm>
 
-#include <stoker/core/error.h>
+#include "models/tokenizer/unicode.h"
 
 namespace stoker::models::tokenization {
 namespace {
 
 std::unique_ptr<TokenModel> make_token_model(const nlohmann::json& object) {
   return make_part<std::unique_ptr<TokenModel>>(
-      object, "model", {{"BPE", make_bpe}, {"Unigram", make_unigram}, {"WordPiece", make_word_piece}});
+      object, "model",
+      {{"BPE", make_bpe}, {"Unigram", make_unigram}, {"WordLevel", make_word_level}, {"WordPiece", make_word_piece}});
 }
 
-Normalizer make_normalizer(const nlohmann::json& object) {
-  if (object.is_null()) {
-    return nullptr;
+bool has_byte_level_without_space(const nlohmann::json& stage) {
+  if (stage.is_null()) {
+    return false;
   }
-  return make_part<Normalizer>(
-      object, "normalizer", {{"BertNormalizer", make_bert_normalizer}, {"Precompiled", make_precompiled_normalizer}});
-}
-
-PreTokenizer make_pre_tokenizer(const nlohmann::json& object);
-
-size_t count_steps(const Part& sequence) {
-  size_t count = 0;
-  for (const nlohmann::json& step : sequence.list("pretokenizers")) {
-    count += 1 + (step.is_object() ? count_steps(Part(step, "pre-tokenizer")) : 0);
-  }
-  return count;
-}
-
-/// Each step cuts up the words of the one before.
-PreTokenizer make_pre_tokenizer_sequence(const Part& part) {
-  part.allow_only({"pretokenizers"});
-  // Each step runs within the one before, and may double the text.
-  constexpr size_t kMaxSteps = 16;
-  if (const size_t steps = count_steps(part); steps > kMaxSteps) {
-    throw ArgumentError(fmt::format("the pre-tokenizer has {} steps, and the limit is {}", steps, kMaxSteps));
-  }
-  PreTokenizer joined = make_pre_tokenizer(nullptr);
-  for (const nlohmann::json& step : part.list("pretokenizers")) {
-    joined = [first = std::move(joined), next = make_pre_tokenizer(step)](std::string_view text, const WordSink& sink) {
-      first(text, [&](std::string_view word) {
-        if (!word.empty()) {
-          next(word, sink);
-        }
-      });
-    };
-  }
-  return joined;
-}
-
-PreTokenizer make_pre_tokenizer(const nlohmann::json& object) {
-  if (object.is_null()) {
-    return [](std::string_view text, const WordSink& sink) { sink(text); };
-  }
-  return make_part<PreTokenizer>(object, "pre-tokenizer",
-                                 {{"BertPreTokenizer", make_bert_pre_tokenizer},
-                                  {"ByteLevel", make_byte_level_pre_tokenizer},
-                                  {"Metaspace", make_metaspace_pre_tokenizer},
-                                  {"Sequence", make_pre_tokenizer_sequence},
-                                  {"WhitespaceSplit", make_whitespace_split}});
-}
-
-Decoder make_decoder(const nlohmann::json& object) {
-  if (object.is_null()) {
-    return [](const std::vector<std::string_view>& tokens) { return fmt::format("{}", fmt::join(tokens, " ")); };
-  }
-  return make_part<Decoder>(object, "decoder",
-                            {{"ByteLevel", make_byte_level_decoder},
-                             {"Metaspace", make_metaspace_decoder},
-                             {"WordPiece", make_word_piece_decoder}});
+  const Part part(stage, "pre-tokenizer");
+  return (part["type"] == "ByteLevel" && !part.flag("add_prefix_space", true)) ||
+         std::ranges::any_of(part.list("pretokenizers").get_ref<const nlohmann::json::array_t&>(),
+                             has_byte_level_without_space);
 }
 
 }  // namespace
@@ -80,6 +30,7 @@ Pipeline::Pipeline(const Part& document, const std::vector<AddedToken>& added)
       normalizer_(make_normalizer(document["normalizer"])),
       pre_tokenizer_(make_pre_tokenizer(document["pre_tokenizer"])),
       decoder_(make_decoder(document["decoder"])),
+      needs_prefix_space_(has_byte_level_without_space(document["pre_tokenizer"])),
       vocabulary_(model_->vocabulary()) {
   add_tokens(added);
   post_processor_ = make_post_processor(document["post_processor"], vocabulary_);
@@ -98,7 +49,7 @@ void Pipeline::add_tokens(const std::vector<AddedToken>& added) {
   for (const bool special : {true, false}) {
     for (const auto& [id, token] : added_tokens_) {
       if (token.special == special && token.normalized) {
-        in_normalized_text_.add(normalizer_ ? normalizer_(token.content) : token.content, token);
+        in_normalized_text_.add(normalizer_ ? normalizer_({token.content}).view().bytes : token.content, token);
       } else if (token.special == special) {
         in_raw_text_.add(token.content, token);
       }
@@ -106,29 +57,76 @@ void Pipeline::add_tokens(const std::vector<AddedToken>& added) {
   }
 }
 
-Ids Pipeline::tokenize(std::string_view text) const {
-  Ids all;
-  tokenize(text, [&](std::span<const int64_t> ids) { all.insert(all.end(), ids.begin(), ids.end()); });
-  return all;
+void Pipeline::split_added_tokens(const Text& text, const AddedTokenSinks& sinks) const {
+  const auto split_normalized = [&](const Text& raw) {
+    in_normalized_text_.split(normalizer_ ? normalizer_(raw).view() : raw, sinks);
+  };
+  in_raw_text_.split(text, {.token = sinks.token, .rest = split_normalized, .stays_text = sinks.stays_text});
 }
 
-void Pipeline::tokenize(std::string_view text, const std::function<void(std::span<const int64_t>)>& take) const {
+bool Pipeline::spells_special_token(int64_t id, std::string_view text) const {
+  const auto found = added_tokens_.find(id);
+  return found != added_tokens_.end() && found->second.special && found->second.content == text;
+}
+
+void Pipeline::spell_out(const Text& text, int64_t word, const std::function<void(const Token&)>& take) const {
+  std::string_view rest = text.bytes;
+  take_first(rest);
+  for (const Text& part : {text.between(0, text.bytes.size() - rest.size()), text.at(rest)}) {
+    Subwords subwords;
+    if (!part.bytes.empty()) {
+      model_->tokenize(part.bytes, subwords);
+    }
+    for (const Subword& subword : subwords) {
+      take({subword.id, part.between(subword.begin, subword.end).origin(), word});
+    }
+  }
+}
+
+void Pipeline::for_each_token(const Text& text, const StaysText& stays_text,
+                              const std::function<void(const Token&)>& take) const {
+  int64_t words = 0;
+  Subwords subwords;
+  const WordSink add_word = [&](const Text& word) {
+    if (word.bytes.empty()) {
+      return;
+    }
+    subwords.clear();
+    model_->tokenize(word.bytes, subwords);
+    for (const Subword& subword : subwords) {
+      const Text own = word.between(subword.begin, subword.end);
+      // A Unigram model has the special tokens among its pieces, so one that is to stay text is spelt out.
+      if (stays_text && spells_special_token(subword.id, own.bytes) && stays_text(own.origin())) {
+        spell_out(own, words, take);
+      } else {
+        take({subword.id, own.origin(), words});
+      }
+    }
+    ++words;
+  };
+  split_added_tokens(
+      text, {.token = [&](const AddedToken& token, const Text& own) { take({token.id, own.origin(), words++}); },
+             .rest = [&](const Text& rest) { pre_tokenizer_(rest, add_word); },
+             .stays_text = stays_text});
+}
+
+Tokens Pipeline::tokenize(const Text& text, const StaysText& stays_text) const {
+  Tokens tokens;
+  for_each_token(text, stays_text, [&](const Token& token) { tokens.push_back(token); });
+  return tokens;
+}
+
+void Pipeline::tokenize_in_chunks(std::string_view text,
+                                  const std::function<void(std::span<const int64_t>)>& take) const {
   constexpr size_t kChunk = 4096;
   Ids ids;
-  const WordSink add_word = [&](std::string_view word) {
-    if (ids.size() >= kChunk) {
+  for_each_token({.bytes = text, .starts_input = true}, {}, [&](const Token& token) {
+    ids.push_back(token.id);
+    if (ids.size() == kChunk) {
       take(ids);
       ids.clear();
     }
-    if (!word.empty()) {
-      model_->tokenize(word, ids);
-    }
-  };
-  const auto add_normalized = [&](std::string_view normalized) {
-    in_normalized_text_.split(normalized, ids, [&](std::string_view rest) { pre_tokenizer_(rest, add_word); });
-  };
-  in_raw_text_.split(
-      text, ids, [&](std::string_view raw) { normalizer_ ? add_normalized(normalizer_(raw)) : add_normalized(raw); });
+  });
   if (!ids.empty()) {
     take(ids);
   }

@@ -1,11 +1,12 @@
 #include "models/tokenizer/post_processor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <stoker/core/error.h>
 
 #include "core/messages/text.h"
-#include "models/tokenizer/part.h"
+#include "models/tokenizer/stages.h"
 
 namespace stoker::models::tokenization {
 namespace {
@@ -14,10 +15,15 @@ PostProcessor plain_layouts() {
   return {.single = {{.text = 0}}, .pair = {{.text = 0}, {.text = 1, .type_id = 1}}};
 }
 
+PostProcessor with_trimming(PostProcessor processor, const Part& part) {
+  processor.trims_offsets = part.flag("trim_offsets", true);
+  processor.expects_prefix_space = part.flag("add_prefix_space", true);
+  return processor;
+}
+
 PostProcessor byte_level_layouts(const Part& part) {
-  // These change only the tokens' positions in the text, which are not given.
   part.allow_only({"add_prefix_space", "trim_offsets", "use_regex"});
-  return plain_layouts();
+  return with_trimming(plain_layouts(), part);
 }
 
 /// Reads a pair such as ["[CLS]", 101].
@@ -42,7 +48,8 @@ PostProcessor roberta_layouts(const Part& part) {
   part.allow_only({"cls", "sep", "add_prefix_space", "trim_offsets"});
   const Slot cls = named_slot(part, "cls");
   const Slot sep = named_slot(part, "sep");
-  return {.single = {cls, {.text = 0}, sep}, .pair = {cls, {.text = 0}, sep, sep, {.text = 1}, sep}};
+  return with_trimming({.single = {cls, {.text = 0}, sep}, .pair = {cls, {.text = 0}, sep, sep, {.text = 1}, sep}},
+                       part);
 }
 
 Slot template_slot(const Part& piece, const nlohmann::json& special_tokens) {
@@ -81,6 +88,37 @@ PostProcessor template_layouts(const Part& part) {
   return {.single = template_layout(part, "single", 1), .pair = template_layout(part, "pair", 2)};
 }
 
+PostProcessor read_post_processor(const nlohmann::json& object);
+
+PostProcessor sequence_layouts(const Part& part) {
+  PostProcessor joined = plain_layouts();
+  bool has_layouts = false;
+  for (const nlohmann::json& step : sequence_steps(part, "processors")) {
+    PostProcessor own = read_post_processor(step);
+    if (own.trims_offsets) {
+      joined.trims_offsets = true;
+      joined.expects_prefix_space = own.expects_prefix_space;
+    }
+    if (step["type"] != "ByteLevel") {
+      if (std::exchange(has_layouts, true)) {
+        throw ArgumentError("two post-processors that each add tokens are not supported");
+      }
+      joined.single = std::move(own.single);
+      joined.pair = std::move(own.pair);
+    }
+  }
+  return joined;
+}
+
+PostProcessor read_post_processor(const nlohmann::json& object) {
+  return make_part<PostProcessor>(object, "post-processor",
+                                  {{"BertProcessing", bert_layouts},
+                                   {"ByteLevel", byte_level_layouts},
+                                   {"RobertaProcessing", roberta_layouts},
+                                   {"Sequence", sequence_layouts},
+                                   {"TemplateProcessing", template_layouts}});
+}
+
 void check_special_ids(const Layout& layout, const Vocabulary& vocabulary) {
   for (const Slot& slot : layout) {
     for (const int64_t id : slot.special_ids) {
@@ -97,11 +135,7 @@ PostProcessor make_post_processor(const nlohmann::json& object, const Vocabulary
   if (object.is_null()) {
     return plain_layouts();
   }
-  auto processor = make_part<PostProcessor>(object, "post-processor",
-                                            {{"BertProcessing", bert_layouts},
-                                             {"ByteLevel", byte_level_layouts},
-                                             {"RobertaProcessing", roberta_layouts},
-                                             {"TemplateProcessing", template_layouts}});
+  PostProcessor processor = read_post_processor(object);
   check_special_ids(processor.single, vocabulary);
   check_special_ids(processor.pair, vocabulary);
   return processor;

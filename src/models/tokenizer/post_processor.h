@@ -22,6 +22,10 @@ using Layout = std::vector<Slot>;
 struct PostProcessor {
   Layout single;
   Layout pair;
+  /// The offsets then leave out the spaces at each end of a token.
+  bool trims_offsets = false;
+  /// The first token's one space is then taken to have been added, and is not trimmed.
+  bool expects_prefix_space = false;
 };
 
 /// Reads tokenizer.json's "post_processor", which may be null.

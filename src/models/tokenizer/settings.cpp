@@ -11,6 +11,8 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* kLlamaClass = "LlamaTokenizer";
+
 std::string class_name(const Part& config) {
   const std::string name = config.find<std::string>("tokenizer_class").value_or("");
   return name.substr(0, name.size() - (name.ends_with("Fast") ? 4 : 0));
@@ -35,6 +37,33 @@ void share_option(json& config, const char* config_key, json& part, const char* 
     }
   }
   config[config_key] = part[key];
+}
+
+/// Python's LlamaTokenizer takes only the vocabulary from its files. Without "legacy", a text that follows an added
+/// token gets no space in front.
+void impose_llama_stages(TokenizerFiles& files) {
+  const Part config(files.config, kConfigName);
+  const bool adds_space = config.flag("add_prefix_space", true);
+  const char* const scheme = config.flag("legacy", false) ? "always" : "first";
+  files.document["normalizer"] = nullptr;
+  files.document["pre_tokenizer"] = {{"type", "Metaspace"},
+                                     {"replacement", kWordMark},
+                                     {"prepend_scheme", adds_space ? scheme : "never"},
+                                     {"split", false}};
+  files.document["decoder"] = {
+      {"type", "Sequence"},
+      {"decoders", json::array({{{"type", "Replace"}, {"pattern", {{"String", kWordMark}}}, {"content", " "}},
+                                {{"type", "ByteFallback"}},
+                                {{"type", "Fuse"}},
+                                {{"type", "Strip"}, {"content", " "}, {"start", adds_space ? 1 : 0}, {"stop", 0}}})}};
+}
+
+/// A few models name a class that would drop stages which they were trained with, as SmolLM2 would lose its digits.
+bool class_would_drop_stages(const Part& config, const Part& document) {
+  const json& stage = document["pre_tokenizer"];
+  const json type = stage.is_object() ? Part(stage, "pre-tokenizer")["type"] : json();
+  return (class_name(config) == "GPT2Tokenizer" && type == "Sequence") ||
+         (class_name(config) == kLlamaClass && type != "Metaspace");
 }
 
 /// `transformers` pads and truncates as each call asks, and keeps only the sides and the pad token of these two.
@@ -89,12 +118,20 @@ Settings settle(TokenizerFiles& files) {
   if (class_name(config) == kT5Class) {
     impose_t5_stages(files);
   } else if (!has_generic_class(config)) {
+    if (class_name(config) == kLlamaClass && Part(document["model"], "model").flag("byte_fallback", false)) {
+      impose_llama_stages(files);
+    } else if (class_name(config) == "Qwen2Tokenizer") {
+      files.config.emplace("bos_token", nullptr);
+      files.config.emplace("pad_token", "<|endoftext|>");
+    }
     name_usual_special_tokens(files);
     json& normalizer = files.document["normalizer"];
     share_option(files.config, "do_lower_case", normalizer, "BertNormalizer", "lowercase");
     share_option(files.config, "strip_accents", normalizer, "BertNormalizer", "strip_accents");
     share_option(files.config, "tokenize_chinese_chars", normalizer, "BertNormalizer", "handle_chinese_chars");
     share_option(files.config, "add_prefix_space", files.document["pre_tokenizer"], "ByteLevel", "add_prefix_space");
+    share_option(files.config, "add_prefix_space", files.document["post_processor"], "RobertaProcessing",
+                 "add_prefix_space");
   }
   take_over_padding_and_truncation(files);
   return {.model_max_length = read_max_length(config),
@@ -107,8 +144,9 @@ Settings settle(TokenizerFiles& files) {
 void check_class(const TokenizerFiles& files) {
   const Part config(files.config, kConfigName);
   const std::string name = class_name(config);
-  const std::vector<std::string> known = {"BartTokenizer", "BertTokenizer",  "DistilBertTokenizer", "ElectraTokenizer",
-                                          "GPT2Tokenizer", "MPNetTokenizer", "RobertaTokenizer",    kT5Class};
+  const std::vector<std::string> known = {
+      "BartTokenizer",  "BertTokenizer",  "DistilBertTokenizer", "ElectraTokenizer", "GPT2Tokenizer",      kLlamaClass,
+      "MPNetTokenizer", "Qwen2Tokenizer", "RobertaTokenizer",    kT5Class,           "XLMRobertaTokenizer"};
   if (!name.empty() && !has_generic_class(config) && std::ranges::find(known, name) == known.end()) {
     refuse_type("tokenizer_class", name, known);
   }
@@ -130,7 +168,8 @@ void make_self_contained(TokenizerFiles& files, const Pipeline& pipeline) {
   for (const char* key : {"name_or_path", "tokenizer_file", "special_tokens_map_file", "vocab_file", "merges_file"}) {
     files.config.erase(key);
   }
-  if (files.config["tokenizer_class"].is_null()) {
+  if (files.config["tokenizer_class"].is_null() ||
+      class_would_drop_stages(Part(files.config, kConfigName), Part(files.document, kDocumentName))) {
     files.config["tokenizer_class"] = "PreTrainedTokenizerFast";
     json inputs = json::array({"input_ids", "attention_mask"});
     if (files.document["model"]["type"] == "WordPiece") {

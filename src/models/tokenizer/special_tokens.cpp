@@ -33,9 +33,12 @@ json usual_special_tokens(const Part& document) {
             {"cls_token", "[CLS]"},
             {"mask_token", "[MASK]"}};
   }
-  if (is("post_processor", "RobertaProcessing")) {
+  if (is("post_processor", "RobertaProcessing") || is("model", "Unigram")) {
     return {{"bos_token", "<s>"},   {"eos_token", "</s>"}, {"unk_token", "<unk>"},  {"sep_token", "</s>"},
             {"pad_token", "<pad>"}, {"cls_token", "<s>"},  {"mask_token", "<mask>"}};
+  }
+  if (is("pre_tokenizer", "Metaspace")) {
+    return {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}};
   }
   return {{"bos_token", "<|endoftext|>"}, {"eos_token", "<|endoftext|>"}, {"unk_token", "<|endoftext|>"}};
 }

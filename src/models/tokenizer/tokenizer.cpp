@@ -2,8 +2,10 @@
 
 #include <ATen/ops/ones.h>
 #include <ATen/ops/tensor.h>
+#include <fmt/ranges.h>
 
 #include <stoker/core/error.h>
+#include <stoker/core/model_output.h>
 #include <stoker/io/text_file.h>
 #include <stoker/models/tokenizer.h>
 
@@ -11,28 +13,21 @@
 #include "core/messages/rethrow.h"
 #include "core/messages/text.h"
 #include "io/files/encoding.h"
+#include "io/files/file.h"
+#include "models/tokenizer/offsets.h"
 #include "models/tokenizer/settings.h"
 #include "models/tokenizer/special_tokens.h"
 #include "models/tokenizer/t5_files.h"
+#include "models/tokenizer/tokenizer_parts.h"
 
 namespace stoker::models {
 namespace {
 
-using tokenization::Ids;
-
-void check_is_utf8(std::string_view text) {
-  if (!is_utf8(text)) {
-    const std::string mended = with_valid_utf8(text);
-    const auto position = std::ranges::mismatch(text, mended).in1 - text.begin();
-    throw DataError(
-        fmt::format("cannot tokenize '{}': it is not UTF-8 near byte {}; convert it, or read it with read_text_file",
-                    with_valid_utf8(shorten(mended)), position));
-  }
-}
+using tokenization::Tokens;
 
 /// In a pair, the shorter text keeps up to half of the room, and the longer takes the rest.
-void truncate_texts(std::vector<Ids>& texts, size_t room, bool from_left) {
-  const auto cut = [&](Ids& ids, size_t length) {
+void truncate_texts(std::vector<Tokens>& texts, size_t room, bool from_left) {
+  const auto cut = [&](Tokens& ids, size_t length) {
     const auto excess = static_cast<ptrdiff_t>(ids.size() - std::min(ids.size(), length));
     const auto first = from_left ? ids.begin() : ids.end() - excess;
     ids.erase(first, first + excess);
@@ -59,64 +54,122 @@ size_t room_for_texts(const tokenization::Layout& layout, int64_t max_length, bo
 
 }  // namespace
 
+void check_is_utf8(std::string_view text) {
+  if (!is_utf8(text)) {
+    const std::string mended = with_valid_utf8(text);
+    const auto position = std::ranges::mismatch(text, mended).in1 - text.begin();
+    throw DataError(
+        fmt::format("cannot tokenize '{}': it is not UTF-8 near byte {}; convert it, or read it with read_text_file",
+                    with_valid_utf8(shorten(mended)), position));
+  }
+}
+
 struct Tokenizer::Impl {
   tokenization::Settings settings;
-  tokenization::Pipeline pipeline;
+  TokenizerParts parts;
   SpecialIds special_ids;
-  // The files to save are kept as text, which takes a fraction of the memory.
-  std::string document;
-  std::string config;
 
-  explicit Impl(tokenization::TokenizerFiles files)
-      : settings(settle(files)),
-        pipeline(tokenization::Part(files.document, tokenization::kDocumentName), read_added_tokens(files)),
-        special_ids(find_special_ids(files, pipeline.vocabulary())) {
+  explicit Impl(tokenization::TokenizerFiles files) : settings(settle(files)) {
+    parts.pipeline = std::make_shared<const tokenization::Pipeline>(
+        tokenization::Part(files.document, tokenization::kDocumentName), read_added_tokens(files));
+    special_ids = find_special_ids(files, pipeline().vocabulary());
     check_class(files);  // This comes after the pipeline, whose errors say more.
-    make_self_contained(files, pipeline);
-    document = dump_json(files.document) + '\n';
-    config = dump_json(files.config, 2) + '\n';
+    make_self_contained(files, pipeline());
+    parts.document = std::make_shared<const std::string>(dump_json(files.document) + '\n');
+    parts.config = std::move(files.config);
   }
 
+  const tokenization::Pipeline& pipeline() const { return *parts.pipeline; }
+
   const std::string& token(int64_t id) const {
-    const std::string* found = pipeline.vocabulary().token(id);
+    const std::string* found = pipeline().vocabulary().token(id);
     if (found == nullptr) {
       throw ArgumentError(fmt::format("no token has the id {}; the tokenizer's ids go from 0 to {}", id,
-                                      pipeline.vocabulary().end_id() - 1));
+                                      pipeline().vocabulary().end_id() - 1));
     }
     return *found;
   }
 
-  Encoding encode(std::initializer_list<std::string_view> texts, const EncodeOptions& options) const {
-    std::vector<Ids> ids;
-    for (const std::string_view text : texts) {
-      check_is_utf8(text);
-      ids.push_back(pipeline.tokenize(text));
+  Tokens tokenize(std::string_view text, const EncodeOptions& options, bool adds_space = false) const {
+    check_is_utf8(text);
+    tokenization::TextBuffer input = tokenization::TextBuffer::of_input(text);
+    if (adds_space) {
+      input = tokenization::with_prefix(" ", input.view());
     }
+    Tokens tokens =
+        pipeline().tokenize(input.view(), [&](tokenization::Origin /*any*/) { return options.split_special_tokens; });
+    trim_offsets(tokens, text, pipeline(), adds_space);
+    return tokens;
+  }
+
+  Encoding post_process(std::vector<Tokens> texts, const EncodeOptions& options) const {
     const tokenization::Layout& layout =
-        ids.size() == 1 ? pipeline.post_processor().single : pipeline.post_processor().pair;
+        texts.size() == 1 ? pipeline().post_processor().single : pipeline().post_processor().pair;
     if (const auto limit = options.truncation && !options.max_length ? settings.model_max_length : options.max_length) {
-      truncate_texts(ids, room_for_texts(layout, *limit, options.add_special_tokens), settings.truncates_left);
+      truncate_texts(texts, room_for_texts(layout, *limit, options.add_special_tokens), settings.truncates_left);
     }
     Encoding encoding;
+    const auto add = [&](const tokenization::Token& own, int64_t type_id) {
+      encoding.ids.push_back(own.id);
+      encoding.type_ids.push_back(type_id);
+      encoding.tokens.push_back(token(own.id));
+      encoding.word_ids.push_back(own.word);
+      encoding.offsets.push_back({own.origin.begin, own.origin.end});
+    };
     for (const tokenization::Slot& slot : layout) {
-      if (slot.text || options.add_special_tokens) {
-        const Ids& added = slot.text ? ids[*slot.text] : slot.special_ids;
-        encoding.ids.insert(encoding.ids.end(), added.begin(), added.end());
-        encoding.type_ids.resize(encoding.ids.size(), slot.type_id);
+      if (slot.text) {
+        std::ranges::for_each(texts[*slot.text], [&](const tokenization::Token& own) { add(own, slot.type_id); });
+      } else if (options.add_special_tokens) {
+        std::ranges::for_each(slot.special_ids, [&](int64_t id) { add({.id = id, .word = -1}, slot.type_id); });
       }
-    }
-    encoding.tokens.reserve(encoding.ids.size());
-    for (const int64_t id : encoding.ids) {
-      encoding.tokens.push_back(token(id));
     }
     return encoding;
   }
 };
 
+const TokenizerParts& TokenizerParts::of(const Tokenizer& tokenizer) {
+  return tokenizer.impl_->parts;
+}
+
+std::string TokenizerParts::chat_template(std::string_view name) const {
+  const tokenization::Part part(config, tokenization::kConfigName);
+  if (!part["chat_template"].is_array()) {
+    return part.find<std::string>("chat_template").value_or("");
+  }
+  for (const nlohmann::json& entry : part.list("chat_template")) {
+    if (read_member<std::string>(entry, "name") == name) {
+      return read_member<std::string>(entry, "template");
+    }
+  }
+  return name == "default" ? "" : chat_template();
+}
+
 Sample Encoding::to_sample() const {
   return {{"input_ids", at::tensor(ids, at::kLong)},
           {"attention_mask", at::ones({std::ssize(ids)}, at::kLong)},
           {"token_type_ids", at::tensor(type_ids, at::kLong)}};
+}
+
+void Encoding::add_to(Sample& sample, std::string_view prefix) const {
+  for (const auto& [name, field] : to_sample()) {
+    sample.set(fmt::format("{}{}", prefix, name), field);
+  }
+}
+
+Sample Encoding::to_tagged_sample(std::span<const int64_t> word_labels) const {
+  std::vector<int64_t> labels(word_ids.size(), kIgnoreIndex);
+  for (size_t i = 0; i < word_ids.size(); ++i) {
+    if (word_ids[i] >= std::ssize(word_labels)) {
+      throw DataError(
+          fmt::format("there are {} labels, but the text has at least {} words", word_labels.size(), word_ids[i] + 1));
+    }
+    if (word_ids[i] >= 0 && (i == 0 || word_ids[i] != word_ids[i - 1])) {
+      labels[i] = word_labels[static_cast<size_t>(word_ids[i])];
+    }
+  }
+  Sample sample = to_sample();
+  sample.set("labels", at::tensor(labels, at::kLong));
+  return sample;
 }
 
 Tokenizer::Tokenizer(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
@@ -137,32 +190,54 @@ Tokenizer Tokenizer::from_texts(std::span<const std::string> texts, const Vocabu
 }
 
 std::map<std::string, std::string> Tokenizer::files() const {
-  return {{tokenization::kDocumentFile, impl_->document}, {tokenization::kConfigFile, impl_->config}};
+  const TokenizerParts& parts = impl_->parts;
+  std::map<std::string, std::string> files = {{tokenization::kDocumentFile, *parts.document},
+                                              {tokenization::kConfigFile, dump_json(parts.config, 2) + '\n'}};
+  if (parts.config.value("chat_template", nlohmann::json()).is_string()) {
+    files[tokenization::kChatTemplateFile] = chat_template();
+  }
+  return files;
 }
 
 void Tokenizer::save_pretrained(const std::filesystem::path& folder) const {
-  for (const auto& [name, contents] : files()) {
+  const std::map<std::string, std::string> own = files();
+  for (const auto& [name, contents] : own) {
     write_text_file(folder / name, contents);
+  }
+  if (!own.contains(tokenization::kChatTemplateFile)) {
+    remove_tree(folder / tokenization::kChatTemplateFile);  // An earlier tokenizer's would be taken for this one's.
   }
 }
 
 Encoding Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
-  return impl_->encode({text}, options);
+  return impl_->post_process({impl_->tokenize(text, options)}, options);
 }
 
 Encoding Tokenizer::encode_pair(std::string_view first, std::string_view second, const EncodeOptions& options) const {
-  return impl_->encode({first, second}, options);
+  return impl_->post_process({impl_->tokenize(first, options), impl_->tokenize(second, options)}, options);
+}
+
+Encoding Tokenizer::encode_words(std::span<const std::string> words, const EncodeOptions& options) const {
+  std::vector<Tokens> texts(1);
+  for (int64_t index = 0; const std::string& word : words) {
+    const bool adds_space = impl_->pipeline().needs_prefix_space() && !word.starts_with(' ');
+    for (const tokenization::Token& token : impl_->tokenize(word, options, adds_space)) {
+      texts[0].push_back({token.id, token.origin, index});
+    }
+    ++index;
+  }
+  return impl_->post_process(std::move(texts), options);
 }
 
 void Tokenizer::encode_in_chunks(std::string_view text,
                                  const std::function<void(std::span<const int64_t> ids)>& take) const {
   check_is_utf8(text);
-  impl_->pipeline.tokenize(text, take);
+  impl_->pipeline().tokenize_in_chunks(text, take);
 }
 
 std::string Tokenizer::decode(std::span<const int64_t> ids, const DecodeOptions& options) const {
-  const auto& added = impl_->pipeline.added_tokens();
-  std::vector<std::string_view> tokens;
+  const auto& added = impl_->pipeline().added_tokens();
+  tokenization::Strings tokens;
   for (const int64_t id : ids) {
     const auto found = added.find(id);
     const bool is_skipped = options.skip_special_tokens && found != added.end() && found->second.special;
@@ -170,7 +245,8 @@ std::string Tokenizer::decode(std::span<const int64_t> ids, const DecodeOptions&
       tokens.emplace_back(impl_->token(id));
     }
   }
-  const std::string text = impl_->pipeline.decoder()(tokens);
+  impl_->pipeline().decoder()(tokens);
+  const std::string text = fmt::to_string(fmt::join(tokens, ""));
   return impl_->settings.closes_up_spaces ? tokenization::close_up_spaces(text) : text;
 }
 
@@ -189,7 +265,7 @@ PadOptions Tokenizer::pad_options() const {
 }
 
 std::optional<int64_t> Tokenizer::token_to_id(std::string_view token) const {
-  return impl_->pipeline.vocabulary().find(token);
+  return impl_->pipeline().vocabulary().find(token);
 }
 
 const std::string& Tokenizer::id_to_token(int64_t id) const {
@@ -197,7 +273,7 @@ const std::string& Tokenizer::id_to_token(int64_t id) const {
 }
 
 int64_t Tokenizer::vocab_size() const {
-  return impl_->pipeline.vocabulary().end_id();
+  return impl_->pipeline().vocabulary().end_id();
 }
 
 const SpecialIds& Tokenizer::special_ids() const {
@@ -206,6 +282,16 @@ const SpecialIds& Tokenizer::special_ids() const {
 
 std::optional<int64_t> Tokenizer::model_max_length() const {
   return impl_->settings.model_max_length;
+}
+
+std::string Tokenizer::chat_template() const {
+  return impl_->parts.chat_template();
+}
+
+Tokenizer Tokenizer::with_chat_template(const std::string& source) const {
+  const auto copy = std::make_shared<Impl>(*impl_);
+  copy->parts.config["chat_template"] = source;
+  return Tokenizer(copy);
 }
 
 }  // namespace stoker::models

@@ -32,6 +32,22 @@ constexpr auto kNewerDecompositions = std::to_array<CodeRange>(
      {0xEBA, 0xEBA},     {0x1715, 0x1715},   {0x1ABF, 0x1AEB},   {0x1DF6, 0x1DFA},   {0xA82C, 0xA82C},
      {0x105C9, 0x105E4}, {0x10D24, 0x10F85}, {0x11070, 0x11070}, {0x1133B, 0x1133B}, {0x11383, 0x113D0},
      {0x1145E, 0x1145E}, {0x11839, 0x11A99}, {0x11D42, 0x1612F}, {0x16D68, 0x16FF1}, {0x1E08F, 0x1E6F5}});
+constexpr auto kNewerCompatibles = std::to_array<CodeRange>({{0x32FF, 0x32FF},
+                                                             {0xA7F1, 0xA7F4},
+                                                             {0xAB69, 0xAB69},
+                                                             {0x10781, 0x107BA},
+                                                             {0x1CCD6, 0x1CCF9},
+                                                             {0x1E030, 0x1E06D},
+                                                             {0x1F16C, 0x1F16C},
+                                                             {0x1FBF0, 0x1FBF9}});
+constexpr auto kNewerMarks = std::to_array<CodeRange>(
+    {{0x7FD, 0x7FD},     {0x897, 0x8D3},     {0x9FE, 0x9FE},     {0xAFA, 0xAFF},     {0xB55, 0xB55},
+     {0xC04, 0xC3C},     {0xCF3, 0xD00},     {0xD3B, 0xD3C},     {0xD81, 0xD81},     {0xEBA, 0xEBA},
+     {0xECE, 0xECE},     {0x1715, 0x1715},   {0x180F, 0x180F},   {0x1ABF, 0x1AEB},   {0x1CF7, 0x1CF7},
+     {0x1DF6, 0x1DFA},   {0xA82C, 0xA82C},   {0xA8FF, 0xA8FF},   {0x10D24, 0x10F85}, {0x11070, 0x11074},
+     {0x110C2, 0x110C2}, {0x11145, 0x11146}, {0x111C9, 0x111C9}, {0x111CE, 0x111CF}, {0x11241, 0x11241},
+     {0x1133B, 0x1133B}, {0x113B8, 0x113E2}, {0x1145E, 0x1145E}, {0x1182C, 0x11B67}, {0x11D31, 0x1612F},
+     {0x16F4F, 0x16F4F}, {0x16F7F, 0x16F87}, {0x16FE4, 0x16FF1}, {0x1CF00, 0x1CF46}, {0x1E08F, 0x1E6F5}});
 
 // This is BERT's own list, with the gap before U+2B920 that `tokenizers` has.
 constexpr auto kChinese = std::to_array<CodeRange>({{0x3400, 0x4DBF},
@@ -80,10 +96,6 @@ utf8proc_category_t old_category(char32_t character) {
   }
 }
 
-int combining_class(char32_t character) {
-  return is_in(kNewerDecompositions, character) ? 0 : utf8proc_get_property(code_of(character))->combining_class;
-}
-
 }  // namespace
 
 char32_t take_first(std::string_view& text) {
@@ -124,6 +136,13 @@ std::string_view take_grapheme(std::string_view& text) {
   return whole.substr(0, whole.size() - text.size());
 }
 
+std::string_view without_space(std::string_view text, char32_t (*take)(std::string_view&)) {
+  for (std::string_view rest = text; !rest.empty() && is_whitespace(take(rest));) {
+    text = rest;
+  }
+  return text;
+}
+
 void append_character(std::string& text, char32_t character) {
   std::array<char, 4> bytes{};
   const auto length = utf8proc_encode_char(code_of(character), reinterpret_cast<utf8proc_uint8_t*>(bytes.data()));
@@ -133,7 +152,7 @@ void append_character(std::string& text, char32_t character) {
 void replace_each(std::string& text, std::string_view from, std::string_view to) {
   std::string result;
   size_t done = 0;
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
+  for (size_t at = text.find(from); !from.empty() && at != std::string::npos; at = text.find(from, done)) {
     result.append(text, done, at - done).append(to);
     done = at + from.size();
   }
@@ -168,27 +187,45 @@ bool is_chinese(char32_t character) {
   return is_in(kChinese, character);
 }
 
-std::u32string decompose(std::u32string_view text) {
-  std::u32string result;
-  result.reserve(text.size());
-  for (const char32_t character : text) {
-    if (character < 0x80 || is_in(kNewerDecompositions, character)) {
-      result += character;
-      continue;
-    }
-    std::array<utf8proc_int32_t, 8> parts{};  // The longest has 4.
-    const auto count =
-        utf8proc_decompose_char(code_of(character), parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    result.append(parts.begin(), parts.begin() + count);
+bool is_mark(char32_t character) {
+  const utf8proc_category_t category =
+      is_in(kNewerMarks, character) ? UTF8PROC_CATEGORY_CN : utf8proc_category(code_of(character));
+  return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
+}
+
+bool is_number(char32_t character) {
+  const utf8proc_category_t category = utf8proc_category(code_of(character));
+  return category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO;
+}
+
+std::u32string decompose(char32_t character, bool for_compatibility) {
+  if (character < 0x80 || is_in(kNewerDecompositions, character) || is_in(kNewerCompatibles, character)) {
+    return {character};
   }
-  // utf8proc's own ordering takes quadratic time over a long run of marks.
-  const auto is_starter = [](char32_t character) { return combining_class(character) == 0; };
-  for (auto end = result.begin(); end != result.end();) {
-    const auto begin = std::find_if_not(end, result.end(), is_starter);
-    end = std::find_if(begin, result.end(), is_starter);
-    std::ranges::stable_sort(begin, end, {}, combining_class);
+  std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the most.
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (for_compatibility ? UTF8PROC_COMPAT : 0));
+  const auto count = utf8proc_decompose_char(code_of(character), parts.data(), parts.size(), options, nullptr);
+  return {parts.begin(), parts.begin() + count};
+}
+
+char32_t compose(char32_t first, char32_t second) {
+  std::array pair = {code_of(first), code_of(second)};
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  const bool are_joined = second >= 0x300 && utf8proc_normalize_utf32(pair.data(), pair.size(), options) == 1;
+  const auto joined = static_cast<char32_t>(pair[0]);
+  return are_joined && joined != first && !is_in(kNewerDecompositions, joined) ? joined : 0;
+}
+
+int combining_class(char32_t character) {
+  return is_in(kNewerDecompositions, character) ? 0 : utf8proc_get_property(code_of(character))->combining_class;
+}
+
+void append_uppercase(std::string& text, char32_t character) {
+  if (character == U'\u00DF') {
+    text += "SS";
+  } else {
+    append_character(text, static_cast<char32_t>(utf8proc_toupper(code_of(character))));
   }
-  return result;
 }
 
 void append_lowercase(std::string& text, char32_t character) {

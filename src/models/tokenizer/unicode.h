@@ -15,6 +15,8 @@ char32_t take_last(std::string_view& text);
 /// These work like `take_first`, but return the bytes of a character, or of a character with its marks.
 std::string_view take_character(std::string_view& text);
 std::string_view take_grapheme(std::string_view& text);
+/// Strips the whitespace from the end of `text` that `take` takes from.
+std::string_view without_space(std::string_view text, char32_t (*take)(std::string_view&));
 void append_character(std::string& text, char32_t character);
 void replace_each(std::string& text, std::string_view from, std::string_view to);
 
@@ -27,10 +29,16 @@ bool is_punctuation(char32_t character);
 bool is_control(char32_t character);
 bool is_nonspacing_mark(char32_t character);
 bool is_chinese(char32_t character);
+bool is_mark(char32_t character);
+bool is_number(char32_t character);
 
-/// Returns the canonical decomposition, NFD.
-std::u32string decompose(std::u32string_view text);
-/// Takes no account of the characters around it.
+/// Returns the full canonical decomposition, or that for compatibility.
+std::u32string decompose(char32_t character, bool for_compatibility);
+/// Returns 0 if the two have no canonical composition.
+char32_t compose(char32_t first, char32_t second);
+int combining_class(char32_t character);
+/// These take no account of the characters around it.
 void append_lowercase(std::string& text, char32_t character);
+void append_uppercase(std::string& text, char32_t character);
 
 }  // namespace stoker::models::tokenization

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include <sentencepiece_processor.h>
 
@@ -42,7 +43,8 @@ Vocabulary number_pieces(const std::vector<Piece>& pieces) {
 /// Finds the likeliest pieces of a word with Google's SentencePiece.
 class Unigram final : public TokenModel {
  public:
-  Unigram(std::vector<Piece> pieces, int64_t unknown) : TokenModel(number_pieces(pieces)), unknown_(unknown) {
+  Unigram(std::vector<Piece> pieces, std::optional<int64_t> unknown, bool falls_back_on_bytes)
+      : TokenModel(number_pieces(pieces)), unknown_(unknown), falls_back_on_bytes_(falls_back_on_bytes) {
     // The library never finds its unknown piece in a text, whereas `tokenizers` does, so it gets one of its own.
     pieces.push_back({.text = "<no such piece>", .type = PieceType::Unknown});
     if (const auto status = processor_.LoadFromSerializedProto(write_spiece_model(pieces)); !status.ok()) {
@@ -50,17 +52,27 @@ class Unigram final : public TokenModel {
     }
   }
 
-  void tokenize(std::string_view word, Ids& ids) const override {
-    std::vector<int> found;
-    if (const auto status = processor_.Encode(word, &found); !status.ok()) {
+  void tokenize(std::string_view word, Subwords& tokens) const override {
+    Strings pieces;
+    if (const auto status = processor_.Encode(word, &pieces); !status.ok()) {
       throw DataError(fmt::format("SentencePiece cannot split '{}': {}", shorten(word), shorten(status.message())));
     }
-    settle_ties(found);
-    const size_t before = ids.size();
-    for (const int piece : found) {
-      const int64_t id = processor_.IsUnknown(piece) ? unknown_ : piece;
-      if (id != unknown_ || ids.size() == before || ids.back() != unknown_) {  // A run of unknowns becomes one token.
-        ids.push_back(id);
+    settle_ties(pieces);
+    size_t end = 0;
+    for (const std::string& piece : pieces) {
+      const size_t begin = std::exchange(end, std::min(end + piece.size(), word.size()));
+      const std::optional<int64_t> known = vocabulary().find(piece);
+      if (!known && falls_back_on_bytes_ && add_bytes(word, begin, end, tokens)) {
+        continue;
+      }
+      const std::optional<int64_t> id = known ? known : unknown_;
+      if (!id) {
+        throw DataError(fmt::format("'{}' is not in the vocabulary, which has no unknown token", shorten(piece)));
+      }
+      if (id == unknown_ && !tokens.empty() && tokens.back().id == id) {  // A run of unknowns becomes one token.
+        tokens.back().end = end;
+      } else {
+        tokens.push_back({*id, begin, end});
       }
     }
   }
@@ -68,33 +80,31 @@ class Unigram final : public TokenModel {
  private:
   /// Pieces that spell the same in any order, such as "." and "...", tie. The library leaves their order to its
   /// rounding errors, and `tokenizers` puts the longest last.
-  void settle_ties(std::vector<int>& ids) const {
-    const auto order_matters = [&](int first, int second) {
-      const std::string& left = processor_.IdToPiece(first);
-      const std::string& right = processor_.IdToPiece(second);
+  static void settle_ties(Strings& pieces) {
+    const auto order_matters = [](const std::string& left, const std::string& right) {
       return left.front() != right.front() || left + right != right + left;
     };
-    for (auto begin = ids.begin(); begin != ids.end();) {
-      const auto last = std::adjacent_find(begin, ids.end(), order_matters);
-      const auto end = last == ids.end() ? last : last + 1;
-      std::ranges::sort(begin, end, {}, [&](int id) { return processor_.IdToPiece(id).size(); });
+    for (auto begin = pieces.begin(); begin != pieces.end();) {
+      const auto last = std::adjacent_find(begin, pieces.end(), order_matters);
+      const auto end = last == pieces.end() ? last : last + 1;
+      std::ranges::sort(begin, end, {}, [](const std::string& piece) { return piece.size(); });
       begin = end;
     }
   }
 
   sentencepiece::SentencePieceProcessor processor_;
-  int64_t unknown_;
+  std::optional<int64_t> unknown_;
+  bool falls_back_on_bytes_;
 };
 
 }  // namespace
 
 std::unique_ptr<TokenModel> make_unigram(const Part& part) {
   part.allow_only({"vocab", "unk_id", "byte_fallback"});
-  part.require("byte_fallback", false);
   std::vector<Piece> pieces = read_scored_pieces(part);
-  const int64_t unknown = Range::between(0, static_cast<double>(pieces.size() - 1))
-                              .check(part.describe("unk_id"), part.get<int64_t>("unk_id"));
-  return std::make_unique<Unigram>(std::move(pieces), unknown);
+  const std::optional<int64_t> unknown = part.find<int64_t>("unk_id");
+  Range::between(0, static_cast<double>(pieces.size() - 1)).check(part.describe("unk_id"), unknown.value_or(0));
+  return std::make_unique<Unigram>(std::move(pieces), unknown, part.flag("byte_fallback", false));
 }
 
 }  // namespace stoker::models::tokenization

@@ -16,21 +16,20 @@ class WordPiece final : public TokenModel {
         max_characters_(Range::at_least(0).check(part.describe("max_input_chars_per_word"),
                                                  part.find<int64_t>("max_input_chars_per_word").value_or(100))) {}
 
-  void tokenize(std::string_view word, Ids& ids) const override {
-    const size_t before = ids.size();
+  void tokenize(std::string_view word, Subwords& tokens) const override {
     const auto characters = std::ranges::count_if(word, [](unsigned char byte) { return (byte & 0xC0U) != 0x80; });
-    if (characters > max_characters_ || !add_pieces(word, ids)) {
-      ids.resize(before);
-      ids.push_back(unknown_);
+    if (characters > max_characters_ || !add_pieces(word, tokens)) {
+      tokens = {{unknown_, 0, word.size()}};
     }
   }
 
  private:
   /// Matches the longest piece first. Bytes are dropped one at a time, since part of a character matches no token.
-  bool add_pieces(std::string_view word, Ids& ids) const {
+  bool add_pieces(std::string_view word, Subwords& tokens) const {
     std::string piece;
-    for (std::string_view prefix; !word.empty(); prefix = prefix_) {
-      piece.assign(prefix).append(word.substr(0, vocabulary().longest_token()));
+    for (size_t done = 0; done < word.size(); done = tokens.back().end) {
+      const std::string_view prefix = done > 0 ? prefix_ : std::string_view();
+      piece.assign(prefix).append(word.substr(done, vocabulary().longest_token()));
       std::optional<int64_t> id = vocabulary().find(piece);
       while (!id && piece.size() > prefix.size() + 1) {
         piece.pop_back();
@@ -39,8 +38,7 @@ class WordPiece final : public TokenModel {
       if (!id) {
         return false;
       }
-      ids.push_back(*id);
-      word.remove_prefix(piece.size() - prefix.size());
+      tokens.push_back({*id, done, done + piece.size() - prefix.size()});
     }
     return true;
   }
@@ -49,6 +47,12 @@ class WordPiece final : public TokenModel {
   int64_t unknown_;
   int64_t max_characters_;
 };
+
+std::string cleaned_token(std::string token) {
+  token = close_up_spaces(std::move(token));
+  replace_each(token, " do not", " don't");
+  return token;
+}
 
 }  // namespace
 
@@ -66,23 +70,36 @@ std::string close_up_spaces(std::string text) {
 
 Decoder make_word_piece_decoder(const Part& part) {
   part.allow_only({"prefix", "cleanup"});
-  return [prefix = part.find<std::string>("prefix").value_or("##"),
-          cleans = part.flag("cleanup", true)](const std::vector<std::string_view>& tokens) {
-    std::string text;
-    for (size_t i = 0; i < tokens.size(); ++i) {
-      std::string piece(tokens[i]);
-      if (i > 0 && piece.starts_with(prefix)) {
-        piece.erase(0, prefix.size());
-      } else if (i > 0) {
-        piece.insert(piece.begin(), ' ');
+  return
+      [prefix = part.find<std::string>("prefix").value_or("##"), cleans = part.flag("cleanup", true)](Strings& tokens) {
+        for (size_t i = 0; i < tokens.size(); ++i) {
+          std::string& piece = tokens[i];
+          if (i > 0 && piece.starts_with(prefix)) {
+            piece.erase(0, prefix.size());
+          } else if (i > 0) {
+            piece.insert(piece.begin(), ' ');
+          }
+          if (cleans) {  // Each token is cleaned alone, as in `tokenizers`.
+            piece = cleaned_token(std::move(piece));
+          }
+        }
+      };
+}
+
+Decoder make_ctc_decoder(const Part& part) {
+  part.allow_only({"pad_token", "word_delimiter_token", "cleanup"});
+  return [blank = part.find<std::string>("pad_token").value_or("<pad>"),
+          delimiter = part.find<std::string>("word_delimiter_token").value_or("|"),
+          cleans = part.flag("cleanup", true)](Strings& tokens) {
+    tokens.erase(std::ranges::unique(tokens).begin(), tokens.end());
+    for (std::string& token : tokens) {
+      replace_each(token, blank, "");
+      if (cleans) {
+        token = cleaned_token(std::move(token));
+        replace_each(token, delimiter, " ");
       }
-      if (cleans) {  // Each token is cleaned alone, as in `tokenizers`.
-        piece = close_up_spaces(std::move(piece));
-        replace_each(piece, " do not", " don't");
-      }
-      text += piece;
     }
-    return text;
+    std::erase(tokens, "");
   };
 }
 

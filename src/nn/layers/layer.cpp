@@ -1,6 +1,7 @@
 #include "nn/layers/layer.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include <fmt/format.h>
@@ -66,6 +67,7 @@ Layer::Parts Layer::parts() const {
     return {.weight = embedding_->weight, .adapters = embedding_->adapters_};
   }
   return {.weight = linear_->weight,
+          .weight_scale = linear_->weight_scale_,
           .svd_down = linear_->svd_down_,
           .svd_up = linear_->svd_up_,
           .svd_energy = linear_->svd_energy_,
@@ -82,6 +84,7 @@ void Layer::set_parts(const Parts& parts) const {
   }
   if (linear_ != nullptr) {
     linear_->weight = parts.weight;
+    linear_->weight_scale_ = parts.weight_scale;
     linear_->svd_down_ = parts.svd_down;
     linear_->svd_up_ = parts.svd_up;
     linear_->svd_energy_ = parts.svd_energy;
@@ -110,26 +113,33 @@ at::Tensor Layer::stored() const {
   return svd_rank() ? parts().svd_up : parts().weight;
 }
 
+at::TensorOptions Layer::working_options() const {
+  return is_narrow() ? stored().options().dtype(at::kFloat) : stored().options();
+}
+
 at::Tensor Layer::matrix() const {
   const Parts now = parts();
   if (svd_rank()) {
     return at::matmul(widened(now.svd_up), widened(now.svd_down));
   }
-  return widened(is_transposed() ? now.weight.t() : now.weight);
+  const at::Tensor values = widened(is_transposed() ? now.weight.t() : now.weight);
+  return is_quantized() ? values * widened(now.weight_scale).unsqueeze(1) : values;
 }
 
 at::Tensor Layer::as_weight(const at::Tensor& matrix) const {
-  return (is_transposed() ? matrix.t() : matrix).to(stored().options()).contiguous();
+  return (is_transposed() ? matrix.t() : matrix).to(working_options()).contiguous();
 }
 
 at::Tensor Layer::as_parameter(const at::Tensor& values) const {
-  return torch::empty(values.sizes(), stored().options()).copy_(values).requires_grad_(stored().requires_grad());
+  return torch::empty(values.sizes(), working_options()).copy_(values).requires_grad_(stored().requires_grad());
 }
 
 void Layer::set_matrix(const at::Tensor& matrix) const {
-  if (svd_rank()) {
+  if (svd_rank() || (linear_ != nullptr && is_narrow())) {
     set_parts(
         {.weight = as_parameter(as_weight(matrix)), .svd_energy = parts().svd_energy, .adapters = parts().adapters});
+  } else if (is_narrow()) {
+    parts().weight.set_data(as_weight(matrix));  // Rounding to 16 bits would lose a small change.
   } else {
     parts().weight.detach().copy_(as_weight(matrix));
   }
@@ -139,6 +149,16 @@ void Layer::set_factors(const at::Tensor& up, const at::Tensor& down) const {
   set_parts({.svd_down = as_parameter(down),
              .svd_up = as_parameter(up),
              .svd_energy = parts().svd_energy,
+             .adapters = parts().adapters});
+}
+
+void Layer::set_quantized(const at::Tensor& matrix) const {
+  constexpr int kLargest = 127;
+  const at::Tensor values = widened(matrix).to(stored().device());
+  const at::Tensor scales = values.abs().amax(1).div(kLargest).clamp_min(std::numeric_limits<float>::min());
+  const at::Tensor steps = values.div(scales.unsqueeze(1)).round_().to(at::kChar);
+  set_parts({.weight = (is_transposed() ? steps.t() : steps).contiguous(),
+             .weight_scale = scales,
              .adapters = parts().adapters});
 }
 
@@ -158,12 +178,24 @@ void Layer::set_rank(std::optional<int64_t> rank) const {
   set_factors(at::zeros({outputs(), *rank}), at::zeros({*rank, inputs()}));
 }
 
+void Layer::set_quantization(bool is_on) const {
+  if (is_on == is_quantized()) {
+    return;
+  }
+  if (linear_ == nullptr || is_tied_) {
+    throw ModelError(fmt::format("the layer '{}' cannot be quantised: it is an embedding or a tied weight", name()));
+  }
+  const at::Tensor zeros = at::zeros({outputs(), inputs()});
+  is_on ? set_quantized(zeros) : set_matrix(zeros);
+}
+
 bool Layer::take_rank_from(const TensorDict& weights) const {
   const at::Tensor down = weights.find(child_name(name(), kSvdDown));
   if (down.defined() && down.dim() == 2) {
     set_rank(down.size(0));
   } else if (weights.contains(child_name(name(), "weight"))) {
     set_rank(std::nullopt);
+    set_quantization(weights.contains(child_name(name(), kWeightScale)));
   } else {
     return false;
   }
@@ -185,7 +217,7 @@ Adapter& Layer::set_adapter(const AdapterSpec& spec) const {
   }
   Parts changed = parts();
   std::shared_ptr<Adapter>& slot = spec.is_lora() ? changed.adapters.lora : changed.adapters.bottleneck;
-  slot = std::make_shared<Adapter>(spec, spec.is_lora() ? inputs() : outputs(), outputs(), stored().options());
+  slot = std::make_shared<Adapter>(spec, spec.is_lora() ? inputs() : outputs(), outputs(), working_options());
   set_parts(changed);
   return *slot;
 }

@@ -21,6 +21,7 @@ class Layer {
   /// Holds everything that compression and adapters replace. The tensors are shared with the layer.
   struct Parts {
     at::Tensor weight{};
+    at::Tensor weight_scale{};
     at::Tensor svd_down{};
     at::Tensor svd_up{};
     /// This is the energy fraction that decided the layer's rank, or decided that it stays dense.
@@ -45,6 +46,9 @@ class Layer {
   /// Returns whether the weight is stored as [inputs, outputs].
   bool is_transposed() const { return linear_ == nullptr || linear_->options().transposed; }
   std::optional<int64_t> svd_rank() const { return linear_ != nullptr ? linear_->svd_rank() : std::nullopt; }
+  /// Returns whether the weight is stored in 8 or 16 bits, though the layer computes in float32.
+  bool is_narrow() const { return linear_ != nullptr ? linear_->has_narrow_weight() : embedding_->has_narrow_weight(); }
+  bool is_quantized() const { return parts().weight_scale.defined(); }
 
   Parts parts() const;
   void set_parts(const Parts& parts) const;
@@ -52,16 +56,22 @@ class Layer {
   /// Returns the layer's adapter of that kind, or null.
   std::shared_ptr<Adapter> adapter_like(const AdapterSpec& spec) const;
 
+  /// Describes the tensors that the layer computes with.
+  at::TensorOptions working_options() const;
   /// Returns the `widened` weight without adapters, as [outputs, inputs].
   at::Tensor matrix() const;
-  /// Converts such a matrix to the layout, dtype and device of the layer's weight.
+  /// Converts such a matrix to the layout, dtype and device of the layer's weight. A narrow layer's is float32.
   at::Tensor as_weight(const at::Tensor& matrix) const;
   /// These keep the dtype and the device, and a frozen weight stays frozen.
   void set_matrix(const at::Tensor& matrix) const;
   void set_factors(const at::Tensor& up, const at::Tensor& down) const;
+  /// Stores a linear layer's matrix in 8 bits, with a scale for each output, and freezes it.
+  void set_quantized(const at::Tensor& matrix) const;
   /// Fills the layer with zeros if the rank changes. An unset rank makes the layer dense.
   void set_rank(std::optional<int64_t> rank) const;
-  /// Calls `set_rank` with the rank found in a model's `weights`. Returns false, and changes nothing, if they do not
+  /// This too fills the layer with zeros if it changes.
+  void set_quantization(bool is_on) const;
+  /// Calls those two with what it finds in a model's `weights`. Returns false, and changes nothing, if they do not
   /// include this layer.
   bool take_rank_from(const TensorDict& weights) const;
   void set_svd_energy(std::optional<double> energy) const;

@@ -14,6 +14,7 @@ namespace stoker::detail {
 // These name a layer's parts. Saved files contain them, so they must never change.
 inline constexpr const char* kSvdDown = "svd_down";
 inline constexpr const char* kSvdUp = "svd_up";
+inline constexpr const char* kWeightScale = "weight_scale";
 inline constexpr const char* kLora = "lora";
 /// This is LoRA on an embedding that does not affect the tied output layer, as in peft.
 inline constexpr const char* kLookupLora = "lookup_lora";
@@ -51,6 +52,9 @@ class Adapter : public torch::nn::Cloneable<Adapter> {
   const std::string& part_name() const { return spec_.name; }
   bool is_lora() const { return spec_.is_lora(); }
   bool adds_nothing() const;
+  bool drops_inputs() const { return is_training() && spec_.dropout > 0; }
+  /// Returns LoRA's `alpha / rank`. It would wait for an accelerator.
+  double scale_on_host() const { return alpha_.item<double>() / static_cast<double>(spec_.rank); }
   /// Returns whether the adapter has that rank and alpha, to the precision of its dtype.
   bool fits(const AdapterSpec& spec) const;
 

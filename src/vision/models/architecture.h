@@ -54,19 +54,6 @@ inline constexpr const char* kExportedFile = "model.pt2";
 std::unique_ptr<Architecture> load_exported(torch::nn::Module& owner, const std::filesystem::path& file, Labels& labels,
                                             const Logger& logger);
 
-/// Registers `module` under a dotted name, with an empty module for each level that is missing.
-template <class Holder>
-Holder register_at(torch::nn::Module& owner, const std::string& name, Holder module) {
-  const size_t dot = name.find('.');
-  if (dot == std::string::npos) {
-    owner.register_module(name, module);
-    return module;
-  }
-  const std::string level = name.substr(0, dot);
-  if (!owner.named_children().contains(level)) {
-    models::add_level(owner, level);
-  }
-  return register_at(*owner.named_children()[level], name.substr(dot + 1), std::move(module));
-}
+using models::register_at;
 
 }  // namespace stoker::vision

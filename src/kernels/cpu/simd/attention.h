@@ -58,6 +58,10 @@ inline void weigh_keys(const Head& head, const QueryRun& run, Panels keys, Outpu
       const Floats scaled = load(scores + i) * scale;
       store(scores + i, padded(bias != nullptr ? scaled + load(bias + i, part) : scaled, kNever, part));
     });
+    for (int64_t i = 0; head.window > 0 && i < std::min(head.seen_by_first + run.first + row - head.window, seen);
+         ++i) {
+      scores[i] = kNever;
+    }
     softmax(scores, round_up(seen, kLanes));
     for (int64_t i = round_up(seen, kLanes); i < run.lanes; i += kLanes) {
       store(scores + i, Floats{});
@@ -114,7 +118,7 @@ inline void attend_backward(const Head& head, const Rows& gradient, const HeadGr
   const Panels keys_across = across(head.key, 0);
   const Panels values_across = across(head.value, 1);
   const Panels keys = pack_right(matrix_from(head.key), head.keys, head.width, scratch + room.operand_at(2));
-  for (int64_t key = 0; key < head.keys; ++key) {
+  for (int64_t key = 0; !gradients.shares_keys && key < head.keys; ++key) {
     for_each_vector(head.width, [&](int64_t i, auto part) {
       store(gradients.key[key] + i, Floats{}, part);
       store(gradients.value[key] + i, Floats{}, part);

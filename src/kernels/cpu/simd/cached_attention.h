@@ -20,7 +20,8 @@ inline void attend_cached(const CachedQuery& query, float* output, float* scratc
   for (int64_t place = 0; place < query.num_tokens; ++place) {
     const CachedToken token = query.tokens[place];
     for (int64_t head = 0; head < query.heads; ++head) {
-      const float score = dot(query.query + (head * width), token.key + (head * width), width) * query.scale;
+      const float score =
+          dot(query.query + (head * width), token.key + (head / query.group * width), width) * query.scale;
       weights[head][place] = query.bias.data != nullptr ? score + query.bias[head][token.column] : score;
     }
   }
@@ -30,7 +31,7 @@ inline void attend_cached(const CachedQuery& query, float* output, float* scratc
   std::memset(output, 0, static_cast<size_t>(query.heads * width) * sizeof(float));
   for (int64_t place = 0; place < query.num_tokens; ++place) {
     for (int64_t head = 0; head < query.heads; ++head) {
-      const float* value = query.tokens[place].value + (head * width);
+      const float* value = query.tokens[place].value + (head / query.group * width);
       for_each_vector(width, [=, sums = output + (head * width), weight = weights[head][place]](int64_t i, auto part) {
         store(sums + i, load(sums + i, part) + (load(value + i, part) * weight), part);
       });

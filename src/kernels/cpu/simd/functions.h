@@ -110,6 +110,25 @@ inline void activate_backward(Activation activation, const float* input, const f
   });
 }
 
+inline void gate(const GatedSpan& span, float* output) {
+  with_function(span.activation, [=](auto function) {
+    for_each_vector(span.count, [=](int64_t i, auto part) {
+      store(output + i, function(load(span.gate + i, part)).value * load(span.value + i, part), part);
+    });
+  });
+}
+
+inline void gate_backward(const GatedSpan& span, const float* gradient, float* of_gate, float* of_value) {
+  with_function(span.activation, [=](auto function) {
+    for_each_vector(span.count, [=](int64_t i, auto part) {
+      const Activated opened = function(load(span.gate + i, part));
+      const Floats given = load(gradient + i, part);
+      store(of_gate + i, through(given * load(span.value + i, part), opened.slope), part);
+      store(of_value + i, given * opened.value, part);
+    });
+  });
+}
+
 inline void chain(const float* gradient, const float* slopes, int64_t count, float* output, float* sums) {
   for_each_vector(count, [=](int64_t i, auto part) {
     Floats values = load(gradient + i, part);

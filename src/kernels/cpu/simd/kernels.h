@@ -80,6 +80,8 @@ struct Head {
   float scale = 1;
   /// Query `i` sees the first `seen_by_first + i` keys.
   int64_t seen_by_first = 0;
+  /// Of those it sees only the last `window`, unless this is 0.
+  int64_t window = 0;
   /// The bias may be null.
   Rows bias{};
   DropoutMask dropout{};
@@ -92,6 +94,8 @@ struct HeadGradients {
   OutputRows key{};
   OutputRows value{};
   OutputRows bias{};
+  /// It accumulates into `key` and `value` too, which an earlier head of the same group has written.
+  bool shares_keys = false;
 };
 
 struct CachedToken {
@@ -104,6 +108,8 @@ struct CachedToken {
 /// Describes one query's attention, in all heads, to tokens that may be anywhere in memory.
 struct CachedQuery {
   int64_t heads = 0;
+  /// This many neighbouring heads share one key and value.
+  int64_t group = 1;
   int64_t width = 0;
   const float* query = nullptr;
   const CachedToken* tokens = nullptr;
@@ -111,6 +117,24 @@ struct CachedQuery {
   float scale = 1;
   /// The bias has one row for each head. It may be null.
   Rows bias{};
+};
+
+/// Describes the rotary embedding of one token. Feature `i` of each head is paired with feature `i + half`.
+struct RotaryRow {
+  int64_t heads = 0;
+  int64_t half = 0;
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  /// With -1 it rotates back.
+  float direction = 1;
+};
+
+/// Describes `activation(gate) * value`.
+struct GatedSpan {
+  Activation activation = Activation::None;
+  const float* gate = nullptr;
+  const float* value = nullptr;
+  int64_t count = 0;
 };
 
 struct LogitRow {
@@ -157,6 +181,9 @@ struct Kernels {
                             float* output);
   /// Sets `output = gradient * slopes`, unless `slopes` is null. Then adds that gradient to `sums`, unless it is null.
   void (*chain)(const float* gradient, const float* slopes, int64_t count, float* output, float* sums);
+  void (*gate)(const GatedSpan& span, float* output);
+  void (*gate_backward)(const GatedSpan& span, const float* gradient, float* of_gate, float* of_value);
+  void (*rotate)(const RotaryRow& row, const float* input, float* output);
   /// `residual` may be null.
   void (*drop)(const DropoutMask& dropout, int64_t row, const float* input, const float* residual, int64_t count,
                float* output);

@@ -4,6 +4,7 @@
 #include "kernels/cpu/simd/cached_attention.h"
 #include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/norm.h"
+#include "kernels/cpu/simd/rotary.h"
 #include "kernels/cpu/simd/update.h"
 
 namespace stoker::simd::STOKER_INSTRUCTION_SET {
@@ -15,6 +16,9 @@ inline constexpr Kernels kTable{.instruction_set = kLanes == 16 ? "AVX-512" : "A
                                 .activate = activate,
                                 .activate_backward = activate_backward,
                                 .chain = chain,
+                                .gate = gate,
+                                .gate_backward = gate_backward,
+                                .rotate = rotate,
                                 .drop = drop,
                                 .normalize = normalize,
                                 .normalize_backward = normalize_backward,

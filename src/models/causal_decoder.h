@@ -19,9 +19,9 @@ TokenRows read_prompts(const Batch& batch);
 
 /// Returns the logits after each row's last column. If there are no KV caches it makes them, and otherwise it takes one
 /// more token for each row.
-using Gpt2Step = std::function<at::Tensor(const TokenInputs& inputs, std::vector<fused::KeyValueCache>& caches)>;
+using CausalStep = std::function<at::Tensor(const TokenInputs& inputs, std::vector<fused::KeyValueCache>& caches)>;
 
 /// A row sees its last `context` tokens.
-std::unique_ptr<Decoder> gpt2_decoder(Gpt2Step step, const Batch& batch, int64_t context);
+std::unique_ptr<Decoder> causal_decoder(CausalStep step, const Batch& batch, int64_t context);
 
 }  // namespace stoker::models

@@ -1,4 +1,4 @@
-#include "models/gpt2_decoder.h"
+#include "models/causal_decoder.h"
 
 #include <algorithm>
 #include <utility>
@@ -13,9 +13,9 @@
 namespace stoker::models {
 namespace {
 
-class Gpt2Decoder final : public Decoder {
+class CausalDecoder final : public Decoder {
  public:
-  Gpt2Decoder(Gpt2Step step, const Batch& batch, int64_t context)
+  CausalDecoder(CausalStep step, const Batch& batch, int64_t context)
       : step_(std::move(step)), rows_(read_prompts(batch)), device_(batch["input_ids"].device()), context_(context) {}
 
   at::Tensor next_logits() override {
@@ -71,7 +71,7 @@ class Gpt2Decoder final : public Decoder {
     return {.ids = sent[0], .attention_mask = has_padding ? sent[1] : at::Tensor(), .positions = sent[2]};
   }
 
-  Gpt2Step step_;
+  CausalStep step_;
   TokenRows rows_;
   at::Device device_;
   int64_t context_;
@@ -81,9 +81,10 @@ class Gpt2Decoder final : public Decoder {
 }  // namespace
 
 TokenRows read_prompts(const Batch& batch) {
-  const TokenInputs inputs = read_token_inputs(batch, "GPT-2", INT32_MAX);
+  const TokenInputs inputs = read_token_inputs(batch, "generation", INT32_MAX);
   if (inputs.ids.is_floating_point()) {
-    throw DataError(fmt::format("GPT-2 needs input_ids that are whole numbers, but they are {}", describe(inputs.ids)));
+    throw DataError(
+        fmt::format("generation needs input_ids that are whole numbers, but they are {}", describe(inputs.ids)));
   }
   const auto on_host = [](const at::Tensor& field) {
     const at::Tensor copy = host_copy_of(field);
@@ -102,14 +103,14 @@ TokenRows read_prompts(const Batch& batch) {
       }
     }
     if (prompt.empty()) {
-      throw DataError(fmt::format("GPT-2 cannot generate from row {}, which is all padding; give it a token", row));
+      throw DataError(fmt::format("cannot generate from row {}, which is all padding; give it a token", row));
     }
   }
   return prompts;
 }
 
-std::unique_ptr<Decoder> gpt2_decoder(Gpt2Step step, const Batch& batch, int64_t context) {
-  return std::make_unique<Gpt2Decoder>(std::move(step), batch, context);
+std::unique_ptr<Decoder> causal_decoder(CausalStep step, const Batch& batch, int64_t context) {
+  return std::make_unique<CausalDecoder>(std::move(step), batch, context);
 }
 
 }  // namespace stoker::models
