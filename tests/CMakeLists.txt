@@ -30,7 +30,7 @@ leave_out_without(stoker-image-classification "(examples/vision_examples|apps/ph
 leave_out_without(stoker-vision "apps/(vision|photos)_test")
 leave_out_without(stoker-train "apps/train_test")
 leave_out_without(stoker-lm "apps/lm_test")
-leave_out_without(stoker-classify "apps/(kill|pretrained_programs|recommend|seq2seq_program)_test")
+leave_out_without(stoker-classify "apps/(chat|kill|pretrained_programs|recommend|seq2seq_program)_test")
 get_property(libraries GLOBAL PROPERTY STOKER_LIBRARIES)
 
 # The tests spend their time in the libraries, so optimising their own code would only double the build.

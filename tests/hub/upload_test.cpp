@@ -77,6 +77,16 @@ TEST_F(HubUpload, MakesTheBranchAndAsksAboutManyFilesInGroups) {
   EXPECT_FALSE(upload().changed);
 }
 
+TEST_F(HubUpload, WarnsOfAnEarlierFileThatHidesNewShards) {
+  upload();
+  std::filesystem::remove(folder / "model.safetensors");
+  put("model.safetensors.index.json", "{}");
+  upload("org/fresh");
+  EXPECT_EQ(log.count("in place of these shards"), 0);
+  upload();
+  EXPECT_EQ(log.count("in place of these shards"), 1);
+}
+
 TEST_F(HubUpload, LeavesOutWorkingFilesAndWhatIsIgnored) {
   if (!can_make_links()) {
     GTEST_SKIP() << "this user may not make symbolic links";

@@ -11,8 +11,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from huggingface_hub import hf_hub_download, snapshot_download
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 TOOL = Path(os.environ["STOKER_PROGRAMS"]) / "stoker-interop-tokenizers"
@@ -104,6 +104,18 @@ class Comparison(unittest.TestCase):
         requests = [{"ids": ids, "skip": skip} for ids in rows for skip in (True, False)]
         self.check(folder, requests, [tokenizer.decode(each["ids"], each["skip"]) for each in requests])
 
+    def check_offsets(self, folder, tokenizer, texts):
+        """Each text may be a list of words. Python counts characters where Stoker counts bytes."""
+        expected = []
+        for text in texts:
+            own = tokenizer.encode(text, is_pretokenized=isinstance(text, list))
+            sources = ["" if word is None else text[word] if isinstance(text, list) else text for word in own.word_ids]
+            offsets = [
+                [len(source[:i].encode()) for i in pair] for source, pair in zip(sources, own.offsets, strict=True)
+            ]
+            expected.append([own.ids, [-1 if word is None else word for word in own.word_ids], offsets])
+        self.check(folder, [{"locate": text} for text in texts], expected)
+
     def check_against_transformers(self, folder, tokenizer):
         requests = [{"text": text} for text in [*TEXTS, "word " * 1100]]
         requests += [{"text": "word " * 1100, "truncation": True}]
@@ -163,6 +175,47 @@ class PretrainedModels(Comparison):
         config = {"do_lower_case": True, "tokenize_chinese_chars": False, "model_max_length": 9, "eos_token": "World"}
         (self.folder / "tokenizer_config.json").write_text(json.dumps(config | {"bos_token": "<new>"}))
         self.check_there_and_back(self.folder)
+
+
+class NewerModels(Comparison):
+    SMOLLM, NER = "HuggingFaceTB/SmolLM2-135M-Instruct", "dslim/bert-base-NER"
+    ROBERTA, XLM = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
+
+    def files_of(self, model):
+        return Path(snapshot_download(model, allow_patterns=["*.json", "*.txt"], ignore_patterns=["onnx/*"]))
+
+    def test_ids_words_and_offsets(self):
+        texts = [*TEXTS, "a <mask> b<s>", "1.\n\n2.  3", *mixtures(" ".join(TEXTS[:14]).split(" ") + [" "] * 40, 300)]
+        for model in (self.SMOLLM, self.ROBERTA, self.XLM, CASED, BERT):
+            with self.subTest(model):
+                folder = self.files_of(model)
+                if model not in MODELS:
+                    self.check_against_tokenizers(folder, texts)
+                self.check_offsets(folder, bare_tokenizer(folder), texts[:14] + texts[len(TEXTS) :])
+                if model != self.SMOLLM:
+                    spaced = AutoTokenizer.from_pretrained(folder, add_prefix_space=True).backend_tokenizer
+                    self.check_offsets(folder, spaced, [text.split() for text in TEXTS[3:10]])
+
+    def test_settings_and_folders_without_tokenizer_json(self):
+        for model, names in [
+            (self.NER, ["vocab.txt", "added_tokens.json", "special_tokens_map.json"]),
+            (self.ROBERTA, ["vocab.json", "merges.txt"]),
+            (GPT2, ["vocab.json", "merges.txt"]),
+            (self.XLM, ["tokenizer.json"]),
+        ]:
+            with self.subTest(model):
+                (self.folder / model).mkdir(parents=True)
+                for name in [*names, "config.json", "tokenizer_config.json"]:
+                    (self.folder / model / name).write_bytes(Path(hf_hub_download(model, name)).read_bytes())
+                self.check_against_transformers(self.folder / model, AutoTokenizer.from_pretrained(self.folder / model))
+
+    def test_python_keeps_smollms_digits_in_a_folder_that_stoker_saved(self):
+        folder = self.files_of(self.SMOLLM)
+        ask(folder, [{"save": str(self.folder)}])
+        saved = AutoTokenizer.from_pretrained(self.folder)
+        self.assertEqual(saved.encode("a\n\n1."), bare_tokenizer(folder).encode("a\n\n1.").ids)
+        self.check_against_transformers(folder, saved)
+        self.assertEqual(saved.chat_template, AutoTokenizer.from_pretrained(folder).chat_template)
 
 
 class T5Models(Comparison):
@@ -237,11 +290,81 @@ class OtherOptions(Comparison):
     def test_metaspace_options(self):
         pieces = [("?", 0.0), ("_", -1.0), ("a", -2.0), ("_a", -2.5), ("a_", -1.25), ("__", -1.5), ("aa", -3.0)]
         pieces += [(f"unused{i}", -9.0) for i in range(len(pieces), 256)]
-        for scheme, split in itertools.product(("always", "never"), (True, False)):
+        for scheme, split in itertools.product(("always", "first", "never"), (True, False)):
             tokenizer = Tokenizer(models.Unigram(pieces, 0))
             tokenizer.pre_tokenizer = pre_tokenizers.Metaspace("_", scheme, split)
             tokenizer.decoder = decoders.Metaspace("_", scheme, split)
             self.check_saved(tokenizer, mixtures("aaa  _é", 300))
+
+
+class EveryStage(Comparison):
+    check_saved = OtherOptions.check_saved
+    VARIED = TEXTS[:-7] + mixtures([*"".join(TEXTS[:-7]), *"  a1.-"], 200)
+
+    def test_normalizers(self):
+        n = normalizers
+        simple = [n.NFC(), n.NFD(), n.NFKC(), n.NFKD(), n.Nmt(), n.Lowercase(), n.Strip(), n.Strip(left=False)]
+        joined = n.Sequence([n.Prepend("▁"), n.Replace(" ", "▁"), n.NFD(), n.Sequence([n.StripAccents()])])
+        for normalizer in [*simple, n.ByteLevel(), n.Replace(Regex(r"\s{2,}|\d$"), "é"), joined]:
+            with self.subTest(normalizer):
+                tokenizer = byte_tokenizer()
+                tokenizer.normalizer = normalizer
+                self.check_saved(tokenizer, self.VARIED)
+
+    def test_pre_tokenizers(self):
+        p = pre_tokenizers
+        behaviors = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
+        stages = [p.Whitespace(), p.Digits(), p.CharDelimiterSplit("a"), p.UnicodeScripts(), p.FixedLength(3)]
+        stages += [p.Punctuation(behavior) for behavior in behaviors] + [p.Split("a", "removed")]
+        stages += [p.Split(Regex(r"\s|\d+"), behavior, invert=True) for behavior in behaviors]
+        for stage in stages:
+            with self.subTest(stage):
+                tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+                tokenizer.pre_tokenizer = stage
+                tokenizer.save(str(self.folder / "tokenizer.json"))
+                # `tokenizers` knows the scripts of Unicode 9 only.
+                known = [text for text in self.VARIED if "\U0001fae9" not in text]
+                self.check_offsets(
+                    self.folder, tokenizer, known if isinstance(stage, p.UnicodeScripts) else self.VARIED
+                )
+
+    def test_what_the_trainers_write(self):
+        d, special = decoders, {"special_tokens": ["<unk>", "<pad>"], "vocab_size": 500, "show_progress": False}
+        affixes = {"end_of_word_suffix": "</w>", "continuing_subword_prefix": "##"}
+        for model, trainer, decoder in [
+            (models.BPE(unk_token="<unk>"), trainers.BpeTrainer(**special, **affixes), d.BPEDecoder()),
+            (models.WordPiece(unk_token="<unk>"), trainers.WordPieceTrainer(**special), d.CTC("<pad>", "a")),
+            (models.Unigram(), trainers.UnigramTrainer(**special, unk_token="<unk>"), d.Strip("a", 1, 0)),
+            (models.WordLevel(unk_token="<unk>"), trainers.WordLevelTrainer(**special), d.Replace(Regex("^a"), "b")),
+        ]:
+            with self.subTest(type(model)):
+                tokenizer = Tokenizer(model)
+                tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Whitespace(), decoder
+                tokenizer.train_from_iterator([Path(__file__).read_text().replace("\\", " ")], trainer)
+                self.check_saved(tokenizer, TEXTS[:-7])
+                self.check_offsets(self.folder, tokenizer, TEXTS[:-7])
+
+    def test_byte_fallback_and_llamas_class(self):
+        tokens = ["<unk>", "<s>", "</s>", "▁", "a", "b", "▁a", "ab", *(f"<0x{byte:02X}>" for byte in range(250))]
+        vocabulary, merges = {token: i for i, token in enumerate(tokens)}, [("▁", "a"), ("a", "b")]
+        texts = mixtures([*"ab é中\n", "<s>"], 200)
+        for model in [
+            models.Unigram([(token, -1.0) for token in tokens], 0, byte_fallback=True),
+            models.BPE(vocabulary, merges, unk_token="<unk>", byte_fallback=True),
+        ]:
+            tokenizer = Tokenizer(model)
+            tokenizer.add_special_tokens(tokens[:3])
+            tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+            start = processors.TemplateProcessing("<s> $A", "<s> $A <s>:1 $B:1", [("<s>", 1)])
+            tokenizer.post_processor = processors.Sequence([processors.ByteLevel(trim_offsets=False), start])
+            steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
+            tokenizer.decoder = decoders.Sequence(steps)
+            self.check_saved(tokenizer, texts)
+        for legacy in (True, False):
+            config = {"tokenizer_class": "LlamaTokenizer", "legacy": legacy}
+            (self.folder / "tokenizer_config.json").write_text(json.dumps(config))
+            rows = AutoTokenizer.from_pretrained(self.folder)(texts)["input_ids"]
+            self.check(self.folder, [{"text": text} for text in texts], [[ids, [0] * len(ids)] for ids in rows])
 
 
 class EveryCodePoint(Comparison):
@@ -265,6 +388,11 @@ class EveryCodePoint(Comparison):
         differences = self.differences(tokenizer, "\U0001d16d@\U0001d165a")
         capitals_of_unicode_17 = {0xA7CE, 0xA7D2, 0xA7D4, *range(0x16EA0, 0x16EB9)}
         self.assertEqual(differences - capitals_of_unicode_17, set())
+
+    def test_nfkc_and_accent_stripping(self):
+        tokenizer = byte_tokenizer()
+        tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.StripAccents()])
+        self.assertEqual(self.differences(tokenizer, "a@\u0301 "), set())
 
     def test_t5_normalizer(self):
         tokenizer = byte_tokenizer()

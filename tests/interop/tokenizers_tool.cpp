@@ -1,10 +1,12 @@
-// The C++ side of test_tokenizers.py: loads the tokenizer in a folder, and answers one JSON request a line.
+// The C++ side of test_tokenizers.py and test_chat_templates.py: loads the tokenizer in a folder, and answers one JSON
+// request a line.
 
 #include <iostream>
 
 #include <nlohmann/json.hpp>
 
-#include <stoker/models/tokenizer.h>
+#include <stoker/core/error.h>
+#include <stoker/models/chat.h>
 
 namespace {
 
@@ -28,7 +30,37 @@ json encode(const Tokenizer& tokenizer, const json& request) {
   return json::array({encoding.ids, encoding.type_ids});
 }
 
+json locate(const Tokenizer& tokenizer, const json& text) {
+  const stoker::models::Encoding encoding = text.is_array()
+                                                ? tokenizer.encode_words(text.get<std::vector<std::string>>())
+                                                : tokenizer.encode(text.get<std::string>());
+  json offsets = json::array();
+  for (const auto& [begin, end] : encoding.offsets) {
+    offsets.push_back({begin, end});
+  }
+  return json::array({encoding.ids, encoding.word_ids, offsets});
+}
+
+json apply_template(const Tokenizer& tokenizer, const json& request) try {
+  const stoker::models::ChatTemplate chat_template(
+      tokenizer.with_chat_template(request.at("template").get<std::string>()));
+  const auto chat = stoker::models::Chat::from_json(request.at("chat").get<std::string>());
+  if (request.contains("add_generation_prompt")) {
+    return chat_template.render(chat, request["add_generation_prompt"].get<bool>());
+  }
+  const stoker::models::EncodedChat encoded = chat_template.encode(chat);
+  return json::array({encoded.ids, encoded.labels});
+} catch (const stoker::Error& error) {
+  return {{"error", error.what()}};
+}
+
 json answer(const Tokenizer& tokenizer, const json& request) {
+  if (request.contains("locate")) {
+    return locate(tokenizer, request["locate"]);
+  }
+  if (request.contains("chat")) {
+    return apply_template(tokenizer, request);
+  }
   if (request.contains("text")) {
     return encode(tokenizer, request);
   }

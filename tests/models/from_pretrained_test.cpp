@@ -129,7 +129,7 @@ TEST_F(SavedBert, TakesChangesToItsConfigAndKeepsWhatOnlyPythonReads) {
 
 TEST_F(SavedBert, RefusesByNameWhatItCannotRun) {
   const std::vector<std::pair<nlohmann::json, std::string>> cases = {
-      {{{"model_type", "roberta"}, {"architectures", {"RobertaForMaskedLM"}}}, "'roberta' (RobertaForMaskedLM)"},
+      {{{"model_type", "albert"}, {"architectures", {"AlbertForMaskedLM"}}}, "'albert' (AlbertForMaskedLM)"},
       {{{"position_embedding_type", "relative_key"}}, "position_embedding_type is \"relative_key\""},
       {{{"hidden_act", "mish"}}, "hidden_act is 'mish'"},
       {{{"is_decoder", true}}, "is_decoder"},

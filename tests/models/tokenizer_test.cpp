@@ -209,18 +209,51 @@ TEST(Tokenizer, LoadsByNameFromASource) {
   EXPECT_TRUE(fails<IoError>([&] { Tokenizer::from_pretrained(path); }, {"give the folder"}));
 }
 
+TEST(Tokenizer, GivesWordsAndOffsetsInBytes) {
+  using models::Offsets;
+  const Tokenizer tokenizer = load_tokenizer(word_piece_file());
+  const models::Encoding encoding = tokenizer.encode(" CAF\u00C9S, a");
+  EXPECT_THAT(encoding.word_ids, ElementsAre(-1, 0, 0, 1, 2, -1));
+  EXPECT_THAT(encoding.offsets,
+              ElementsAre(Offsets{}, Offsets{1, 6}, Offsets{6, 7}, Offsets{7, 8}, Offsets{9, 10}, Offsets{}));
+  const models::Encoding words = tokenizer.encode_words(Tokens{"cafes,", "", "b"});
+  EXPECT_TRUE(words.to_tagged_sample(std::vector<int64_t>{7, 8, 9})["labels"].equal(
+      torch::tensor({-100, 7, -100, -100, 9, -100})));
+  EXPECT_TRUE(fails<DataError>([&] { words.to_tagged_sample(std::vector<int64_t>{7}); }, {"1 labels", "3 words"}));
+}
+
+TEST(Tokenizer, CanTakeSpecialTokensForText) {
+  const Tokenizer tokenizer = load_tokenizer(word_piece_file());
+  EXPECT_THAT(tokens_of(tokenizer, "[SEP]"), ElementsAre("[SEP]"));
+  EXPECT_THAT(tokenizer.encode("[SEP]", {.split_special_tokens = true}).tokens,
+              ElementsAre("[CLS]", "[UNK]", "[UNK]", "[UNK]", "[SEP]"));
+}
+
+TEST(Tokenizer, ReadsAVocabularyFileHoweverItWasSaved) {
+  for (const char* bytes : {"[UNK]\n[CLS]\n[SEP]\nab\n##c\n", "\xEF\xBB\xBF[UNK]\r\n[CLS]\r\n[SEP] \r\nab\r\n##c"}) {
+    const TempFolder folder;
+    folder.write("vocab.txt", bytes);
+    EXPECT_THAT(Tokenizer::from_pretrained(folder.path()).encode("ABC x").ids, ElementsAre(1, 3, 4, 0, 2));
+  }
+}
+
+TEST(Tokenizer, StopsANormalizerThatWouldFillTheMemory) {
+  const json step = {{"type", "Replace"}, {"pattern", {{"String", "a"}}}, {"content", std::string(100, 'a')}};
+  const Tokenizer tokenizer = load_tokenizer(
+      with_value(bpe_file(), "/normalizer", {{"type", "Sequence"}, {"normalizers", std::vector(16, step)}}));
+  EXPECT_TRUE(fails<DataError>([&] { tokenizer.encode("a"); }, {"100 times as long"}));
+}
+
 TEST(Tokenizer, RefusesByNameWhatItDoesNotSupport) {
   const auto refuses = [](const std::string& pointer, const json& value, std::string_view name) {
     return fails<IoError>([&] { load_tokenizer(with_value(bpe_file(), pointer, value)); }, {name, "not supported"});
   };
-  EXPECT_TRUE(refuses("/model", {{"vocab", json::object()}}, "model 'WordLevel'"));
-  EXPECT_TRUE(refuses("/normalizer/type", "NFKC", "normalizer 'NFKC'"));
-  EXPECT_TRUE(refuses("/pre_tokenizer/type", "Digits", "pre-tokenizer 'Digits'"));
-  EXPECT_TRUE(refuses("/post_processor/type", "Sequence", "post-processor 'Sequence'"));
-  EXPECT_TRUE(refuses("/decoder/type", "CTC", "decoder 'CTC'"));
+  EXPECT_TRUE(refuses("/model/type", "Novel", "model 'Novel'"));
+  EXPECT_TRUE(refuses("/normalizer/type", "Novel", "normalizer 'Novel'"));
+  EXPECT_TRUE(refuses("/pre_tokenizer/type", "Novel", "pre-tokenizer 'Novel'"));
+  EXPECT_TRUE(refuses("/post_processor/type", "Novel", "post-processor 'Novel'"));
+  EXPECT_TRUE(refuses("/decoder/type", "Novel", "decoder 'Novel'"));
   EXPECT_TRUE(refuses("/model/dropout", 0.1, "'dropout' of the model BPE"));
-  EXPECT_TRUE(refuses("/model/byte_fallback", true, "byte_fallback"));
-  EXPECT_TRUE(refuses("/model/end_of_word_suffix", "</w>", "end_of_word_suffix"));
   EXPECT_TRUE(refuses("/pre_tokenizer/novel", 1, "'novel' of the pre-tokenizer ByteLevel"));
   EXPECT_TRUE(refuses("/version", "2.0", "version"));
   for (const auto& [config, name] : {std::pair(R"({"tokenizer_class": "RoFormerTokenizer"})", "RoFormerTokenizer"),
