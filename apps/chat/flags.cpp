@@ -1,5 +1,6 @@
 #include "chat/flags.h"
 
+#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
@@ -93,7 +94,7 @@ void check(const ChatFlags& flags) {
   check_at_least("--max_length", flags.max_length.value_or(2), 2);
   check_at_least("--max_new_tokens", flags.max_new_tokens.value_or(1), 1);
   check_at_least("--samples", flags.samples, 0);
-  if (const double fraction = flags.test_size.value_or(0); !(fraction >= 0 && fraction < 1)) {
+  if (const double fraction = flags.test_size.value_or(0); std::isnan(fraction) || fraction < 0 || fraction >= 1) {
     throw ArgumentError(fmt::format("--test_size must be at least 0 and below 1, but is {}", fraction));
   }
   if (!(flags.temperature >= 0)) {

@@ -83,6 +83,7 @@ std::vector<std::string> AutoModelFor<Task, Model>::model_types() {
   auto& loaders = Loaders<Task, Model>::get();
   const std::scoped_lock lock(loaders.mutex);
   std::vector<std::string> types;
+  types.reserve(loaders.by_type.size());
   for (const auto& [type, loader] : loaders.by_type) {
     types.push_back(type);
   }

@@ -24,30 +24,39 @@ std::string json_string(std::string_view text) {
   return dump_json(nlohmann::json(text));
 }
 
+std::string json_at(const arrow::Array& array, int64_t index);
+
+std::string json_of_extension(const arrow::ExtensionArray& array, int64_t index) {
+  const std::string stored = json_at(*array.storage(), index);
+  const bool is_json =
+      array.extension_type()->extension_name() == "arrow.json" && nlohmann::json::accept(json_text(stored));
+  return is_json ? json_text(stored) : stored;
+}
+
+std::string json_of_struct(const arrow::StructArray& array, int64_t index) {
+  std::string text;
+  for (int i = 0; i < array.num_fields(); ++i) {
+    // Every row has all the fields that any row has, so a null is one that was never there.
+    if (!array.field(i)->IsNull(index)) {
+      text += fmt::format("{}{}:{}", text.empty() ? "" : ",", json_string(array.type()->field(i)->name()),
+                          json_at(*array.field(i), index));
+    }
+  }
+  return "{" + text + "}";
+}
+
 /// Returns the JSON of a value within a Parquet file's lists and structs.
 std::string json_at(const arrow::Array& array, int64_t index) {
   if (array.IsNull(index)) {
     return "null";
   }
   if (array.type_id() == arrow::Type::EXTENSION) {
-    const auto& extension = static_cast<const arrow::ExtensionArray&>(array);
-    std::string stored = json_at(*extension.storage(), index);
-    const bool is_json =
-        extension.extension_type()->extension_name() == "arrow.json" && nlohmann::json::accept(json_text(stored));
-    return is_json ? json_text(stored) : stored;
+    return json_of_extension(static_cast<const arrow::ExtensionArray&>(array), index);
+  }
+  if (array.type_id() == arrow::Type::STRUCT) {
+    return json_of_struct(static_cast<const arrow::StructArray&>(array), index);
   }
   std::string text;
-  if (array.type_id() == arrow::Type::STRUCT) {
-    const auto& fields = static_cast<const arrow::StructArray&>(array);
-    for (int i = 0; i < fields.num_fields(); ++i) {
-      // Every row has all the fields that any row has, so a null is one that was never there.
-      if (!fields.field(i)->IsNull(index)) {
-        text += fmt::format("{}{}:{}", text.empty() ? "" : ",", json_string(array.type()->field(i)->name()),
-                            json_at(*fields.field(i), index));
-      }
-    }
-    return "{" + text + "}";
-  }
   if (arrow::is_list_like(array.type_id()) || arrow::is_list_view(array.type_id())) {
     const auto items = std::static_pointer_cast<arrow::BaseListScalar>(value_of(array.GetScalar(index)))->value;
     for (int64_t i = 0; i < items->length(); ++i) {

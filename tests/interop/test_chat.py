@@ -10,6 +10,7 @@ from pathlib import Path
 import gguf
 import numpy
 import peft
+import pyarrow.parquet
 import torch
 from test_chat_templates import TEMPLATES, turns
 from test_families import DECODERS, GROUPED, random_model
@@ -83,7 +84,11 @@ class Chat(unittest.TestCase):
         base, tokenizer = self.save_base("smollm", "llama", {"tie_word_embeddings": True}, torch.bfloat16)
         chats, output = self.folder / "chats.jsonl", self.folder / "output"
         chats.write_text("".join(json.dumps({"messages": chat}) + "\n" for chat in CHATS))
-        flags = ["--train", chats, "--eval", chats, "--learning_rate=0.01", "--output_dir", output, "--adapter=lora"]
+        table = self.folder / "chats.parquet"
+        pyarrow.parquet.write_table(
+            pyarrow.Table.from_pylist([{"messages": chat, "hash": b"\xff"} for chat in CHATS]), table
+        )
+        flags = ["--train", chats, "--eval", table, "--learning_rate=0.01", "--output_dir", output, "--adapter=lora"]
         before = assistant_loss(base, tokenizer)
         run("stoker-chat", "--model", self.folder / "base", *flags, "--packing", "--max_length=256")
         loss = json.loads((output / "all_results.json").read_text())["eval_loss"]

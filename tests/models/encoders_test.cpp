@@ -14,9 +14,9 @@ TEST(Encoders, EachTypeSavesAndLoadsForEveryTask) {
     auto tagger = scrambled<models::BertForTokenClassification>(config);
     tagger->save_pretrained(folder.path());
     const auto loaded = models::AutoModelForTokenClassification::from_pretrained(folder.path());
-    EXPECT_TRUE(logits_of(loaded).equal(logits_of(tagger))) << type;
+    EXPECT_TRUE(logits_of(loaded.get()).equal(logits_of(tagger))) << type;
     EXPECT_EQ(loaded->class_labels(), config.labels);
-    const at::Tensor hidden = logits_of(models::AutoModel::from_pretrained(folder.path()));
+    const at::Tensor hidden = logits_of(models::AutoModel::from_pretrained(folder.path()).get());
     EXPECT_TRUE(hidden.equal(tagger->hidden_states(padded_tokens())));
     EXPECT_FALSE(hidden[1].slice(0, 3).any().item<bool>());
     // A head for tokens has the same shape as one for sequences, but must not be taken for it.

@@ -7,7 +7,7 @@ namespace {
 using models::jinja::TemplateError;
 
 std::string rendered(std::string_view source) {
-  return models::jinja::Template(source).render({{"name", "Zo\u00EB"}}, /*now=*/86400 * 31);
+  return models::jinja::Template(source).render({{"name", "Zo\u00EB"}}, /*now=*/std::time_t{86400} * 31);
 }
 
 // Each expected text is what Jinja 3.1 gives.

@@ -8,6 +8,7 @@
 
 namespace stoker::models {
 
+// NOLINTNEXTLINE(readability-identifier-naming): Q8_0 is ggml's name.
 enum class GgufType : uint8_t { F16, Q8_0 };
 
 struct GgufOptions {

@@ -25,6 +25,18 @@ TensorDict chosen_by(std::string_view prefix, const TensorDict& tensors) {
   return chosen;
 }
 
+/// A cast to 8 bits would ignore their scales, and turn nearly every weight into 0.
+std::vector<std::string> quantized_only_in(const TensorDict& own, const TensorDict& given) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : given) {
+    if (tensor.is_floating_point() && own.contains(name) && own[name].scalar_type() == at::kChar &&
+        own.contains(name + "_scale")) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
 /// Lightning, for one, saves the model under the name of the attribute that holds it.
 std::string prefix_hint(const LoadReport& report) {
   for (const std::string& name : report.unexpected) {
@@ -71,7 +83,6 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
   std::vector<at::Tensor> sources(targets.size());
   std::vector<std::string> misshapen;
   std::vector<std::string> untied;
-  std::vector<std::string> quantized;
   std::vector<bool> is_passed_over(targets.size());
   for (size_t i = 0; i < targets.size(); ++i) {
     const at::Tensor given = chosen.find(names[i]);
@@ -87,9 +98,6 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
     }
     if (source.defined() && !source.equal(given.to(source.options()))) {
       untied.push_back(fmt::format("{} and {}", names[first[i]], names[i]));
-    }
-    if (given.is_floating_point() && targets[i].scalar_type() == at::kChar && own.contains(names[i] + "_scale")) {
-      quantized.push_back(names[i]);
     }
     source = given;
   }
@@ -108,7 +116,7 @@ LoadReport load_state_dict(Model& model, const TensorDict& tensors, const LoadOp
 
   std::string problems = options.ignore_mismatched_sizes ? "" : list_under("wrong shape", misshapen);
   problems += list_under("tied in the model but different", untied);
-  problems += list_under("quantised in the model but not in the weights", quantized);
+  problems += list_under("quantised in the model but not in the weights", quantized_only_in(own, chosen));
   if (options.strict) {
     problems +=
         list_under("missing", report.missing) + list_under("unexpected", report.unexpected) + prefix_hint(report);

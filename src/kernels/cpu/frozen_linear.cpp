@@ -93,6 +93,7 @@ Tensors frozen_linear_backward(const Tensors& saved, const at::Tensor& given, co
   if (wanted[0]) {
     gemm({rows, inputs, rank, slopes, GemmOperand(saved[1]).matrix(), of_input, nullptr, /*accumulates=*/true});
   }
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): this product sums over the rows.
   found[1] = low_rank_product(rank, inputs, rows, slopes.transposed(), GemmOperand(saved[0]).matrix());
   found[2] =
       low_rank_product(gradient.columns(), rank, rows, gradient.matrix().transposed(), {floats_of(saved[3]), rank, 1});

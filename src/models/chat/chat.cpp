@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <span>
 #include <utility>
 
 #include <stoker/models/chat.h>
@@ -147,10 +148,29 @@ std::vector<Message> take_messages(ordered_json& record) {
   return messages;
 }
 
+/// An empty cell of a table counts as absent.
+bool is_absent(const ordered_json& value) {
+  return value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty());
+}
+
+/// Returns the member at `path` within `object`, which gets it if it lacks it.
+ordered_json& member_at(ordered_json& object, std::span<const std::string> path) {
+  if (path.empty()) {
+    return object;
+  }
+  if (constexpr size_t kDeepest = 32; path.size() > kDeepest) {
+    throw ArgumentError(fmt::format("a variable is nested more than {} levels deep", kDeepest));
+  }
+  if (!object.is_object()) {
+    object = ordered_json::object();
+  }
+  return member_at(object[path.front()], path.subspan(1));
+}
+
 ordered_json take_variables(ordered_json& record) {
   constexpr std::string_view kOthers = "chat_template_kwargs";
   const ordered_json others = take_field(record, {kOthers});
-  ordered_json variables = others == "" ? ordered_json() : parsed_if_text(others, kOthers);
+  ordered_json variables = is_absent(others) ? ordered_json() : parsed_if_text(others, kOthers);
   if (!variables.is_null() && !variables.is_object()) {
     throw ArgumentError(fmt::format("'{}' must be an object", kOthers));
   }
@@ -161,19 +181,13 @@ ordered_json take_variables(ordered_json& record) {
       throw ArgumentError(fmt::format("'{}' must be a list, but is an object", path[0]));
     }
     if (path.size() > 1 && path[0] == kOthers) {
-      ordered_json* place = &variables;
-      for (size_t i = 1; i < path.size(); ++i) {
-        if (!place->is_object()) {
-          *place = ordered_json::object();
-        }
-        place = &(*place)[path[i]];
-      }
       const bool holds_json = field.value().is_string() && ordered_json::accept(field.value().get<std::string>());
-      *place = holds_json ? parsed_if_text(field.value(), kOthers) : field.value();
+      member_at(variables, std::span(path).subspan(1)) =
+          holds_json ? parsed_if_text(field.value(), kOthers) : field.value();
     }
   }
   for (const char* name : {"tools", "documents"}) {
-    if (const ordered_json list = take_field(record, {name}); !list.is_null() && list != "") {
+    if (const ordered_json list = take_field(record, {name}); !is_absent(list)) {
       variables[name] = parsed_if_text(list, name);
     }
   }
@@ -188,7 +202,7 @@ Chat Chat::from_json(std::string_view record, std::string origin) {
     ordered_json fields = parse_object_in_order(record, "it");
     chat.messages = take_messages(fields);
     const ordered_json system = take_field(fields, {"system"});
-    if (!system.is_null() && system != "" && chat.messages.front().role != "system") {
+    if (!is_absent(system) && chat.messages.front().role != "system") {
       chat.messages.insert(chat.messages.begin(), {.role = "system", .content = text_of_content(system)});
     }
     const ordered_json variables = take_variables(fields);

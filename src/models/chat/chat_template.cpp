@@ -50,7 +50,9 @@ void guard_texts(ordered_json& value, const tokenization::Pipeline* pipeline) {
       guard_texts(value[with_guards(entry.key(), pipeline)] = std::move(entry.value()), pipeline);
     }
   } else if (value.is_array()) {
-    std::for_each(value.begin(), value.end(), [&](ordered_json& item) { guard_texts(item, pipeline); });
+    for (ordered_json& item : value) {
+      guard_texts(item, pipeline);
+    }
   }
 }
 

@@ -11,10 +11,10 @@ namespace {
 /// It looks for words, because a template may trim a text, rearrange it or escape it as JSON.
 bool has_words_of(std::string_view content, std::string_view rendered, size_t& place) {
   const auto is_letter = [](unsigned char byte) { return byte >= 0x80 || std::isalnum(byte) != 0; };
-  for (auto end = content.begin(); end != content.end();) {
-    const auto begin = std::find_if(end, content.end(), is_letter);
-    end = std::find_if_not(begin, content.end(), is_letter);
-    const std::string_view word(begin, end);
+  for (size_t begin = 0; begin < content.size(); ++begin) {
+    const std::string_view rest = content.substr(begin);
+    const std::string_view word(rest.begin(), std::ranges::find_if_not(rest, is_letter));
+    begin += word.size();
     place = rendered.find(word, place);
     place = place != std::string_view::npos ? place : rendered.find(word);
     if (place == std::string_view::npos) {
@@ -27,11 +27,13 @@ bool has_words_of(std::string_view content, std::string_view rendered, size_t& p
 bool has_calls_of(const Message& message, std::string_view rendered) {
   const auto fields = parse_object_in_order(message.other_fields, "a message's other_fields");
   const auto calls = fields.value("tool_calls", nlohmann::ordered_json::array());
-  return std::all_of(calls.begin(), calls.end(), [&](const nlohmann::ordered_json& call) {
-    const nlohmann::ordered_json& function = call.contains("function") ? call["function"] : call;
-    return !function.contains("name") || !function["name"].is_string() ||
-           rendered.find(function["name"].get_ref<const std::string&>()) != std::string_view::npos;
-  });
+  return !calls.is_array() ||
+         std::ranges::all_of(
+             calls.get_ref<const nlohmann::ordered_json::array_t&>(), [&](const nlohmann::ordered_json& call) {
+               const nlohmann::ordered_json& function = call.contains("function") ? call["function"] : call;
+               return !function.contains("name") || !function["name"].is_string() ||
+                      rendered.find(function["name"].get_ref<const std::string&>()) != std::string_view::npos;
+             });
 }
 
 }  // namespace

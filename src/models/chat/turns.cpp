@@ -20,9 +20,11 @@ TurnSpan difference(std::string_view text, std::string_view other) {
   const auto begin = static_cast<size_t>(std::ranges::mismatch(text, other).in1 - text.begin());
   text.remove_prefix(begin);
   other.remove_prefix(begin);
-  return {begin,
-          begin + static_cast<size_t>(text.rend() -
-                                      std::mismatch(text.rbegin(), text.rend(), other.rbegin(), other.rend()).first)};
+  while (!text.empty() && other.ends_with(text.back())) {
+    text.remove_suffix(1);
+    other.remove_suffix(1);
+  }
+  return {begin, begin + text.size()};
 }
 
 TurnSpan find_content(const RenderMessages& render, jinja::List messages, size_t index, std::string_view whole) {

@@ -141,8 +141,8 @@ void GgufWriter::save(const std::filesystem::path& path) const {
   for (const Entry& tensor : tensors_) {
     put(header, tensor.name);
     put(header, static_cast<uint32_t>(tensor.shape.size()));
-    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) {  // ggml lists the innermost first.
-      put(header, *size);
+    for (size_t left = tensor.shape.size(); left > 0; --left) {  // ggml lists the innermost first.
+      put(header, tensor.shape[left - 1]);
     }
     put(header, static_cast<uint32_t>(tensor.type));
     put(header, offset);

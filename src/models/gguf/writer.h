@@ -12,6 +12,7 @@
 namespace stoker::models {
 
 /// The values are ggml's.
+// NOLINTNEXTLINE(readability-identifier-naming): Q8_0 is ggml's name.
 enum class GgmlType : uint8_t { F32 = 0, F16 = 1, Q8_0 = 8 };
 
 /// Collects the metadata and the tensors of a file in version 3 of the GGUF format.

@@ -90,7 +90,8 @@ Value Value::from_json(const nlohmann::ordered_json& json) {
   }
   if (json.is_array()) {
     List items;
-    std::transform(json.begin(), json.end(), std::back_inserter(items), from_json);
+    std::ranges::transform(json.get_ref<const nlohmann::ordered_json::array_t&>(), std::back_inserter(items),
+                           from_json);
     return items;
   }
   if (json.is_number()) {

@@ -12,7 +12,7 @@ namespace stoker::models {
 std::vector<std::string> llama_model_types();
 
 /// Throws an `ArgumentError` that names the bad field.
-LlamaConfig validated(const LlamaConfig& config);
+LlamaConfig validated(const LlamaConfig& given);
 LlamaConfig read_llama_config(ConfigReader& reader, const std::string& model_type);
 
 inline int64_t key_value_heads(const LlamaConfig& config) {

@@ -93,7 +93,7 @@ at::Tensor plain_rope_frequencies(double base, int64_t head_size) {
 
 at::Tensor scaled_rope_frequencies(const LlamaConfig& config) {
   const RopeScaling scaling(config);
-  const at::Tensor plain = plain_rope_frequencies(config.rope_theta, head_size(config));
+  at::Tensor plain = plain_rope_frequencies(config.rope_theta, head_size(config));
   switch (scaling.type) {
     case RopeScaling::Type::Linear:
       return plain / scaling.factor;

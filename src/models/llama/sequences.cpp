@@ -94,7 +94,7 @@ Sequences::Sequences(const TokenInputs& inputs, bool may_be_packed, bool shares_
   blocks_.layout = TokenLayout(computed.ge(0), device);
   const at::Tensor places =
       blocks_.layout.holds_padding() ? computed.flatten() : computed.masked_select(computed.ge(0));
-  at::Tensor of_place = at::tensor(tokens, at::kLong);
+  const at::Tensor of_place = at::tensor(tokens, at::kLong);
   if (!shares_prefixes) {
     const at::Tensor real = places.ge(0).nonzero().flatten();
     of_place.index_copy_(0, places.index_select(0, real), real);

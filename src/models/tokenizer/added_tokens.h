@@ -47,8 +47,8 @@ struct AddedTokenSinks {
 class TokenMatcher {
  public:
   void add(std::string_view pattern, const AddedToken& token);
-  /// Calls the sinks in the order of `text`.
-  void split(const Text& text, const AddedTokenSinks& sinks) const;
+  /// Calls the sinks in the order of the text.
+  void split(const Text& whole, const AddedTokenSinks& sinks) const;
 
  private:
   struct Node {

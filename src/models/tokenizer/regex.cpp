@@ -99,8 +99,8 @@ Finder read_pattern(const Part& part) {
 TextBuffer replace_matches(const Text& text, const Finder& find, std::string_view replacement) {
   TextBuffer result(text);
   size_t done = 0;
-  find(text.bytes, [&](size_t begin, size_t end) {
-    result.append(text.between(done, begin));
+  find(text.bytes, [&](size_t match, size_t end) {
+    result.append(text.between(done, match));
     result.append(replacement, end > 0 ? text.between(end - 1, end).origin() : text.between(0, 1).origin());
     done = end;
   });

@@ -190,7 +190,8 @@ bool is_chinese(char32_t character) {
 bool is_mark(char32_t character) {
   const utf8proc_category_t category =
       is_in(kNewerMarks, character) ? UTF8PROC_CATEGORY_CN : utf8proc_category(code_of(character));
-  return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME;
+  const bool was_mark = character == 0x1CF2 || character == 0x1CF3;  // These two Vedic signs later became letters.
+  return was_mark || (category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME);
 }
 
 bool is_number(char32_t character) {
