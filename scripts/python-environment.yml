@@ -17,3 +17,7 @@ dependencies:
   - pip
   - pip:
       - tensorboard==2.22.0  # conda-forge's does not solve beside this PyTorch.
+      - trl==1.21.0
+      - datasets==5.2.0
+      - gguf==0.19.0
+      - seqeval==1.2.2

@@ -1,6 +1,7 @@
 """A hand-written loop for a GPU: the loss and its gradients under `reduce-overhead`, and one fused AdamW call."""
 
 import gc
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .job import IGNORE_INDEX, Job, Sample
+from .usual_models import load_model
 
 Weights = dict[str, Tensor]
 ADAM = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8, "amsgrad": False, "maximize": False}
@@ -72,6 +74,26 @@ class Network:
         return functional.cross_entropy(logits, batch["labels"])
 
 
+def plain_network(job: Job) -> tuple[list[Tensor], Callable[[Sample], Tensor]]:
+    saved = load_file(job.folder / ("model/model.safetensors" if job.workload == "mlp" else "plain.safetensors"))
+    # A CUDA graph reads an `nn.Parameter` in place, but copies any other tensor at each step.
+    weights = {name: nn.Parameter(tensor.to(job.settings["device"], copy=True)) for name, tensor in saved.items()}
+    return list(weights.values()), getattr(Network(weights, job.settings), f"{job.workload}_loss")
+
+
+def chat_network(job: Job) -> tuple[list[Tensor], Callable[[Sample], Tensor]]:
+    """It compiles transformers' layers, and computes logits only for the 8 labels that each row has."""
+    model = load_model(job).to(job.settings["device"])
+
+    def loss(batch: Sample) -> Tensor:
+        hidden = model.model(batch["input_ids"]).last_hidden_state  # No token sees the padding, which is on the right.
+        columns = batch["attention_mask"].sum(1, keepdim=True) - torch.arange(1, 9, device=hidden.device)
+        logits = model.lm_head(hidden.take_along_dim(columns[..., None] - 1, 1))
+        return functional.cross_entropy(logits.flatten(0, 1), batch["labels"].gather(1, columns).flatten())
+
+    return [parameter for parameter in model.parameters() if parameter.requires_grad], loss
+
+
 def make_batches(job: Job, steps: int) -> list[Sample]:
     samples, size = job.samples("train"), job.settings["batch_size"]
     batches = [job.collate(samples[step * size : (step + 1) * size]) for step in range(steps)]
@@ -80,22 +102,18 @@ def make_batches(job: Job, steps: int) -> list[Sample]:
 
 def run(job: Job) -> None:
     device, arguments = job.settings["device"], job.settings["arguments"]
-    saved = load_file(job.folder / ("model/model.safetensors" if job.workload == "mlp" else "plain.safetensors"))
-    # A CUDA graph reads an `nn.Parameter` in place, but copies any other tensor at each step.
-    weights: Weights = {name: nn.Parameter(tensor.to(device, copy=True)) for name, tensor in saved.items()}
-    parameters = list(weights.values())
+    parameters, loss_of = (chat_network if job.workload == "chat" else plain_network)(job)
     means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
     count = torch.zeros((), device=device)
     counts = [count] * len(parameters)
-    loss_of = getattr(Network(weights, job.settings), f"{job.workload}_loss")
     loss_of = torch.compile(loss_of, backend=arguments["torch_compile_backend"], mode="reduce-overhead")
     batches = make_batches(job, arguments["max_steps"])
     gc.disable()
     for step, on_host in enumerate(batches):
         batch = {name: rows.to(device, non_blocking=True) for name, rows in on_host.items()}
-        if job.workload == "bert":  # One compilation then serves every length.
-            for name in ("input_ids", "attention_mask"):
-                torch._dynamo.maybe_mark_dynamic(batch[name], 1)
+        for rows in batch.values():
+            if "attention_mask" in batch and rows.dim() == 2:  # One compilation then serves every length.
+                torch._dynamo.maybe_mark_dynamic(rows, 1)
         torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(device, torch.bfloat16, enabled=arguments["bf16"]):
             loss = loss_of(batch)

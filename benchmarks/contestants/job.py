@@ -56,7 +56,10 @@ class Job:
         ]
 
     def collate(self, samples: list[Sample]) -> Sample:
-        return collate(samples, self.settings["pad_to_multiple_of"])
+        batch = collate(samples, self.settings["pad_to_multiple_of"])
+        if self.workload == "chat":
+            batch["labels"].masked_fill_(batch["attention_mask"] == 0, IGNORE_INDEX)
+        return batch
 
     def end_step(self) -> None:
         """A GPU is waited for only after the first step and after each lap, so only those times count there."""

@@ -7,8 +7,10 @@
 
 #include <stoker/models/bert.h>
 #include <stoker/models/gpt2.h>
+#include <stoker/models/llama.h>
 #include <stoker/models/next_item.h>
 #include <stoker/models/t5.h>
+#include <stoker/nn/adapters.h>
 #include <stoker/stoker.h>
 
 #include "profile.h"
@@ -52,6 +54,12 @@ std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
   }
   if (job.workload == "bert") {
     return stoker::from_module(models::BertForSequenceClassification::from_pretrained(folder.string(), options));
+  }
+  if (job.workload == "chat") {
+    models::Llama llama = models::Llama::from_pretrained(folder.string());
+    stoker::load_adapters(*llama, job.folder / "adapter");
+    llama->set_trains_without_logits(true);
+    return stoker::from_module(llama);
   }
   if (job.workload == "t5") {
     return stoker::from_module(models::T5::from_pretrained(folder.string()));

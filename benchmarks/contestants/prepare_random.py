@@ -9,7 +9,7 @@ import transformers
 from safetensors.torch import save_file
 from torch import Tensor
 
-from . import plain_weights
+from . import lora, plain_weights
 from .job import IGNORE_INDEX, Job
 from .prepare import MLP_FLOP_A_ROW, Settings, rows_needed, save_module, save_rows, save_transformer, timed
 from .usual_models import mlp
@@ -37,6 +37,11 @@ def zipf(choices: int, *shape: int) -> Tensor:
     return torch.multinomial(1 / torch.arange(1, choices + 1), math.prod(shape), replacement=True).view(shape)
 
 
+def question_lengths(job: Job) -> list[int]:
+    percentiles = 100 * torch.rand(rows_needed(job)).numpy()
+    return [round(each) for each in numpy.interp(percentiles, *zip(*BANKING77_LENGTHS.items(), strict=True))]
+
+
 def prepare_mlp(job: Job) -> Settings:
     rows, timed_rows = rows_needed(job), job.settings["steps"] * job.settings["batch_size"]
     columns = {"inputs": torch.rand(rows, 784), "labels": zipf(10, rows), "length": torch.full((rows,), 784)}
@@ -55,8 +60,7 @@ def prepare_gpt(job: Job) -> Settings:
 
 def prepare_bert(job: Job) -> Settings:
     config = transformers.BertConfig(**job.settings["model"])
-    percentiles = 100 * torch.rand(rows_needed(job)).numpy()
-    lengths = numpy.interp(percentiles, *zip(*BANKING77_LENGTHS.items(), strict=True)).round().astype(int).tolist()
+    lengths = question_lengths(job)
     rows = (1 + zipf(config.vocab_size - 1, sum(lengths))).split(lengths)
     labels = zipf(config.num_labels, len(rows))
     samples = [
@@ -64,6 +68,24 @@ def prepare_bert(job: Job) -> Settings:
         for row, label in zip(rows, labels, strict=True)
     ]
     return save(job, transformers.BertForSequenceClassification(config), samples)
+
+
+def prepare_chat(job: Job) -> Settings:
+    """Each row has SmolLM2's 24 tokens of system prompt, a question, and an answer of 8 tokens with the labels."""
+    config = transformers.LlamaConfig(**job.settings["model"])
+    system, samples = zipf(config.vocab_size, 24), []
+    for length in question_lengths(job):
+        row = torch.cat([system, zipf(config.vocab_size, length + 12)])
+        labels = row.masked_fill(torch.arange(len(row)) < len(row) - 8, IGNORE_INDEX)
+        samples.append({"input_ids": row, "attention_mask": torch.ones_like(row), "labels": labels})
+    save_rows(job, "train", samples)
+    model = transformers.LlamaForCausalLM(config)
+    model.save_pretrained(job.folder / "model")
+    lora.save_new(model, job.folder / "adapter")
+    tokens = sum(len(sample["input_ids"]) for sample in timed(job, samples))
+    in_blocks = sum(weight.numel() for weight in model.model.layers.parameters())
+    in_head = 8 * len(timed(job, samples)) * model.lm_head.weight.numel()
+    return {"flop": 4 * (tokens * in_blocks + in_head), "tokens": tokens}
 
 
 def save(job: Job, model: transformers.PreTrainedModel, samples: list[dict[str, Tensor]]) -> Settings:
@@ -77,5 +99,5 @@ def save(job: Job, model: transformers.PreTrainedModel, samples: list[dict[str, 
 
 
 def run(job: Job) -> None:
-    found = {"mlp": prepare_mlp, "gpt": prepare_gpt, "bert": prepare_bert}[job.workload](job)
+    found = {"mlp": prepare_mlp, "gpt": prepare_gpt, "bert": prepare_bert, "chat": prepare_chat}[job.workload](job)
     (job.folder / "settings.json").write_text(json.dumps(job.settings | found))

@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from .job import Job
+from .lora import with_adapters
 
 
 def mlp() -> nn.Module:
@@ -42,5 +43,8 @@ def load_model(job: Job) -> nn.Module:
         return model
     import transformers
 
+    if job.workload == "chat":
+        model = transformers.AutoModelForCausalLM.from_pretrained(job.folder / "model", use_cache=False)
+        return with_adapters(model, job.folder / "adapter")
     kind = {"gpt": "AutoModelForCausalLM", "bert": "AutoModelForSequenceClassification", "t5": "AutoModelForSeq2SeqLM"}
     return getattr(transformers, kind[job.workload]).from_pretrained(job.folder / "model", **job.settings["config"])

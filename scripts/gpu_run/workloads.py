@@ -52,6 +52,11 @@ def bert(**sizes: int) -> Settings:
     }
 
 
+def llama(heads: tuple[int, int], **sizes: int) -> Settings:
+    sizes |= {"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}
+    return {"workload": "chat", "pad_to_multiple_of": 8, "model": sizes | {"tie_word_embeddings": True}}
+
+
 SHORT = {"warmup_steps": 4, "lap_steps": 4, "check_steps": 24, "learning_rate": 3e-3}
 WORKLOADS = {
     "mlp": Workload(
@@ -87,5 +92,14 @@ WORKLOADS = {
         | {"batch_size": 8, "learning_rate": 1e-2},
         over_eager=2.5,
         over_compiled=1.2,
+    ),
+    "chat": Workload(
+        "SmolLM2-135M with LoRA",
+        llama(vocab_size=49152, hidden_size=576, intermediate_size=1536, num_hidden_layers=30, heads=(9, 3))
+        | {"batch_size": 16, "learning_rate": 1e-3, "warmup_steps": 60, "lap_steps": 20, "check_steps": 24},
+        llama(vocab_size=501, hidden_size=32, intermediate_size=64, num_hidden_layers=1, heads=(4, 2))
+        | {"batch_size": 4, "learning_rate": 2e-2},
+        over_eager=2,
+        over_compiled=1.3,
     ),
 }
