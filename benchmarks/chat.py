@@ -98,6 +98,7 @@ def llama_cpp_answers(args: argparse.Namespace, chats: list[Chat]) -> list[str]:
     for chat in chats:
         command = [args.llama_cpp / "llama-completion", "--model", args.folder / "model.gguf", "--jinja", "--temp", "0"]
         command += ["--single-turn", "--no-display-prompt", "--ctx-size", "256", "--prompt", chat[0]["content"]]
+        command += ["--threads", str(args.threads)]
         output = subprocess.run(command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL).stdout
         answers.append(output.replace("[end of text]", "").strip())
     return answers
