@@ -25,7 +25,8 @@ def symbols(files: list[Path], kind: str) -> set[str]:
 
 def names(mangled: set[str]) -> set[str]:
     command = ["llvm-undname", "--no-return-type", "--no-variable-type", "--no-calling-convention"]
-    text = "\n".join(symbol for symbol in mangled if symbol.startswith("?"))
+    # llvm-undname skips a last line that does not end.
+    text = "".join(f"{symbol}\n" for symbol in mangled if symbol.startswith("?"))
     lines = subprocess.run(command, input=text, capture_output=True, text=True, check=False).stdout.splitlines()
     return {qualified_name(line) for line in lines if not line.startswith("?")} | mangled
 
