@@ -218,15 +218,16 @@ void train(Flags flags, const app::CommandLine& command_line, const stoker::Trai
     throw stoker::ArgumentError(fmt::format("--sample_length must be at least 0, but is {}", flags.sample_length));
   }
 
-  const Shape sizes = is_pretrained ? shape_of(*gpt) : shape_of(new_config(flags, corpus));
+  const Gpt2Config from_scratch = new_config(flags, corpus);
+  const Shape sizes = is_pretrained ? shape_of(*gpt) : shape_of(from_scratch);
   if (is_pretrained) {
     check_tokens_have_rows(gpt, corpus, flags);
   } else {
-    app::check_model_fits(new_config(flags, corpus).num_parameters(), args, "--width, --layers or --context");
+    app::check_model_fits(from_scratch.num_parameters(), args, "--width, --layers or --context");
   }
   check_batches_fit(sizes, split, length, flags, args);
   if (!is_pretrained) {
-    gpt = Gpt2(new_config(flags, corpus)).ptr();
+    gpt = Gpt2(from_scratch).ptr();
   }
   gpt->set_trains_without_logits(args.label_smoothing_factor == 0);
   stoker::TrainerConfig config{

@@ -54,7 +54,9 @@ def bert(**sizes: int) -> Settings:
 
 def llama(heads: tuple[int, int], **sizes: int) -> Settings:
     sizes |= {"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}
-    return {"workload": "chat", "pad_to_multiple_of": 8, "model": sizes | {"tie_word_embeddings": True}}
+    # The head is frozen, so in a narrow model it needs larger weights for the loss to be able to fall.
+    weights = {"tie_word_embeddings": True, "initializer_range": 0.5 / sizes["hidden_size"] ** 0.5}
+    return {"workload": "chat", "pad_to_multiple_of": 8, "model": sizes | weights}
 
 
 SHORT = {"warmup_steps": 4, "lap_steps": 4, "check_steps": 24, "learning_rate": 3e-3}

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include <stoker/io/text_file.h>
 #include <stoker/models/chat_dataset.h>
 #include <stoker/models/gguf.h>
 
@@ -69,6 +70,17 @@ TEST(Chat, TextThatSpellsASpecialTokenStaysTextUnlessAsked) {
   EXPECT_EQ(std::ranges::count(guarded.encode_prompt(chat), 97), 2);
   EXPECT_EQ(std::ranges::count(trusting.encode(chat).ids, 97), 6);
   EXPECT_EQ(trained_text(guarded, chat), "#x<|end|>y<|end|>#");
+}
+
+TEST(Chat, AUnigramModelSpellsOutASpecialTokenThatItHasAsAPiece) {
+  const TempFolder folder;
+  write_text_file(folder / "tokenizer.json", R"({
+      "added_tokens": [{"id": 1, "content": "</s>", "special": true}],
+      "model": {"type": "Unigram", "unk_id": 0,
+                "vocab": [["<unk>", 0], ["</s>", 0], ["<", -1], ["/", -1], ["s", -1], [">", -1]]}})");
+  const ChatTemplate guarded(models::Tokenizer::from_pretrained(folder.path())
+                                 .with_chat_template("{% for m in messages %}{{ m.content }}</s>{% endfor %}"));
+  EXPECT_EQ(guarded.encode_prompt({.messages = {{"user", "s</s>"}}}), (std::vector<int64_t>{4, 2, 3, 4, 5, 1}));
 }
 
 TEST(Chat, RefusesATextThatTheTemplateCutsAtASpecialToken) {

@@ -155,6 +155,17 @@ TEST(Llama, SavesInShardsAndLeavesNoOlderWeightsBehind) {
   EXPECT_FALSE(std::filesystem::exists(folder / "model-00003-of-00003.safetensors"));
 }
 
+TEST(Llama, AShardedSaveThatFailsLeavesTheEarlierOneWhole) {
+  const TempFolder folder;
+  const Llama model = tiny_llama();
+  const at::Tensor earlier = llama_logits(model);
+  model->save_pretrained(folder.path(), {.max_shard_size = 40'000});
+  std::ranges::for_each(model->parameters(), [](const at::Tensor& each) { each.detach().add_(1); });
+  std::filesystem::create_directories(folder / "model-00003-of-00003.safetensors.stoker-partial" / "in the way");
+  EXPECT_THROW(model->save_pretrained(folder.path(), {.max_shard_size = 40'000}), IoError);
+  EXPECT_TRUE(llama_logits(Llama::from_pretrained(folder.path())).equal(earlier));
+}
+
 TEST(Llama, CountsItsParametersAndResizesANarrowEmbedding) {
   const TempFolder folder;
   tiny_llama()->save_pretrained(folder.path(), {.dtype = at::kHalf});
@@ -179,6 +190,8 @@ TEST(Llama, RefusesByNameWhatItLacks) {
   EXPECT_TRUE(refuses({{"partial_rotary_factor", 0.5}}, "partial_rotary_factor"));
   EXPECT_TRUE(refuses({{"num_key_value_heads", 3}}, "multiple of num_key_value_heads"));
   EXPECT_TRUE(refuses({{"intermediate_size", 41}}, "wrong shape"));
+  EXPECT_TRUE(
+      refuses({{"model_type", "mistral"}, {"layer_types", {"full_attention", "sliding_attention"}}}, "layer_types"));
   EXPECT_TRUE(refuses({{"model_type", "gemma"}}, "'gpt2' or 'llama'"));
 }
 
