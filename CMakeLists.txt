@@ -9,7 +9,7 @@ if(STOKER_BUILD_APPS STREQUAL "")
   set(STOKER_BUILD_APPS ${STOKER_BUILD_EXAMPLES})
 endif()
 option(STOKER_INSTALL "Install the libraries, headers, CMake package and apps" ${PROJECT_IS_TOP_LEVEL})
-option(STOKER_FETCH_DEPENDENCIES "Download and build those of fmt, spdlog, nlohmann_json, CLI11 and GoogleTest that are missing" OFF)
+option(STOKER_FETCH_DEPENDENCIES "Download and build those of fmt, spdlog, nlohmann_json and GoogleTest that are missing" OFF)
 option(STOKER_PRECOMPILE_HEADERS "Share one precompiled header between all targets" ON)
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -22,6 +22,7 @@ LAYERS = [
     "train",
     "tabular",
     "hub",
+    "mlflow",
     "models",
     "vision",
 ]

@@ -1,14 +1,17 @@
-stoker_find_or_fetch(CLI11 2.1 CLI11::CLI11 CLIUtils/CLI11 v2.7.2)
-
-add_library(stoker_app_support STATIC
-  common/checks.cpp common/command_line.cpp common/fine_tuning.cpp common/memory_checks.cpp common/program.cpp
-  common/table_flags.cpp common/words.cpp)
+file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(stoker_app_support STATIC ${sources})
 stoker_configure_target(stoker_app_support)
+if(STOKER_PRECOMPILE_HEADERS)
+  stoker_compile_in_batches(stoker_app_support)
+endif()
 target_include_directories(stoker_app_support PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(stoker_app_support PUBLIC stoker::stoker PRIVATE CLI11::CLI11)
-# Parsing flags takes no time, but optimising CLI11 takes a lot.
-set_source_files_properties(common/command_line.cpp PROPERTIES
-  COMPILE_OPTIONS "$<IF:$<BOOL:${MSVC}>,/Od,-O0>" SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(stoker_app_support PUBLIC stoker::stoker)
+if(TARGET stoker::mlflow)
+  target_link_libraries(stoker_app_support PRIVATE stoker::mlflow)
+  set_source_files_properties(common/no_mlflow.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  set_source_files_properties(common/with_mlflow.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 
 add_custom_target(stoker-apps)
 
@@ -25,6 +28,8 @@ function(stoker_add_app folder)
   add_dependencies(stoker-apps ${name})
   set_property(GLOBAL APPEND PROPERTY STOKER_APPS ${name})
 endfunction()
+
+stoker_add_app(report)
 
 # It needs only the core, and reads tables if it can.
 if(TARGET stoker::tabular)

@@ -9,6 +9,7 @@ endfunction()
 
 stoker_add_benchmark(stoker-bench-checkpoint stoker::stoker checkpoint_cost.cpp)
 stoker_add_benchmark(stoker-bench-loop stoker::stoker loop_cost.cpp)
+stoker_add_benchmark(stoker-bench-search stoker::stoker search.cpp)
 stoker_add_benchmark(stoker-bench-ranking stoker::models ranking_memory.cpp)
 stoker_add_benchmark(stoker-bench-speed stoker::models
   contestants/main.cpp contestants/job.cpp contestants/profile.cpp contestants/stock_models.cpp)

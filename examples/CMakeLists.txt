@@ -17,7 +17,7 @@ function(stoker_add_example name source)
   add_dependencies(stoker-examples stoker-${name})
 endfunction()
 
-foreach(name minimal distill online gan pinn)
+foreach(name minimal distill online gan pinn ppo search)
   stoker_add_example(${name} ${name}.cpp stoker::stoker)
 endforeach()
 stoker_add_example(bert-classification bert_classification.cpp stoker::models stoker::hub stoker::tabular)

@@ -21,3 +21,6 @@ dependencies:
       - datasets==5.2.0
       - gguf==0.19.0
       - seqeval==1.2.2
+      - schedulefree==1.4.1
+      - lion-pytorch==0.2.5
+      - optuna==5.1.0

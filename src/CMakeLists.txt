@@ -10,8 +10,9 @@ include(kernels/cuda/sources.cmake)
 target_link_libraries(stoker PUBLIC StokerTorch::torch nlohmann_json::nlohmann_json)
 stoker_isolate_spdlog_user(core/messages/logger.cpp)
 
-# Each optional component builds without the others, and is left out where a library that it needs is missing.
+# Each optional component is left out where a library that it needs is missing. Only mlflow needs another, which is hub.
 add_subdirectory(tabular)
 add_subdirectory(hub)
+add_subdirectory(mlflow)
 add_subdirectory(models)
 add_subdirectory(vision)

@@ -108,14 +108,12 @@ bool fine_tune(stoker::Trainer& trainer, const Bert& bert, const ClassifyFlags& 
   trainer.logger().info(fmt::format("training {:.0f} of {:.0f} parameters, for {} labels",
                                     counts.at("trainable_parameters"), counts.at("parameters"),
                                     bert->config().labels.size()));
-  if (flags.eval.empty()) {
-    if (trainer.train().interrupted) {
-      return false;
-    }
-  } else if (const std::optional<stoker::Metrics> metrics = app::train_and_evaluate(trainer)) {
-    say(trainer, fmt::format("eval_accuracy {:.4f}", metrics->at("eval_accuracy")));
-  } else {
+  const std::optional<stoker::Metrics> metrics = app::train_and_evaluate(trainer, !flags.eval.empty());
+  if (!metrics) {
     return false;
+  }
+  if (!flags.eval.empty()) {
+    say(trainer, fmt::format("eval_accuracy {:.4f}", metrics->at("eval_accuracy")));
   }
   trainer.save_metrics(counts);
   for (const auto& [name, is_of_this_run] : {std::pair("compact", is_compressed(bert)),

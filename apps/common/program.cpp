@@ -12,6 +12,8 @@
 #include <stoker/runtime/allocator.h>
 #include <stoker/runtime/distributed.h>
 
+#include "common/optional_trackers.h"
+#include "common/search.h"
 #include "runtime/platform/terminal.h"
 
 namespace app {
@@ -30,7 +32,12 @@ int guarded(const std::function<void()>& program) noexcept {
   const stoker::ScopeExit console = stoker::platform::utf8_console_scope();
   try {
     stoker::use_caching_allocator();
-    program();
+    register_optional_trackers();
+    try {
+      program();
+    } catch (const SearchRequested& search) {
+      run_search(program, search.options);
+    }
     return 0;
   } catch (const stoker::NonFiniteError& error) {
     return report(error.what(), 1);
@@ -79,6 +86,7 @@ void remove_leftovers(const stoker::Trainer& trainer, const std::vector<std::str
 }
 
 std::optional<stoker::Metrics> train_and_evaluate(stoker::Trainer& trainer, bool has_eval_data) {
+  join_trial(trainer);
   stoker::TrainOutput output = trainer.train();
   if (output.interrupted) {
     return std::nullopt;

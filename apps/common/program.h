@@ -9,7 +9,8 @@
 
 namespace app {
 
-/// Runs `program` and returns its exit status. A failure prints one message, and gives 2 for bad input or else 1.
+/// Runs `program`, once or for each trial of `--search`, and returns its exit status. A failure prints one message, and
+/// gives 2 for bad input or else 1.
 int guarded(const std::function<void()>& program) noexcept;
 
 /// Returns a logger to use before there is a Trainer. Like a Trainer's, it is quiet on ranks other than 0.

@@ -10,6 +10,8 @@
 #include <stoker/core/error.h>
 #include <stoker/core/saved_state.h>
 
+#include "common/search.h"
+
 namespace app {
 namespace {
 
@@ -63,6 +65,7 @@ stoker::Metrics StagedTrainer::evaluate(const stoker::DataSource& dataset, const
 }
 
 bool StagedTrainer::run_stages() {
+  join_trial(*this);
   const int64_t stages = plan_.data->shape().stages;
   stoker::TrainOptions options;
   int64_t first = 0;

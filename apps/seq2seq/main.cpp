@@ -130,12 +130,7 @@ std::optional<stoker::Metrics> train_model(stoker::Trainer& trainer, const T5& t
   trainer.logger().info(fmt::format("training {:.0f} of {:.0f} parameters, with a vocabulary of {} tokens",
                                     counts.at("trainable_parameters"), counts.at("parameters"),
                                     t5->tokenizer().vocab_size()));
-  std::optional<stoker::Metrics> metrics;
-  if (!flags.eval.empty()) {
-    metrics = app::train_and_evaluate(trainer);
-  } else if (stoker::TrainOutput output = trainer.train(); !output.interrupted) {
-    metrics = std::move(output.metrics);
-  }
+  std::optional<stoker::Metrics> metrics = app::train_and_evaluate(trainer, !flags.eval.empty());
   if (metrics && !flags.args.output_dir.empty()) {
     trainer.save_metrics(counts);
     for (const auto& [name, is_of_this_run] :

@@ -58,9 +58,11 @@
 #include <stoker/train/callbacks/logging.h>
 #include <stoker/train/callbacks/progress.h>
 #include <stoker/train/callbacks/svd.h>
+#include <stoker/train/comparison.h>
 #include <stoker/train/create_trainer.h>
 #include <stoker/train/dry_run.h>
 #include <stoker/train/learning_rate_finder.h>
+#include <stoker/train/search.h>
 #include <stoker/train/seq2seq_trainer.h>
 #include <stoker/train/tracker.h>
 #include <stoker/train/trainer.h>

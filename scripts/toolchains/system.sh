@@ -3,12 +3,12 @@
 
 STOKER_PYPI_TORCH=2.16.0
 STOKER_DEBIAN_PACKAGES=(
-  g++ cmake ninja-build python3-pip libfmt-dev libspdlog-dev nlohmann-json3-dev libcli11-dev libgmock-dev
+  g++ cmake ninja-build python3-pip libfmt-dev libspdlog-dev nlohmann-json3-dev libgmock-dev
   libutf8proc-dev libpcre2-dev libsentencepiece-dev libcurl4-openssl-dev libssl-dev zlib1g-dev
   libjpeg-dev libpng-dev libwebp-dev libexif-dev
 )
 STOKER_HOMEBREW_PACKAGES=(
-  cmake ninja python fmt spdlog nlohmann-json cli11 googletest utf8proc pcre2 sentencepiece openssl apache-arrow
+  cmake ninja python fmt spdlog nlohmann-json googletest utf8proc pcre2 sentencepiece openssl apache-arrow
   jpeg-turbo libpng webp libexif
 )
 

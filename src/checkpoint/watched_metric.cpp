@@ -35,6 +35,10 @@ bool sounds_like_an_error(const std::string& word) {
 
 }  // namespace
 
+bool sounds_greater_is_better(const std::string& name) {
+  return std::ranges::none_of(split(to_lower(name), "_/-@ "), sounds_like_an_error);
+}
+
 WatchedMetric::WatchedMetric(const TrainingArguments& args, const std::string& usual_name,
                              std::vector<std::shared_ptr<Metric>> metrics, Logger logger)
     : asked_for_(args.metric_for_best_model.value_or(usual_name)),
@@ -85,10 +89,11 @@ std::optional<MetricReading> WatchedMetric::choose(const Metrics& metrics) {
   return MetricReading{.name = *name, .greater_is_better = direction_of(*name)};
 }
 
-bool WatchedMetric::direction_of(const std::string& name) const {
-  if (asked_direction_ && without_prefix(name) == without_prefix(asked_for_)) {
-    return *asked_direction_;
-  }
+bool WatchedMetric::is_of_evaluations() const {
+  return asked_for_.starts_with(kPrefix) || known_direction_of(asked_for_).has_value();
+}
+
+std::optional<bool> WatchedMetric::known_direction_of(const std::string& name) const {
   // The prefix and the set's name come first, so try each ending of the name.
   for (size_t start = 0; start != std::string::npos;) {
     const std::string_view ending = std::string_view(name).substr(start);
@@ -103,9 +108,19 @@ bool WatchedMetric::direction_of(const std::string& name) const {
     const size_t separator = name.find('_', start);
     start = separator == std::string::npos ? separator : separator + 1;
   }
-  const bool greater = std::ranges::none_of(split(to_lower(name), "_/-@ "), sounds_like_an_error);
-  logger_.info(fmt::format("going by its name, a {} '{}' is better; set greater_is_better if it is not",
-                           greater ? "higher" : "lower", name));
+  return std::nullopt;
+}
+
+bool WatchedMetric::direction_of(const std::string& name) const {
+  if (asked_direction_ && without_prefix(name) == without_prefix(asked_for_)) {
+    return *asked_direction_;
+  }
+  if (const std::optional<bool> known = known_direction_of(name)) {
+    return *known;
+  }
+  const bool greater = sounds_greater_is_better(name);
+  logger_.info(
+      fmt::format("going by its name, a {} '{}' is better (greater_is_better)", greater ? "higher" : "lower", name));
   return greater;
 }
 

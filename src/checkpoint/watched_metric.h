@@ -11,6 +11,9 @@
 
 namespace stoker {
 
+/// Guesses from a name such as "eval_rmse" or "reward" whether a greater value is better.
+bool sounds_greater_is_better(const std::string& name);
+
 /// Finds the metric that `metric_for_best_model` means, and its direction. The first one found stays the choice.
 class WatchedMetric {
  public:
@@ -19,8 +22,11 @@ class WatchedMetric {
                 std::vector<std::shared_ptr<Metric>> metrics, Logger logger);
 
   std::optional<MetricReading> read(const Metrics& metrics);
+  /// Returns whether the name is that of a metric which an evaluation gives.
+  bool is_of_evaluations() const;
 
  private:
+  std::optional<bool> known_direction_of(const std::string& name) const;
   std::optional<MetricReading> choose(const Metrics& metrics);
   bool direction_of(const std::string& name) const;
 

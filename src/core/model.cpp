@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <c10/core/GradMode.h>
 
@@ -30,6 +31,25 @@ bool is_bias_or_norm(const std::string& name, const at::Tensor& parameter) {
           (path.size() > 1 && std::ranges::any_of(split(path[path.size() - 2], "_"), is_norm_word)));
 }
 
+bool is_named_like_embedding_or_head(const std::string& name) {
+  constexpr auto kEmbeddingWords = std::to_array<std::string_view>({"emb", "wte", "wpe", "token", "tokens"});
+  constexpr auto kHeads = std::to_array<std::string_view>({"head", "lm_head", "classifier", "score", "qa_outputs"});
+  const std::vector<std::string> path = split(to_lower(name), ".");
+  // Only the layer's own name counts, since a head or an embedding module may have hidden layers within it.
+  const std::string layer = path.size() > 1 && path.back() == "weight" ? path[path.size() - 2] : to_lower(name);
+  return std::ranges::count(kHeads, layer) > 0 || std::ranges::any_of(split(layer, "._"), [&](const std::string& word) {
+           return word.starts_with("embed") || std::ranges::count(kEmbeddingWords, word) > 0;
+         });
+}
+
+/// "h.3.mlp.c_proj.weight" is within a block, and "net.4.weight" is not.
+bool is_within_numbered_block(const std::string& name) {
+  const std::vector<std::string> path = split(name, ".");
+  return path.size() > 2 && std::any_of(path.begin(), path.end() - 2, [](const std::string& part) {
+           return part.find_first_not_of("0123456789") == std::string::npos;
+         });
+}
+
 }  // namespace
 
 void Model::to(const MoveOptions& options) {
@@ -54,6 +74,24 @@ std::set<std::string> Model::no_decay_parameters() const {
     if (is_bias_or_norm(name, parameter)) {
       names.insert(name);
     }
+  }
+  return names;
+}
+
+std::set<std::string> Model::embedding_and_head_parameters() const {
+  std::set<std::string> names;
+  std::string last_matrix;
+  for (const auto& [name, parameter] : named_parameters()) {
+    if (parameter.dim() > 1) {
+      last_matrix = name;
+      if (is_named_like_embedding_or_head(name)) {
+        names.insert(name);
+      }
+    }
+  }
+  // A model that ends within a block has a head that is tied to its embedding.
+  if (!last_matrix.empty() && !is_within_numbered_block(last_matrix)) {
+    names.insert(last_matrix);
   }
   return names;
 }

@@ -35,6 +35,9 @@ std::string describe(const ModelOutput& output) {
   for (const auto& [name, tensor] : output.extras) {
     add("extras." + name, tensor);
   }
+  for (const auto& [name, tensor] : output.scalars) {
+    add("scalars." + name, tensor);
+  }
   return all.empty() ? "nothing" : describe(all);
 }
 

@@ -1,6 +1,7 @@
 #include "eval/loss_meter.h"
 
 #include <algorithm>
+#include <array>
 
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
@@ -22,6 +23,19 @@ DeviceScalar mean_of(const LossTerm& term) {
         fmt::format("{} must be one number, but is {}; take its mean", log_name(term.name), describe(term.loss)));
   }
   return DeviceScalar(term.loss);
+}
+
+DeviceScalar checked_scalar(const std::string& name, const at::Tensor& scalar) {
+  constexpr auto kTaken = std::to_array<std::string_view>({"", "loss", "step", "epoch", "grad_norm", "learning_rate"});
+  if (std::ranges::count(kTaken, name) > 0 || name.starts_with("loss_")) {
+    throw ModelError(
+        fmt::format("a scalar cannot be named '{}', since the log has that name for something else", name));
+  }
+  if (!scalar.defined() || scalar.numel() != 1) {
+    throw ModelError(
+        fmt::format("the scalar '{}' must be one number, but is {}; take its mean", name, describe(scalar)));
+  }
+  return DeviceScalar(scalar);
 }
 
 DeviceScalar count_of(const LossTerm& term, int64_t rows) {
@@ -58,6 +72,11 @@ LossMeter LossMeter::of(const ModelOutput& output, int64_t rows) {
     }
     add_term(term, !output.loss.defined());
   }
+  for (const auto& [name, scalar] : output.scalars) {
+    const DeviceScalar count = count_of({.num_items = output.num_items}, rows);
+    const DeviceScalar mean = where_positive(count, checked_scalar(name, scalar), 0);
+    meter.add({.name = name, .is_part_of_total = false, .is_scalar = true, .loss = mean * count, .count = count});
+  }
   if (!total.known()) {
     meter.total_on_device_ = total;
   }
@@ -72,7 +91,8 @@ void LossMeter::add(const LossMeter& other) {
 
 void LossMeter::add(const Sum& sum) {
   total_on_device_.reset();
-  const auto own = std::ranges::find(sums_, sum.name, &Sum::name);
+  const auto own = std::ranges::find_if(
+      sums_, [&](const Sum& each) { return each.name == sum.name && each.is_scalar == sum.is_scalar; });
   if (own == sums_.end()) {
     sums_.push_back(sum);
     return;
@@ -117,7 +137,7 @@ std::vector<DeviceScalar*> LossMeter::numbers() {
 LossMeter LossMeter::emptied() const {
   LossMeter meter;
   for (const Sum& sum : sums_) {
-    meter.sums_.push_back({.name = sum.name, .is_part_of_total = sum.is_part_of_total});
+    meter.sums_.push_back({.name = sum.name, .is_part_of_total = sum.is_part_of_total, .is_scalar = sum.is_scalar});
   }
   return meter;
 }
@@ -125,7 +145,7 @@ LossMeter LossMeter::emptied() const {
 void LossMeter::report(Metrics& metrics) const {
   for (const Sum& sum : sums_) {
     if (sum.count.read() > 0) {
-      metrics[log_name(sum.name)] = sum.loss.read() / sum.count.read();
+      metrics[sum.is_scalar ? sum.name : log_name(sum.name)] = sum.loss.read() / sum.count.read();
     }
   }
   if (const std::optional<double> total = mean()) {
@@ -141,6 +161,9 @@ nlohmann::json LossMeter::to_json() const {
                     {"loss", number_to_json(sum.loss.read())},
                     {"weighted_loss", number_to_json(sum.weighted_loss.read())},
                     {"count", sum.count.read()}});
+    if (sum.is_scalar) {
+      sums.back()["is_scalar"] = true;
+    }
   }
   return sums;
 }
@@ -150,6 +173,7 @@ LossMeter LossMeter::from_json(const nlohmann::json& sums) {
   for (const nlohmann::json& sum : sums) {
     meter.add({.name = read_member<std::string>(sum, "name"),
                .is_part_of_total = read_member<bool>(sum, "is_part_of_total"),
+               .is_scalar = sum.contains("is_scalar"),
                .loss = read_member<double>(sum, "loss"),
                .weighted_loss = read_member<double>(sum, "weighted_loss"),
                .count = read_member<double>(sum, "count")});

@@ -27,7 +27,7 @@ class LossMeter {
   DeviceScalar total() const;
   /// Returns `total` on the host, or nothing if there were no items.
   std::optional<double> mean() const;
-  /// Adds "loss", and "loss_<name>" for each term.
+  /// Adds "loss", "loss_<name>" for each term, and each scalar under its name.
   void report(Metrics& metrics) const;
 
   /// Returns every sum and count, in an order that the terms fix.
@@ -42,6 +42,7 @@ class LossMeter {
   struct Sum {
     std::string name;  // Empty for the output's own `loss`.
     bool is_part_of_total = true;
+    bool is_scalar = false;
     DeviceScalar loss{};
     DeviceScalar weighted_loss{};
     DeviceScalar count{};

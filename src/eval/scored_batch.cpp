@@ -13,6 +13,7 @@ SavedState ScoredBatch::to_message() const {
                         {"prediction_ids", output.prediction_ids}};
   add_under("batch/", batch, tensors);
   add_under("extra/", output.extras, tensors);
+  add_under("scalar/", output.scalars, tensors);
   nlohmann::json terms = nlohmann::json::array();
   for (const LossTerm& term : output.loss_terms) {
     tensors.set("term/" + term.name, term.loss);
@@ -29,7 +30,8 @@ ScoredBatch ScoredBatch::from_message(const SavedState& message) {
                                 .predictions = tensors.find("predictions"),
                                 .labels = tensors.find("labels"),
                                 .extras = those_under("extra/", tensors),
-                                .prediction_ids = tensors.find("prediction_ids")},
+                                .prediction_ids = tensors.find("prediction_ids"),
+                                .scalars = those_under("scalar/", tensors)},
                      .batch = those_under("batch/", tensors)};
   for (const nlohmann::json& term : member(message.values.json(), "terms")) {
     const auto name = read_member<std::string>(term, "name");

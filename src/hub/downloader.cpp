@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/messages/rethrow.h"
+#include "core/messages/text.h"
 #include "hub/blob.h"
 #include "hub/names.h"
 #include "hub/repository.h"
@@ -182,7 +183,7 @@ bool Downloader::is_pinned_by_hub(const std::string& model) const {
 
 std::string Downloader::address(const Query& query, const std::string& revision) const {
   return session_.address(
-      fmt::format("/{}/resolve/{}/{}", query.model, escape_url(revision), escape_url(query.file, "/")));
+      fmt::format("/{}/resolve/{}/{}", query.model, percent_encode(revision), percent_encode(query.file, "/")));
 }
 
 }  // namespace stoker::hub

@@ -79,7 +79,7 @@ void create_branch(Session& session, const std::string& model, const std::string
 
 std::string api_address(const Session& session, const std::string& model, std::string_view action,
                         const std::string& revision) {
-  return session.address(fmt::format("/api/models/{}/{}/{}", model, action, escape_url(revision)));
+  return session.address(fmt::format("/api/models/{}/{}/{}", model, action, percent_encode(revision)));
 }
 
 std::string checked_commit(const Session& session, const std::string& text) {

@@ -24,16 +24,6 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kLongestWait = std::chrono::hours(24);
 
-/// Returns the first of `names` that is set and not empty.
-std::optional<std::string> variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && !trim(value).empty()) {
-      return std::string(trim(value));
-    }
-  }
-  return std::nullopt;
-}
-
 bool is_switched_on(std::initializer_list<const char*> names) {
   const std::string value = to_lower(variable(names).value_or(""));
   return value == "1" || value == "on" || value == "yes" || value == "true";
@@ -117,21 +107,6 @@ milliseconds timeout_of(const ConnectionOptions& options, const char* name) {
   return asked < kLongestWait ? std::chrono::ceil<milliseconds>(asked) : kLongestWait;
 }
 
-/// libcurl reads none of these variables. A build from conda also knows only its own list, and so would miss an
-/// authority that an administrator has added to the system's.
-Certificates certificates_of_environment() {
-  Certificates found{.file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}).value_or(""),
-                     .folder = variable({"SSL_CERT_DIR"}).value_or("")};
-  if (is_folder(found.file)) {
-    return {.folder = found.file};
-  }
-  constexpr const char* kSystemFolder = "/etc/ssl/certs";
-  if (found.file.empty() && found.folder.empty() && path_exists(kSystemFolder)) {
-    found.folder = kSystemFolder;
-  }
-  return found;
-}
-
 Settings settings_of(const ConnectionOptions& options, bool uses_stored_token) {
   Range::between(0, kLongestWait.count()).check("the Hub's retry_delay", options.retry_delay.count());
   Settings settings{.endpoint = endpoint_of(options),
@@ -152,6 +127,30 @@ Settings settings_of(const ConnectionOptions& options, bool uses_stored_token) {
 }
 
 }  // namespace
+
+std::optional<std::string> variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && !trim(value).empty()) {
+      return std::string(trim(value));
+    }
+  }
+  return std::nullopt;
+}
+
+/// libcurl reads none of these variables. A build from conda also knows only its own list, and so would miss an
+/// authority that an administrator has added to the system's.
+Certificates certificates_of_environment() {
+  Certificates found{.file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}).value_or(""),
+                     .folder = variable({"SSL_CERT_DIR"}).value_or("")};
+  if (is_folder(found.file)) {
+    return {.folder = found.file};
+  }
+  constexpr const char* kSystemFolder = "/etc/ssl/certs";
+  if (found.file.empty() && found.folder.empty() && path_exists(kSystemFolder)) {
+    found.folder = kSystemFolder;
+  }
+  return found;
+}
 
 Settings Settings::for_download(const ConnectionOptions& options) {
   return settings_of(options, !is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include <stoker/core/logger.h>
@@ -18,6 +19,10 @@ struct Certificates {
   std::string file{};
   std::string folder{};
 };
+
+Certificates certificates_of_environment();
+/// Returns the first of these environment variables that is set and not empty.
+std::optional<std::string> variable(std::initializer_list<const char*> names);
 
 /// Holds `ConnectionOptions` with the environment filled in.
 struct Settings {

@@ -37,19 +37,6 @@ std::optional<Url> parse_url(const std::string& text, const std::string& base) {
              .origin = fmt::format("{}://{}{}{}", scheme, host, port.empty() ? "" : ":", port)};
 }
 
-std::string escape_url(std::string_view text, std::string_view keep) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
-  std::string escaped;
-  for (const char c : text) {
-    if (kPlain.find(c) != std::string_view::npos || keep.find(c) != std::string_view::npos) {
-      escaped += c;
-    } else {
-      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
-  }
-  return escaped;
-}
-
 std::string through_endpoint(const std::string& address, const std::string& endpoint) {
   return address.starts_with(fmt::format("{}/", kDefaultEndpoint)) ? endpoint + address.substr(kDefaultEndpoint.size())
                                                                    : address;

@@ -18,9 +18,6 @@ struct Url {
 /// Returns nothing unless `text` is an HTTP or HTTPS address. It may be relative to `base`.
 std::optional<Url> parse_url(const std::string& text, const std::string& base = {});
 
-/// Percent-encodes all but letters, digits, "-._~" and the characters in `keep`.
-std::string escape_url(std::string_view text, std::string_view keep = {});
-
 /// A mirror passes on addresses at the Hub itself, which its users are meant to reach through the mirror.
 std::string through_endpoint(const std::string& address, const std::string& endpoint);
 

@@ -11,6 +11,7 @@
 
 #include "kernels/dropout_mask.h"
 #include "kernels/frozen_linear.h"
+#include "kernels/orthogonalize.h"
 #include "kernels/rotary.h"
 #include "kernels/top_candidates.h"
 
@@ -231,6 +232,15 @@ struct AdamKernel {
   Accepts accepts = nullptr;
   void (*update)(const Tensors& parameters, const Tensors& gradients, const Tensors& exp_avgs,
                  const Tensors& exp_avg_sqs, const Settings& settings) = nullptr;
+  /// Takes contiguous tensors, and the moments in the form that quantized_moments.h describes.
+  void (*update_8bit)(const Tensors& parameters, const Tensors& gradients, const Tensors& exp_avgs,
+                      const Tensors& exp_avg_sqs, const Tensors& scales, const Settings& settings) = nullptr;
+};
+
+struct OrthogonalizeKernel {
+  Accepts accepts = nullptr;
+  /// Takes contiguous matrices, and works in place.
+  void (*run)(const Tensors& matrices, const NewtonSchulz& iteration) = nullptr;
 };
 
 /// Lists one device's kernels. An operation whose entry is left empty runs its plain form there.
@@ -254,6 +264,7 @@ struct DeviceKernels {
   LinearTopKKernel linear_top_k{};
   L2NormKernel l2_norm{};
   AdamKernel adam{};
+  OrthogonalizeKernel orthogonalize{};
   std::vector<Candidates> (*top_candidates)(const at::Tensor& logits, int64_t count, AdjustScores adjust) = nullptr;
 };
 

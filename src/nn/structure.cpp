@@ -15,7 +15,7 @@
 #include "io/weights.h"
 #include "nn/dense_weights.h"
 #include "nn/layers/layer.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "runtime/scopes.h"
 
 namespace stoker {

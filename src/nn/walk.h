@@ -5,7 +5,7 @@
 
 #include <torch/nn/module.h>
 
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 
 namespace stoker {
 

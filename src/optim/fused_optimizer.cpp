@@ -5,18 +5,13 @@
 #include <unordered_map>
 #include <utility>
 
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/_foreach_div.h>
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
 #include <ATen/ops/rsub.h>
-#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/tensor.h>
-#include <ATen/ops/view_as_real.h>
 #include <ATen/ops/where.h>
-#include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
@@ -27,7 +22,6 @@
 #include "optim/gradients.h"
 #include "runtime/device/streams.h"
 #include "runtime/device/transfer.h"
-#include "torch_compat/autograd_state.h"
 
 namespace stoker {
 namespace {
@@ -40,27 +34,6 @@ std::vector<at::Tensor> trainable_parameters_of(const std::vector<ParameterGroup
                          [](const at::Tensor& each) { return !each.defined() || each.requires_grad(); });
   }
   return parameters;
-}
-
-at::Tensor as_real(const at::Tensor& tensor) {
-  return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
-}
-
-/// Returns `tensor` itself, or a copy of it with the layout, dtype and device of `model`.
-at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
-  const bool fits = tensor.strides() == model.strides() || (tensor.is_contiguous() && model.is_contiguous());
-  if (fits && tensor.scalar_type() == model.scalar_type() && tensor.device() == model.device()) {
-    return tensor;
-  }
-  return at::empty_like(model).copy_(tensor);
-}
-
-KernelCall& call_for(std::vector<KernelCall>& calls, const at::Tensor& parameter, std::optional<int64_t> step) {
-  const auto found = std::ranges::find_if(calls, [&](const KernelCall& call) {
-    const at::Tensor& other = call.parameters.front();
-    return call.step == step && other.scalar_type() == parameter.scalar_type() && other.device() == parameter.device();
-  });
-  return found != calls.end() ? *found : calls.emplace_back(KernelCall{.step = step});
 }
 
 at::TensorOptions float_beside(const at::Tensor& tensor) {
@@ -89,20 +62,30 @@ void fold_in_clipping(KernelCall& call, const at::Tensor& divisor) {
   }
 }
 
-void copy_back(const std::vector<std::pair<at::Tensor, at::Tensor>>& stand_ins) {
+void copy_back(const StandIns& stand_ins) {
   for (const auto& [view, updated] : stand_ins) {
     view.copy_(updated);
   }
 }
 
-bool has_kernel(const char* name, const KernelCall& call) {
-  const at::Tensor& first = call.parameters.front();
-  if (first.is_cpu() || first.is_cuda()) {
-    return true;
+void run_update(const KernelCall& call) {
+  if (call.rule->run_kernel(call)) {
+    return;
   }
-  const char* overload = call.learning_rate_on_device.defined() ? "tensor_lr" : "";
-  const auto kernel = c10::Dispatcher::singleton().findSchema({name, overload});
-  return kernel && kernel->hasKernelForDispatchKey(first.options().computeDispatchKey());
+  const at::Tensor skips = call.skip ? call.skip->gt(0) : at::Tensor();
+  for (size_t i = 0; i < call.parameters.size(); ++i) {
+    const at::Tensor gradient = widened(call.gradients[i]);
+    const std::vector<at::Tensor> updated =
+        call.rule->plain_update(call, i, call.grad_scale ? gradient.div(*call.grad_scale) : gradient);
+    for (size_t k = 0; k < updated.size(); ++k) {
+      const at::Tensor& target = k == 0 ? call.parameters[i] : call.moments[k - 1][i];
+      target.copy_(skips.defined() ? at::where(skips, target, updated[k]) : updated[k]);
+    }
+  }
+}
+
+std::string prefix_of_state(size_t position) {
+  return fmt::format("{}.", position);
 }
 
 }  // namespace
@@ -124,39 +107,62 @@ FusedOptimizer::FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup 
       }
       if (is_new) {
         group.parameters.push_back(parameter);
+        has_training_weights_ |= setup_.rule_for(parameter)->has_training_weights();
       }
       if (is_new && parameter.requires_grad()) {
-        group.slots.push_back({.parameter = parameter});
+        group.states.emplace_back(parameter, setup_.rule_for(parameter));
       }
     }
     groups_.push_back(std::move(group));
   }
 }
 
-bool FusedOptimizer::inherit_state(Optimizer& earlier) {
-  const auto* other = dynamic_cast<const FusedOptimizer*>(&earlier);
-  if (other == nullptr || other->setup_.moment_names != setup_.moment_names) {
-    return false;
-  }
-  std::unordered_map<const at::TensorImpl*, Slot> inherited;
-  for (const Group& group : other->groups_) {
-    for (const Slot& slot : group.slots) {
-      inherited.emplace(slot.parameter.unsafeGetTensorImpl(), slot);
+std::vector<const ParameterState*> FusedOptimizer::all_states() const {
+  std::vector<const ParameterState*> all;
+  for (const Group& group : groups_) {
+    for (const ParameterState& state : group.states) {
+      all.push_back(&state);
     }
   }
+  return all;
+}
+
+std::vector<at::Tensor> FusedOptimizer::parameters_with(const std::string& moment) const {
+  std::vector<at::Tensor> found;
+  for (const ParameterState* state : all_states()) {
+    if (std::ranges::count(state->rule().moment_names(), moment) > 0) {
+      found.push_back(state->parameter());
+    }
+  }
+  return found;
+}
+
+bool FusedOptimizer::inherit_state(Optimizer& earlier) {
+  const auto* other = dynamic_cast<const FusedOptimizer*>(&earlier);
+  if (other == nullptr) {
+    return false;
+  }
+  std::unordered_map<const at::TensorImpl*, ParameterState> inherited;
+  for (const ParameterState* state : other->all_states()) {
+    inherited.emplace(state->parameter().unsafeGetTensorImpl(), *state);
+  }
+  bool has_all = true;
   std::vector<at::Tensor> trainable;
   for (Group& group : groups_) {
-    group.slots.clear();
+    group.states.clear();
     for (const at::Tensor& parameter : group.parameters) {
       if (parameter.requires_grad()) {
-        group.slots.push_back(inherited.try_emplace(parameter.unsafeGetTensorImpl(), Slot{parameter}).first->second);
+        ParameterState& state = group.states.emplace_back(parameter, setup_.rule_for(parameter));
+        const auto found = inherited.find(parameter.unsafeGetTensorImpl());
+        has_all &= found == inherited.end() || state.inherit(found->second);
         trainable.push_back(parameter);
       }
     }
   }
   hold(trainable);
   lr_factor_ = other->lr_factor_;
-  return true;
+  shard(other->ranks_, other->broadcast_);
+  return has_all;
 }
 
 std::vector<double> FusedOptimizer::learning_rates() const {
@@ -168,7 +174,30 @@ std::vector<double> FusedOptimizer::learning_rates() const {
   return lrs;
 }
 
+void FusedOptimizer::set_training(bool training) {
+  if (has_training_weights_ && is_training_ != training) {
+    set_training_alone(training);
+    share_weights();
+  }
+}
+
+void FusedOptimizer::set_training_alone(bool training) {
+  if (!has_training_weights_ || std::exchange(is_training_, training) == training) {
+    return;
+  }
+  const c10::NoGradGuard no_grad;
+  for (Group& group : groups_) {
+    for (ParameterState& state : group.states) {
+      state.set_training(training);
+    }
+  }
+}
+
 bool FusedOptimizer::update(double grad_factor, const StepOptions& /*options*/) {
+  if (has_training_weights_ && !is_training_) {
+    throw ArgumentError(fmt::format("{} needs set_training(true) before the forward pass of a step", setup_.name));
+  }
+  require_broadcast();
   const c10::NoGradGuard no_grad;
   StandIns stand_ins;
   for (KernelCall& call : plan_calls(/*counts_on_device=*/false, stand_ins)) {
@@ -177,10 +206,16 @@ bool FusedOptimizer::update(double grad_factor, const StepOptions& /*options*/) 
     }
     const DeviceScalar step = static_cast<double>(call.step.value_or(0));
     call.steps.assign(call.parameters.size(), step.to_tensor(float_beside(call.parameters.front())));
-    run(call);
+    run_update(call);
   }
   copy_back(stand_ins);
+  share_weights();
   return true;
+}
+
+bool FusedOptimizer::can_step_on_device() const {
+  return std::ranges::all_of(all_states(),
+                             [](const ParameterState* state) { return state->rule().can_step_on_device(); });
 }
 
 std::optional<DeviceScalar> FusedOptimizer::gradient_norm_on_device() {
@@ -212,7 +247,7 @@ void FusedOptimizer::step_on_device(const DeviceScalar& grad_norm, double max_gr
       fold_in_clipping(call, divisor);
     }
     call.skip = skip;
-    run(call);
+    run_update(call);
   }
   copy_back(stand_ins);
 }
@@ -243,8 +278,8 @@ std::vector<KernelCall> FusedOptimizer::plan_calls(bool counts_on_device, StandI
   std::vector<KernelCall> all;
   for (int64_t position = 0; Group& group : groups_) {
     std::vector<KernelCall> calls;
-    for (Slot& slot : group.slots) {
-      add_to_calls(slot, counts_on_device, calls, stand_ins);
+    for (ParameterState& state : group.states) {
+      state.add_to(calls, counts_on_device, stand_ins);
     }
     for (KernelCall& call : calls) {
       call.learning_rate = group.learning_rate * lr_factor_;
@@ -261,77 +296,113 @@ std::vector<KernelCall> FusedOptimizer::plan_calls(bool counts_on_device, StandI
   return all;
 }
 
-void FusedOptimizer::add_to_calls(Slot& slot, bool counts_on_device, std::vector<KernelCall>& calls,
-                                  StandIns& stand_ins) const {
-  const at::Tensor& gradient = slot.parameter.grad();
-  if (!gradient.defined() || gradient.numel() == 0) {
-    return;
-  }
-  at::Tensor target = as_real(slot.parameter);
-  if (!target.is_non_overlapping_and_dense()) {
-    target = stand_ins.emplace_back(target, target.contiguous()).second;
-  }
-  if (!counts_on_device) {
-    slot.step = slot.steps_taken() + 1;
-    slot.step_on_device.reset();
-  } else if (!slot.step_on_device.defined() || slot.step_on_device.device() != target.device()) {
-    slot.step_on_device = at::scalar_tensor(slot.steps_taken(), float_beside(target));
-  }
-  KernelCall& call = call_for(calls, target, counts_on_device ? std::nullopt : std::optional(slot.step));
-  call.steps.push_back(slot.step_on_device);
-  call.parameters.push_back(target);
-  call.gradients.push_back(
-      laid_out_like(as_real(gradient.layout() == at::kStrided ? gradient : gradient.to_dense()), target));
-  slot.moments.resize(setup_.moment_names.size());
-  call.moments.resize(slot.moments.size());
-  for (size_t i = 0; at::Tensor& moment : slot.moments) {
-    moment = moment.defined() ? laid_out_like(moment, target) : at::zeros_like(target);
-    call.moments[i++].push_back(moment);
-  }
-  // The kernels do not bump the version, and autograd would then let a retained graph silently use the new values.
-  bump_version(slot.parameter);
+// ---- Sharding
+
+void FusedOptimizer::shard(const Ranks& ranks, std::weak_ptr<const Broadcast> broadcast) {
+  ranks_ = ranks;
+  broadcast_ = std::move(broadcast);
+  place_new_states();
 }
 
-void FusedOptimizer::run(const KernelCall& call) const {
-  if (has_kernel(kernel_name(), call) && can_trust_kernel(call)) {
-    run_kernel(call);
-    return;
-  }
-  const at::Tensor skips = call.skip ? call.skip->gt(0) : at::Tensor();
-  for (size_t i = 0; i < call.parameters.size(); ++i) {
-    const at::Tensor gradient = widened(call.gradients[i]);
-    const std::vector<at::Tensor> updated =
-        plain_update(call, i, call.grad_scale ? gradient.div(*call.grad_scale) : gradient);
-    for (size_t k = 0; k < updated.size(); ++k) {
-      const at::Tensor& target = k == 0 ? call.parameters[i] : call.moments[k - 1][i];
-      target.copy_(skips.defined() ? at::where(skips, target, updated[k]) : updated[k]);
+/// A parameter that cannot be cut goes to the rank with the fewest elements of such ones, the largest first.
+void FusedOptimizer::place_new_states() {
+  const c10::NoGradGuard no_grad;
+  std::vector<ParameterState*> unplaced;
+  std::vector<int64_t> loads(static_cast<size_t>(ranks_.size()));
+  for (Group& group : groups_) {
+    for (ParameterState& state : group.states) {
+      if (const Partition& partition = state.partition(); partition.ranks != ranks_.size()) {
+        unplaced.push_back(&state);
+      } else if (!partition.dim) {
+        loads[static_cast<size_t>(partition.owner)] += state.parameter().numel();
+      }
     }
   }
+  std::ranges::stable_sort(unplaced, std::greater(), [](const auto* state) { return state->parameter().numel(); });
+  for (ParameterState* state : unplaced) {
+    const at::Tensor& parameter = state->parameter();
+    Partition partition{.ranks = ranks_.size()};
+    if (state->rule().is_elementwise()) {
+      partition.dim = Partition::dim_to_cut(parameter.sizes(), ranks_.size());
+    }
+    if (!partition.dim) {
+      const auto least = std::ranges::min_element(loads);
+      *least += parameter.numel();
+      partition.owner = least - loads.begin();
+    }
+    state->place(partition, ranks_.rank());
+  }
 }
 
-std::string FusedOptimizer::moment_key(size_t slot, size_t moment) const {
-  return fmt::format("{}.{}", slot, setup_.moment_names[moment]);
+std::shared_ptr<const FusedOptimizer::Broadcast> FusedOptimizer::require_broadcast() const {
+  std::shared_ptr<const Broadcast> broadcast = broadcast_.lock();
+  if (is_sharded() && !broadcast) {
+    throw ArgumentError("this optimizer's state is sharded, so it steps only within a run with shard_optimizer_state");
+  }
+  return broadcast;
 }
 
-void FusedOptimizer::save_state(SavedState& state) const {
+void FusedOptimizer::share_weights() const {
+  for (int64_t rank = 0; is_sharded() && rank < ranks_.size(); ++rank) {
+    std::vector<at::Tensor> parts;
+    for (const ParameterState* state : all_states()) {
+      if (at::Tensor part = state->weights_of(rank); part.defined()) {
+        parts.push_back(std::move(part));
+      }
+    }
+    (*require_broadcast())(parts, rank);
+  }
+}
+
+/// One parameter travels at a time, so that only rank 0 ever holds the whole.
+SavedState FusedOptimizer::gather_state() const {
+  SavedState whole;
+  std::vector<double> steps;
+  for (const ParameterState* state : all_states()) {
+    SavedState own{.values = {{"step", state->steps_taken()}}};
+    state->save(prefix_of_state(steps.size()), own.tensors);
+    const std::vector<SavedState> all = ranks_.gather("gathering the optimizer's state", own);
+    steps.push_back(all[static_cast<size_t>(state->partition().owner)].values.get<double>("step"));
+    std::vector<TensorDict> shards(all.size());
+    std::ranges::transform(all, shards.begin(), &SavedState::tensors);
+    for (const auto& [name, tensor] : ranks_.is_main() ? state->join(shards) : TensorDict()) {
+      whole.tensors.set(name, tensor);
+    }
+  }
+  whole.values = saved_values(steps);
+  return whole;
+}
+
+// ---- Saving and loading
+
+JsonObject FusedOptimizer::saved_values(const std::vector<double>& steps) const {
   std::vector<double> lrs;
   std::vector<double> decays;
-  std::vector<double> steps;
   for (const Group& group : groups_) {
     lrs.push_back(group.learning_rate);
     decays.push_back(group.weight_decay);
-    for (const Slot& slot : group.slots) {
-      for (size_t i = 0; i < slot.moments.size(); ++i) {
-        state.tensors.set(moment_key(steps.size(), i), slot.moments[i]);
-      }
-      steps.push_back(static_cast<double>(slot.steps_taken()));
-    }
   }
-  state.values = {{"optimizer", setup_.name},
-                  {"learning_rates", lrs},
-                  {"weight_decays", decays},
-                  {"lr_factor", lr_factor_},
-                  {"steps", steps}};
+  JsonObject values = {{"optimizer", setup_.name},
+                       {"learning_rates", lrs},
+                       {"weight_decays", decays},
+                       {"lr_factor", lr_factor_},
+                       {"steps", steps}};
+  if (is_training_) {
+    values.set("is_training", true);
+  }
+  return values;
+}
+
+void FusedOptimizer::save_state(SavedState& state) const {
+  std::vector<double> steps;
+  for (const ParameterState* own : all_states()) {
+    own->save(prefix_of_state(steps.size()), state.tensors);
+    steps.push_back(static_cast<double>(own->steps_taken()));
+  }
+  state.values = saved_values(steps);
+  if (is_sharded()) {
+    state.values.update({{"rank", ranks_.rank()}, {"world_size", ranks_.size()}});
+  }
 }
 
 void FusedOptimizer::load_state(const SavedState& state) {
@@ -345,6 +416,11 @@ void FusedOptimizer::load_state(const SavedState& state) {
     throw ArgumentError(fmt::format("the state is of {} with {} groups and {} parameters, not of {} with {} and {}",
                                     name, lrs.size(), steps.size(), setup_.name, groups_.size(), parameters().size()));
   }
+  const bool is_shard = state.values.contains("rank");
+  if (is_shard && (state.values.get<int64_t>("rank") != ranks_.rank() ||
+                   state.values.get<int64_t>("world_size") != ranks_.size())) {
+    throw ArgumentError("the state is another rank's shard; a Trainer's checkpoint has the whole state");
+  }
   const c10::NoGradGuard no_grad;
   std::vector<Group> loaded = groups_;  // The state is loaded into a copy, so that a failure changes nothing.
   size_t position = 0;
@@ -353,24 +429,15 @@ void FusedOptimizer::load_state(const SavedState& state) {
       loaded[g].learning_rate = lrs[g];
       loaded[g].weight_decay = decays[g];
     }
-    for (Slot& slot : loaded[g].slots) {
-      slot.step = static_cast<int64_t>(Range::between(0, 1e15).check("a saved step count", steps[position]));
-      slot.step_on_device.reset();
-      slot.moments.assign(slot.step > 0 ? setup_.moment_names.size() : 0, {});
-      const at::Tensor shape = as_real(slot.parameter);
-      for (size_t i = 0; i < slot.moments.size(); ++i) {
-        const at::Tensor& saved = state.tensors[moment_key(position, i)];
-        if (saved.sizes() != shape.sizes()) {
-          throw ArgumentError(fmt::format("the saved moment '{}' is {}, but its parameter is {}",
-                                          moment_key(position, i), describe(saved), describe(shape)));
-        }
-        slot.moments[i] = at::empty_like(shape).copy_(saved);
-      }
+    for (ParameterState& own : loaded[g].states) {
+      own.load(static_cast<int64_t>(Range::between(0, 1e15).check("a saved step count", steps[position])),
+               prefix_of_state(position), state.tensors, is_shard);
       ++position;
     }
   }
   groups_ = std::move(loaded);
   lr_factor_ = lr_factor;
+  is_training_ = state.values.contains("is_training");
 }
 
 }  // namespace stoker

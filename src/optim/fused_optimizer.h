@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -8,54 +10,42 @@
 
 #include <stoker/optim/optimizer.h>
 
+#include "optim/parameter_state.h"
 #include "optim/state_heir.h"
 #include "runtime/device/device_scalar.h"
+#include "runtime/distributed/ranks.h"
 
 namespace stoker {
 
-/// Holds the tensors for one call of a fused kernel. They are real, dense, and of one device and dtype. Each gradient
-/// and moment has its parameter's layout, because the kernels ignore strides and do not report a mismatch.
-struct KernelCall {
-  std::vector<at::Tensor> parameters{};
-  std::vector<at::Tensor> gradients{};
-  /// There is one list for each kind of moment.
-  std::vector<std::vector<at::Tensor>> moments{};
-  /// These count each parameter's optimizer steps, including this one.
-  std::vector<at::Tensor> steps{};
-  /// This is the step count, if it is the same for all parameters and the host knows it.
-  std::optional<int64_t> step{};
-  double learning_rate = 0.0;
-  /// If this is defined, it holds the learning rate, which a CUDA graph must not have as a constant.
-  at::Tensor learning_rate_on_device{};
-  double weight_decay = 0.0;
-  /// The kernel divides the gradients by this.
-  std::optional<at::Tensor> grad_scale{};
-  /// If this holds 1, the kernel changes nothing.
-  std::optional<at::Tensor> skip{};
-
-  /// Calls `kernel` with the learning rate, as a tensor or as a number.
-  void with_learning_rate(const auto& kernel) const {
-    learning_rate_on_device.defined() ? kernel(learning_rate_on_device) : kernel(learning_rate);
-  }
-  /// Returns `tensor` times the learning rate.
-  at::Tensor times_learning_rate(const at::Tensor& tensor) const {
-    return learning_rate_on_device.defined() ? tensor.mul(learning_rate_on_device) : tensor.mul(learning_rate);
-  }
-};
-
-/// Manages the groups, state and layouts of every fused optimizer. A subclass only calls its kernel.
-class FusedOptimizer : public Optimizer, public StateHeir {
+/// Manages the groups, state, layouts and shards of each of Stoker's own optimizers. The arithmetic is in their rules.
+class FusedOptimizer final : public Optimizer, public StateHeir {
  public:
+  struct Setup {
+    std::string name;
+    double learning_rate;
+    double weight_decay;
+    std::function<SharedRule(const at::Tensor& parameter)> rule_for;
+  };
+  /// Gives every rank the values that `from_rank` has in these tensors.
+  using Broadcast = std::function<void(const std::vector<at::Tensor>& tensors, int64_t from_rank)>;
+
+  FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup);
+
   std::vector<double> learning_rates() const override;
   void set_lr_factor(double factor) override { lr_factor_ = factor; }
+  void set_training(bool training) override;
+  /// With sharded state, it saves this rank's shard.
   void save_state(SavedState& state) const override;
+  /// Takes the whole state, or this rank's shard.
   void load_state(const SavedState& state) override;
   bool inherit_state(Optimizer& earlier) override;
+  /// Returns the trainable parameters that have a moment of that name.
+  std::vector<at::Tensor> parameters_with(const std::string& moment) const;
 
   // These do the work of `gradient_norm` and `step` for parameters on one accelerator, without synchronizing with it.
   std::optional<DeviceScalar> gradient_norm_on_device();
-  virtual bool can_step_on_device() const { return true; }
-  /// `is_due` is 1 or 0. If it is 0, nothing changes, not even the step counts.
+  bool can_step_on_device() const;
+  /// `is_due` is 1 or 0. If it is 0, nothing changes, not even the step counts. Call `share_weights` afterwards.
   void step_on_device(const DeviceScalar& grad_norm, double max_grad_norm, const DeviceScalar& is_due);
   /// Makes `step_on_device` read its learning rates from the device, where they keep their address. They are those for
   /// `lr_factors[choice]`, and must be uploaded again before each step.
@@ -63,54 +53,54 @@ class FusedOptimizer : public Optimizer, public StateHeir {
   void drop_uploaded_learning_rates() { uploaded_learning_rates_.reset(); }
   double lr_factor() const { return lr_factor_; }
 
- protected:
-  struct Setup {
-    std::string name;
-    std::vector<std::string> moment_names;
-    double learning_rate;
-    double weight_decay;
-  };
-
-  FusedOptimizer(const std::vector<ParameterGroup>& groups, Setup setup);
-  /// Returns ATen's name for the kernel, which not every device has.
-  virtual const char* kernel_name() const = 0;
-  /// Returns false for a call that this LibTorch's kernel is known to get wrong.
-  virtual bool can_trust_kernel(const KernelCall& /*call*/) const { return true; }
-  virtual void run_kernel(const KernelCall& call) const = 0;
-  /// Computes the same update for tensor `i` in plain ATen operations. Returns the new parameter, then the new moments.
-  virtual std::vector<at::Tensor> plain_update(const KernelCall& call, size_t i, const at::Tensor& gradient) const = 0;
+  /// From now on, this rank keeps only its share of the state (ZeRO stage 1). Steps need `broadcast` to be alive.
+  void shard(const Ranks& ranks, std::weak_ptr<const Broadcast> broadcast);
+  bool is_sharded() const { return !ranks_.is_alone(); }
+  /// Gives every rank the parts of the parameters that the others have updated.
+  void share_weights() const;
+  /// Works like `set_training` on this rank's parts, for when the other ranks may be elsewhere.
+  void set_training_alone(bool training);
+  /// Every rank must call it. On rank 0, it returns what `save_state` would without sharding.
+  SavedState gather_state() const;
 
  private:
-  struct Slot {
-    at::Tensor parameter;
-    int64_t step = 0;
-    at::Tensor step_on_device{};        // It replaces `step` while only the device knows which steps it skipped.
-    std::vector<at::Tensor> moments{};  // They are created at the first step.
-
-    int64_t steps_taken() const { return step_on_device.defined() ? step_on_device.item<int64_t>() : step; }
-  };
   struct Group {
     double learning_rate;
     double weight_decay;
     /// This list includes frozen parameters.
     std::vector<at::Tensor> parameters{};
-    std::vector<Slot> slots{};
+    std::vector<ParameterState> states{};
   };
 
-  bool update(double grad_factor, const StepOptions& options) final;
-  /// Each pair is a non-dense view and the dense copy that is updated in its place.
-  using StandIns = std::vector<std::pair<at::Tensor, at::Tensor>>;
-
-  /// With `counts_on_device`, the calls' step counts are the slots' own tensors, which the caller must advance.
+  bool update(double grad_factor, const StepOptions& options) override;
+  /// With `counts_on_device`, the calls' step counts are the states' own tensors, which the caller must advance.
   std::vector<KernelCall> plan_calls(bool counts_on_device, StandIns& stand_ins);
-  void add_to_calls(Slot& slot, bool counts_on_device, std::vector<KernelCall>& calls, StandIns& stand_ins) const;
-  void run(const KernelCall& call) const;
-  std::string moment_key(size_t slot, size_t moment) const;
+  std::vector<const ParameterState*> all_states() const;
+  void place_new_states();
+  std::shared_ptr<const Broadcast> require_broadcast() const;
+  JsonObject saved_values(const std::vector<double>& steps) const;
 
   Setup setup_;
   std::vector<Group> groups_;
   double lr_factor_ = 1.0;
   at::Tensor uploaded_learning_rates_;
+  bool has_training_weights_ = false;
+  bool is_training_ = false;
+  Ranks ranks_;
+  std::weak_ptr<const Broadcast> broadcast_;
 };
+
+/// `options` has the learning rate and the weight decay. `rule` is a rule, or a function that chooses a parameter's.
+template <class Rule>
+std::shared_ptr<Optimizer> fused_optimizer(std::string name, const std::vector<ParameterGroup>& groups,
+                                           const auto& options, Rule rule) {
+  FusedOptimizer::Setup setup{std::move(name), options.learning_rate, options.weight_decay, {}};
+  if constexpr (std::is_convertible_v<Rule, SharedRule>) {
+    setup.rule_for = [rule](const at::Tensor& /*parameter*/) { return rule; };
+  } else {
+    setup.rule_for = std::move(rule);
+  }
+  return std::make_shared<FusedOptimizer>(groups, std::move(setup));
+}
 
 }  // namespace stoker

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <torch/optim/adagrad.h>
 #include <torch/optim/lbfgs.h>
 #include <torch/optim/rmsprop.h>
@@ -9,31 +8,25 @@
 #include <stoker/optim/torch_optimizer.h>
 
 #include "core/messages/rethrow.h"
+#include "optim/rules/factories.h"
 
 namespace stoker {
 namespace {
 
 using Groups = std::vector<ParameterGroup>;
 
-AdamOptions read_adam(OptionReader& read, const OptimizerDefaults& defaults) {
-  const auto betas = read.get<std::vector<double>>("betas", {defaults.adam_beta1, defaults.adam_beta2});
-  if (betas.size() != 2) {
-    throw ArgumentError(fmt::format("the option 'betas' of {} must be two numbers, but is {}", read.owner(), betas));
-  }
-  return {.learning_rate = read.get("lr", defaults.learning_rate),
-          .beta1 = betas[0],
-          .beta2 = betas[1],
-          .epsilon = read.get("eps", defaults.adam_epsilon),
-          .weight_decay = read.get("weight_decay", defaults.weight_decay),
-          .amsgrad = read.get("amsgrad", false)};
+AdamOptions read_adam_or_amsgrad(OptionReader& read, const OptimizerDefaults& defaults) {
+  AdamOptions options = read_adam(read, defaults);
+  options.amsgrad = read.get("amsgrad", false);
+  return options;
 }
 
 std::shared_ptr<Optimizer> make_adamw(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
-  return adamw(groups, read_adam(read, defaults));
+  return adamw(groups, read_adam_or_amsgrad(read, defaults));
 }
 
 std::shared_ptr<Optimizer> make_adam(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
-  return adam(groups, read_adam(read, defaults));
+  return adam(groups, read_adam_or_amsgrad(read, defaults));
 }
 
 std::shared_ptr<Optimizer> make_sgd(OptionReader& read, const Groups& groups, const OptimizerDefaults& defaults) {
@@ -101,16 +94,39 @@ std::shared_ptr<Optimizer> make_lbfgs(OptionReader& read, const Groups& groups, 
 
 }  // namespace
 
+OptimizerDefaults read_rates(OptionReader& read, OptimizerDefaults defaults) {
+  defaults.learning_rate = read.get("lr", defaults.learning_rate);
+  defaults.weight_decay = read.get("weight_decay", defaults.weight_decay);
+  return defaults;
+}
+
+AdamOptions read_adam(OptionReader& read, const OptimizerDefaults& defaults) {
+  const OptimizerDefaults rates = read_rates(read, defaults);
+  const auto [beta1, beta2] = read_numbers<2>(read, "betas", {defaults.adam_beta1, defaults.adam_beta2});
+  return {.learning_rate = rates.learning_rate,
+          .beta1 = beta1,
+          .beta2 = beta2,
+          .epsilon = read.get("eps", defaults.adam_epsilon),
+          .weight_decay = rates.weight_decay};
+}
+
 OptimizerRegistry& optimizer_registry() {
   static OptimizerRegistry registry("optimizer", {
                                                      {"adamw", make_adamw},
-                                                     {"adamw_torch", make_adamw},  // Hugging Face uses these two names.
-                                                     {"adamw_torch_fused", make_adamw},
+                                                     {"adamw_8bit", make_adamw_8bit},
                                                      {"adam", make_adam},
+                                                     {"muon", make_muon},
+                                                     {"schedule_free_adamw", make_schedule_free_adamw},
+                                                     {"adafactor", make_adafactor},
+                                                     {"lion", make_lion},
                                                      {"sgd", make_sgd},
                                                      {"rmsprop", make_rmsprop},
                                                      {"adagrad", make_adagrad},
                                                      {"lbfgs", make_lbfgs},
+                                                     // Hugging Face also has these names.
+                                                     {"adamw_torch", make_adamw},
+                                                     {"adamw_torch_fused", make_adamw},
+                                                     {"adamw_bnb_8bit", make_adamw_8bit},
                                                  });
   return registry;
 }

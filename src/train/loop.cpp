@@ -7,7 +7,6 @@
 
 #include <stoker/core/error.h>
 
-#include "core/messages/rethrow.h"
 #include "eval/evaluator.h"
 #include "runtime/platform/paths.h"
 #include "train/checks/data_checks.h"
@@ -57,7 +56,8 @@ Loop::Loop(Trainer& trainer, TrainerParts& parts)
       claim_(claim(parts, *this)),
       setup_(trainer, parts),
       parallel_(setup_.parallel()),
-      rescue_(parts.context, parts.named_state, parts.callbacks) {
+      rescue_(parts.context, parts.named_state, parts.callbacks),
+      profiler_(parts.context, parts.step_times) {
   setup_.prepare_model();
   freezing_ = std::make_unique<FreezeSchedule>(context_.model(), args_, context_.logger());
 }
@@ -135,8 +135,8 @@ bool Loop::train_epoch() {
     } else if (state_.global_step == 0) {
       throw DataError(kNoBatches);
     } else if (progress_.batches_in_epoch == 0) {
-      context_.logger().warn(
-          fmt::format("the training data gave no more batches, so the run ends at step {}", state_.global_step));
+      control_.stop_message = "the training data gave no more batches";
+      context_.logger().warn(fmt::format("{}, so the run ends at step {}", control_.stop_message, state_.global_step));
       return false;
     }
     if (most < wanted) {
@@ -166,6 +166,7 @@ std::vector<Batch> Loop::read_batches(const BatchReader& next, int64_t count) {
   if (progress_.batches_in_epoch > 0) {  // The mark for the first step was made before the loader was opened.
     rescue_.mark();
   }
+  profiler_.begin_step(state_);
   std::vector<Batch> batches;
   for (const PhaseScope phase(times_, StepPhase::Data); std::ssize(batches) < count;) {
     std::optional<Batch> batch = next();
@@ -224,6 +225,7 @@ std::optional<StepOutput> Loop::run_step(std::span<const Batch> batches, int64_t
     }
     if (!step_) {
       is_mid_step_ = true;
+      profiler_.begin_step(state_);
       optimizers_.apply_schedule();
       optimizers_.warn_if_beyond_schedule(state_);
       freezing_->unfreeze_if_due(state_);
@@ -234,6 +236,7 @@ std::optional<StepOutput> Loop::run_step(std::span<const Batch> batches, int64_t
                                                             *rollback_, times_, context_.logger()});
     }
     for (const Batch& batch : batches) {
+      step_->count_tokens(batch);
       executor_->forward_backward(*step_, batch);  // It calls Trainer::training_step, which accumulates gradients.
       if (!step_->is_full()) {
         callbacks_.notify(&Callback::on_substep_end);
@@ -280,12 +283,23 @@ std::optional<StepOutput> Loop::run_step(std::span<const Batch> batches, int64_t
     callbacks_.notify(&Callback::on_step_end);
     rescue_.note_consistent();
   });
+  profiler_.end_step(state_);
 
   // 4. Log, evaluate, save or stop, on all ranks together.
   agree_on_requests();
   notice_interruption();
   maybe_log_evaluate_save();
   return result;
+}
+
+std::optional<StepOutput> Loop::push(std::span<const Batch> batches, int64_t step_size) {
+  return noting_failure([&] {
+    if (!step_ && best_model_.watches_logs()) {
+      agree_on_requests();
+      maybe_log_evaluate_save();
+    }
+    return run_step(batches, step_size);
+  });
 }
 
 /// Completes a step that the application has not pushed all the batches of.
@@ -375,6 +389,7 @@ void Loop::maybe_log_evaluate_save() {
     callbacks_.defer_errors([this] { log(); });
     agree_on_requests();
   }
+  follow_logged_metric();
   if (state_.interrupted) {  // An evaluation that is due stays so in the checkpoint that `finish` saves.
     return;
   }
@@ -382,7 +397,7 @@ void Loop::maybe_log_evaluate_save() {
     callbacks_.defer_errors([this] {
       if (std::optional<Metrics> metrics = evaluate()) {
         progress_.latest_evaluation = {.step = state_.global_step, .metrics = *std::move(metrics)};
-        follow_watched_metric();
+        follow_watched_metric(progress_.latest_evaluation);
       }
     });
     agree_on_requests();
@@ -424,17 +439,22 @@ std::optional<Metrics> Loop::evaluate() {
   }
 }
 
-/// Hands the latest evaluation to a plateau scheduler and to the best-model tracker.
-void Loop::follow_watched_metric() {
+void Loop::follow_logged_metric() {
+  for (Metrics& logged : best_model_.take_logged()) {
+    follow_watched_metric({.step = state_.global_step, .metrics = std::move(logged)});
+  }
+}
+
+/// Hands an evaluation to a plateau scheduler and to the best-model tracker.
+void Loop::follow_watched_metric(const EvaluationResult& result) {
   Scheduler& scheduler = optimizers_.scheduler();
-  const EvaluationResult& latest = progress_.latest_evaluation;
   const std::optional<MetricReading> reading =
-      best_model_.is_wanted() || scheduler.needs_metric() ? best_model_.read(latest.metrics) : std::nullopt;
+      best_model_.is_wanted() || scheduler.needs_metric() ? best_model_.read(result.metrics) : std::nullopt;
   if (!reading) {
     return;
   }
   scheduler.observe(*reading);
-  if (!best_model_.is_wanted() || !best_model_.consider(*reading, latest)) {
+  if (!best_model_.is_wanted() || !best_model_.consider(*reading, result)) {
     return;
   }
   if (checkpointer_.has_saved_this_step()) {
@@ -481,6 +501,20 @@ void Loop::notice_interruption() {
   state_.interrupted |= stop_reason(agreed_) == StopReason::Interrupted;
 }
 
+std::string Loop::stop_message() const {
+  if (state_.interrupted) {
+    const bool is_out_of_time = args_.max_train_seconds && clock_.seconds() >= *args_.max_train_seconds;
+    return is_out_of_time ? "it reached max_train_seconds" : "a signal or request_stop asked it to stop";
+  }
+  if (!control_.stop_message.empty()) {
+    return control_.stop_message;
+  }
+  if (intervals_->is_complete(state_, progress_.epochs_done)) {
+    return args_.max_steps > 0 ? "it reached max_steps" : "it reached num_train_epochs";
+  }
+  return control_.should_training_stop ? "a callback stopped it" : "the application finished it";
+}
+
 bool Loop::should_stop() const {
   return stop_reason(parallel_.requests_in_force(own_requests(), agreed_)) != StopReason::None;
 }
@@ -494,12 +528,19 @@ TrainOutput Loop::finish() {
     rescue_last_step();
     throw;
   }
+  state_.stop_message = stop_message();
+  profiler_.end_run(state_);
   if (state_.interrupted) {
     return finish_interrupted();
   }
   checkpointer_.wait();
   checkpointer_.require_lock();
 
+  if (best_model_.watches_logs() && !state_.best_metric) {
+    context_.logger().warn(
+        fmt::format("metric_for_best_model is '{}', but nothing logged that, and eval_strategy is no",
+                    args_.metric_for_best_model.value_or("")));
+  }
   TrainOutput output = metrics_.output();
   output.metrics.merge(with_prefix("train", times_.of_run()));
   output.metrics.merge(setup_.take_memory_metrics());

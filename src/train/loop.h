@@ -7,12 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "core/messages/rethrow.h"
 #include "train/checkpointing/rescue_point.h"
 #include "train/dataloaders.h"
 #include "train/run_setup.h"
 #include "train/step/executor.h"
 #include "train/step/freeze_schedule.h"
 #include "train/step/step.h"
+#include "train/step/step_profiler.h"
 
 namespace stoker {
 
@@ -37,12 +39,22 @@ class Loop {
   /// Adds `batches` to the step under way, or begins one of `step_size` batches. It updates the weights, and returns
   /// the result, once the step is full. With no batches it does so at once.
   std::optional<StepOutput> run_step(std::span<const Batch> batches, int64_t step_size);
+  /// Does the same for batches that the application pushes, after acting on what it has logged since the last step.
+  std::optional<StepOutput> push(std::span<const Batch> batches, int64_t step_size);
   /// Returns the batches that the next step should have, which are fewer than usual at the end of an epoch.
   int64_t next_step_size() const;
   void end_epoch_if_over();
   void end_epoch();
   bool should_stop() const;
   TrainOutput finish();
+  /// Calls `work`, and makes its exception the `stop_message`, since `on_cleanup` cannot see that.
+  auto noting_failure(const auto& work) try {
+    state_.stop_message.clear();
+    return work();
+  } catch (...) {
+    state_.stop_message = current_error_message();
+    throw;
+  }
 
   /// Returns the step that is accumulating gradients, or null.
   Step* step() const { return step_.get(); }
@@ -70,7 +82,9 @@ class Loop {
   void maybe_log_evaluate_save();
   void log();
   std::optional<Metrics> evaluate();
-  void follow_watched_metric();
+  void follow_logged_metric();
+  void follow_watched_metric(const EvaluationResult& result);
+  std::string stop_message() const;
 
   void finish_last_step();
   TrainOutput finish_interrupted();
@@ -99,6 +113,7 @@ class Loop {
   RunSetup setup_;
   ParallelStrategy& parallel_;
   RescuePoint rescue_;  // The loop keeps it told from where a checkpoint could be saved after an exception.
+  StepProfiler profiler_;
   Stopwatch clock_;
   std::unique_ptr<FreezeSchedule> freezing_;  // It is set once `pre_train_callback` has shaped the model.
   std::unique_ptr<RankLoader> data_;          // It is null where the application pushes the batches.

@@ -78,6 +78,7 @@ void Progress::save_state(SavedState& saved) const {
   }));
   if (stop_reason == StopReason::Callback) {
     saved.values.set("stopped_by_callback", true);
+    saved.values.set("stop_message", control.stop_message);
   }
   add_under(kEpochRng, rng_at_epoch_start, saved.tensors);
 }
@@ -99,6 +100,7 @@ void Progress::load_state(const SavedState& saved) {
   control.should_evaluate = values.get<bool>("should_evaluate");
   control.should_epoch_stop = values.get<bool>("should_epoch_stop");
   stop_reason = values.contains("stopped_by_callback") ? StopReason::Callback : StopReason::None;
+  control.stop_message = values.contains("stop_message") ? values.get<std::string>("stop_message") : "";
   rng_at_epoch_start = those_under(kEpochRng, saved.tensors);
 }
 

@@ -21,6 +21,7 @@
 #include "runtime/platform/paths.h"
 #include "train/parallel/data_parallel.h"
 #include "train/parallel/same_data.h"
+#include "train/parallel/sharded_state.h"
 #include "train/parallel/single_process.h"
 
 namespace stoker {
@@ -54,9 +55,19 @@ void check_arguments_can_be_met(const Context& context, const Trainer& trainer, 
   }
 }
 
+/// The arguments alone cannot tell whether "accuracy" is one of the config's metrics, or one that the host logs.
+void require_metric_source(const TrainingArguments& args, bool watches_logs) {
+  const bool is_needed = args.load_best_model_at_end || args.lr_scheduler_type.name == "reduce_lr_on_plateau";
+  if (is_needed && args.eval_strategy == IntervalStrategy::No && !watches_logs) {
+    throw ArgumentError(fmt::format("watching '{}' needs evaluations; set eval_strategy to steps or epoch",
+                                    args.metric_for_best_model.value_or("eval_loss")));
+  }
+}
+
 /// A run that is refused for its arguments does not create `output_dir`.
 ScopeExit check_and_lock(const Trainer& trainer, TrainerParts& parts) {
   check_arguments_can_be_met(parts.context, trainer, *parts.callbacks.all());
+  require_metric_source(parts.context.args(), parts.best_model.watches_logs());
   if (const std::string warning = exported_mode_warning(parts.context.model()); !warning.empty()) {
     parts.context.logger().warn(warning);
   }
@@ -78,6 +89,10 @@ ScopeExit empty_cache_afterwards(const Context& context) {
 std::unique_ptr<ParallelStrategy> make_parallel_strategy(const Context& context) {
   if (context.ranks().is_alone()) {
     return std::make_unique<SingleProcess>();
+  }
+  if (context.args().shard_optimizer_state) {
+    return std::make_unique<ShardedState>(context.ranks(), context.model(), context.args(), context.device(),
+                                          context.logger());
   }
   return std::make_unique<DataParallel>(context.ranks(), context.model(), context.args(), context.device(),
                                         context.logger());
@@ -161,6 +176,7 @@ std::optional<Resume> RunSetup::begin_run(const TrainOptions& options, const Epo
   parts_.unused_arguments.report({.context = context_,
                                   .optimizers = parts_.optimizers,
                                   .is_pushed = is_pushed,
+                                  .watches_logs = parts_.best_model.watches_logs(),
                                   .is_seq2seq = dynamic_cast<const Seq2SeqTrainer*>(&trainer_) != nullptr,
                                   .records_attention = parts_.callbacks.has_batch_observers()});
   std::optional<Resume> resume = begin_or_restore_state(size, checkpoint);
@@ -196,6 +212,7 @@ std::optional<std::filesystem::path> RunSetup::find_checkpoint_to_resume(const T
 void RunSetup::prepare_optimizers(bool resumes) {
   OptimizerSet& optimizers = parts_.optimizers;
   optimizers.prepare_optimizers();
+  parallel_->place_optimizer_state(optimizers.optimizers());
   if (context_.args().incremental_logging || resumes) {
     optimizers.reset_scheduler();
   }

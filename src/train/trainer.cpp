@@ -13,6 +13,7 @@
 
 #include "io/charts/picture.h"
 #include "nn/wrappers/second_base.h"
+#include "train/checks/optimizer_advice.h"
 #include "train/checks/seq2seq_check.h"
 #include "train/loop.h"
 #include "train/step/label_smoothing.h"
@@ -54,7 +55,8 @@ TrainOutput Trainer::train(const TrainOptions& options) {
     return {.training_loss = NAN, .interrupted = true};
   }
   const CallScope call = impl_->context.enter_call();
-  return Loop(*this, *impl_).train(options);
+  Loop loop(*this, *impl_);
+  return loop.noting_failure([&] { return loop.train(options); });
 }
 
 TrainingRun Trainer::begin(const RunOptions& options) {
@@ -64,7 +66,7 @@ TrainingRun Trainer::begin(const RunOptions& options) {
   const CallScope call = impl_->context.enter_call();
   auto run = std::make_shared<TrainingRun::Impl>(TrainingRun::Impl{*impl_, std::make_unique<Loop>(*this, *impl_)});
   impl_->pushed_run = run;
-  run->loop->begin_run(options.train, {.batches = options.batches_per_epoch});
+  run->loop->noting_failure([&] { run->loop->begin_run(options.train, {.batches = options.batches_per_epoch}); });
   return TrainingRun(std::move(run));
 }
 
@@ -131,12 +133,9 @@ std::shared_ptr<Optimizer> Trainer::make_optimizer(const std::vector<ParameterGr
                      .weight_decay = args().weight_decay,
                      .adam_beta1 = args().adam_beta1,
                      .adam_beta2 = args().adam_beta2,
-                     .adam_epsilon = args().adam_epsilon});
-  const double default_learning_rate = TrainingArguments().learning_rate;
-  if (args().optim.name == "lbfgs" && std::ranges::count(optimizer->learning_rates(), default_learning_rate) > 0) {
-    logger().warn(fmt::format("learning_rate has its default of {}, but L-BFGS usually takes 1, on a constant schedule",
-                              default_learning_rate));
-  }
+                     .adam_epsilon = args().adam_epsilon,
+                     .model = &model()});
+  advise_on_optimizer(*optimizer, config(), logger());
   return optimizer;
 }
 
@@ -219,6 +218,7 @@ void Trainer::log(Metrics logs) {
   if (std::ssize(state.log_history) > args().max_log_history.value_or(INT64_MAX)) {
     state.log_history.pop_front();
   }
+  impl_->best_model.note_logged(logs);
   impl_->callbacks.notify(&Callback::on_log, logs);
 }
 

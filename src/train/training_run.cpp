@@ -22,7 +22,7 @@ TrainingRun::Impl& TrainingRun::live() const {
 std::optional<StepOutput> TrainingRun::step(const Batch& batch) {
   const CallScope call = live().parts.context.enter_call();
   Loop& loop = *live().loop;
-  std::optional<StepOutput> result = loop.run_step({&batch, 1}, loop.next_step_size());
+  std::optional<StepOutput> result = loop.push({&batch, 1}, loop.next_step_size());
   if (result) {
     loop.end_epoch_if_over();
   }
@@ -39,9 +39,9 @@ StepOutput TrainingRun::step_window(std::span<const Batch> batches) {
     throw ArgumentError("step_window cannot start while step has a window unfinished; push the rest of that one first");
   }
   const CallScope call = context.enter_call();
-  std::optional<StepOutput> result = batches.empty() ? loop.run_step({}, 0) : std::nullopt;
+  std::optional<StepOutput> result = batches.empty() ? loop.push({}, 0) : std::nullopt;
   for (const Batch& batch : batches) {  // They go one by one, since a callback may use this run in between.
-    result = loop.run_step({&batch, 1}, std::ssize(batches));
+    result = loop.push({&batch, 1}, std::ssize(batches));
   }
   if (result) {
     loop.end_epoch_if_over();
@@ -60,7 +60,8 @@ void TrainingRun::begin_epoch() {
 
 void TrainingRun::end_epoch() {
   const CallScope call = live().parts.context.enter_call();
-  live().loop->end_epoch();
+  Loop& loop = *live().loop;
+  loop.noting_failure([&] { loop.end_epoch(); });
 }
 
 int64_t TrainingRun::epochs_done() const {
@@ -83,7 +84,7 @@ TensorDict TrainingRun::snapshot() const {
 TrainOutput TrainingRun::finish() {
   const CallScope call = live().parts.context.enter_call();
   const std::unique_ptr<Loop> loop = std::move(live().loop);  // It cleans up even where finishing fails.
-  return loop->finish();
+  return loop->noting_failure([&] { return loop->finish(); });
 }
 
 }  // namespace stoker

@@ -56,6 +56,17 @@ TEST(OnlineExample, TheServedErrorStaysLowWhileTheSignalDrifts) {
   EXPECT_GT(saved_figure(folder / "out", "frozen_mse"), 1);
 }
 
+TEST(PpoExample, BalancesThePoleAndStopsThere) {
+  const TempFolder folder;
+  EXPECT_THAT(run_into_out("stoker-ppo", folder, {}), HasSubstr("reward has reached"));
+  EXPECT_GT(saved_figure(folder / "out", "train_kl"), 0);
+}
+
+TEST(SearchExample, PrunesAndFindsAGoodClassifier) {
+  const TempFolder folder;
+  EXPECT_TRUE(mentions(run_into_out("stoker-search", folder, {"--num_train_epochs=3"}), {"is pruned", "best {"}));
+}
+
 TEST(GanExample, LearnsTheRing) {
   const TempFolder folder;
   run_into_out("stoker-gan", folder, {});

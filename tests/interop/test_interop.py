@@ -16,6 +16,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from tensorboard import plugin_util
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata as hparams
 
 PROGRAMS = Path(os.environ["STOKER_PROGRAMS"])
 DTYPES = [
@@ -101,6 +102,13 @@ class TrainedRun(WithFolder):
         self.assertEqual([event.step for event in events.Histograms("gradients/transformer.wte.weight")], [10, 20])
         self.assertEqual(json.loads(events.Tensors("args/text_summary")[0].tensor_proto.string_val[0])["max_steps"], 20)
         self.assertEqual(len(EventAccumulator(str(output / "runs")).Reload().Scalars("train/loss")), 20)
+
+    def test_tensorboard_finds_the_hyperparameters(self):
+        content = read_events(self.train() / "runs").PluginTagToContent("hparams")[hparams.SESSION_START_INFO_TAG]
+        values = hparams.parse_session_start_info_plugin_data(content).hparams
+        self.assertEqual((values["learning_rate"].number_value, values["width"].number_value), (0.02, 16))
+        self.assertEqual(values["lr_scheduler_type"].string_value, "linear")
+        self.assertTrue(values["use_fused_kernels"].bool_value)
 
     def test_python_loads_the_model_and_gets_the_same_loss(self):
         output = self.train()

@@ -12,7 +12,7 @@ set(EXPECTED "" CACHE STRING "The optional components that must be on offer, and
 set(LINKED "" CACHE STRING "The optional components to link")
 option(HAS_DEPENDENCIES "Find LibTorch and the other libraries before Stoker does" OFF)
 set(TORCH_MODULE "" CACHE FILEPATH "Finds LibTorch where its own package cannot: a CUDA build with no toolkit")
-set(components tabular hub models vision)
+set(components tabular hub mlflow models vision)
 
 if(HAS_DEPENDENCIES)
   if(TORCH_MODULE)

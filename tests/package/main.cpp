@@ -16,6 +16,9 @@
 #ifdef WITH_HUB
 #include <stoker/hub/download.h>
 #endif
+#ifdef WITH_MLFLOW
+#include <stoker/mlflow/tracker.h>
+#endif
 #ifdef WITH_MODELS
 #include <stoker/models/tokenizer.h>
 #endif
@@ -87,6 +90,9 @@ void require_error(const Call& call) {
 void use_components([[maybe_unused]] const std::filesystem::path& absent) {
 #ifdef WITH_HUB
   const stoker::hub::Source source;
+#endif
+#ifdef WITH_MLFLOW
+  require_error([] { stoker::mlflow::make_tracker({.tracking_uri = "mlruns"}); });
 #endif
 #ifdef WITH_MODELS
   require_error([&] { stoker::models::Tokenizer::from_pretrained(absent.string()); });

@@ -40,6 +40,9 @@ class Model {
   virtual std::set<std::string> no_decay_parameters() const;
   /// Returns the hidden state that a recurrent model carries from one batch to the next.
   virtual TensorDict* carried_state() { return nullptr; }
+  /// Returns the names of the embeddings and the output layers' weights, which Muon leaves to AdamW. The default
+  /// recognises them by name and position.
+  virtual std::set<std::string> embedding_and_head_parameters() const;
 
  private:
   bool training_ = true;

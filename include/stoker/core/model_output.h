@@ -57,6 +57,9 @@ struct ModelOutput {
   std::vector<LossTerm> loss_terms{};
   /// A ranking model that returns only its top items puts here the id that each of `predictions` scores, best first.
   at::Tensor prediction_ids{};
+  /// Holds numbers that are no losses, such as a KL divergence. Each is a mean over `num_items` items, as `loss` is,
+  /// and is logged under its own name.
+  TensorDict scalars{};
 
   bool has_loss() const { return loss.defined() || !loss_terms.empty(); }
 };

@@ -50,6 +50,11 @@ struct TrainerState {
   bool is_world_process_zero = true;
   /// Counts the ranks that train together. It is 1 if `ddp_enabled` is off.
   int64_t world_size = 1;
+  /// Counts the tokens of "input_ids" that this run has trained on, on all ranks and without padding. It may lag as
+  /// `skipped_updates` does.
+  int64_t num_input_tokens_seen = 0;
+  /// Says why the run ended or failed, once it has.
+  std::string stop_message{};
 
   /// Returns the step number in a checkpoint's name.
   int64_t total_steps() const { return past_steps + global_step; }

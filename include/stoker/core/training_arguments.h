@@ -163,6 +163,10 @@ struct TrainingArguments {
   JsonObject learning_rates{};
   double layerwise_lr_decay = 1.0;
 
+  bool shard_optimizer_state = false;
+  std::vector<int64_t> profile_steps{};
+  JsonObject program_arguments{};
+
   /// Throws an `ArgumentError` that names every bad setting. The Trainer's constructor calls it.
   void validate() const;
   /// Sets the named fields. An unknown name or unreadable value throws and changes nothing.

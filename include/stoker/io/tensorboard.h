@@ -7,6 +7,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <stoker/core/json_object.h>
+
 namespace stoker {
 
 /// Writes a TensorBoard event file. Failures are `IoError`s.
@@ -25,6 +27,8 @@ class TensorBoardWriter {
   void add_image(std::string_view tag, const at::Tensor& pixels, int64_t step);
   /// Only finite values are counted. If there are none, nothing is written.
   void add_histogram(std::string_view tag, const at::Tensor& values, int64_t step);
+  /// Records the settings of the run in this folder, for the HParams tab. Nested values are shown as JSON.
+  void add_hyperparameters(const JsonObject& values);
   /// Tells a running TensorBoard to forget what it has read from `step` on.
   void mark_restart(int64_t step);
   /// If this throws, as on a full disk, the events are kept for the next flush.

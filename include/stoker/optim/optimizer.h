@@ -39,6 +39,9 @@ class Optimizer : public Stateful {
   virtual std::vector<double> learning_rates() const = 0;
   /// Sets each group's learning rate to its base learning rate times `factor`.
   virtual void set_lr_factor(double factor) = 0;
+  /// A schedule-free optimizer takes its gradients at other weights than those that it evaluates, and this puts the one
+  /// or the other into the parameters. The Trainer calls it around each step.
+  virtual void set_training(bool /*training*/) {}
 
   /// These two throw unless they are overridden, because silently losing state would corrupt a resumed run.
   void save_state(SavedState& state) const override;

@@ -15,11 +15,13 @@ struct OptimizerDefaults {
   double adam_beta1 = 0.9;
   double adam_beta2 = 0.999;
   double adam_epsilon = 1e-8;
+  /// Muon asks it for the embeddings and heads. If it is null, Muon takes every matrix.
+  const Model* model = nullptr;
 };
 
 using OptimizerRegistry = Registry<std::shared_ptr<Optimizer>, std::vector<ParameterGroup>, OptimizerDefaults>;
 
-/// Holds adamw, adam, sgd, rmsprop, adagrad and lbfgs, and whatever you add.
+/// Holds adamw, muon and the others of docs/optimization.md, and whatever you add.
 OptimizerRegistry& optimizer_registry();
 
 std::shared_ptr<Optimizer> get_optimizer(const Spec& spec, const std::vector<ParameterGroup>& groups,

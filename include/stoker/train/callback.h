@@ -28,6 +28,8 @@ struct TrainerControl {
   bool should_log = false;
   bool should_evaluate = false;
   bool should_save = false;
+  /// A callback that stops the run may say why. The report shows it.
+  std::string stop_message{};
 };
 
 struct CallbackContext {

@@ -68,7 +68,8 @@ class Trainer {
   /// Gathers the outputs, and scores them where the data has labels.
   virtual PredictionOutput predict(const DataSource& dataset = {}, const EvaluateOptions& options = {});
 
-  /// Adds `step` and `epoch`, appends the entry to the history, and calls `on_log`.
+  /// Adds `step` and `epoch`, appends the entry to the history, and calls `on_log`. If `eval_strategy` is no, a value
+  /// under the name of `metric_for_best_model` counts as an evaluation of the present weights.
   virtual void log(Metrics logs);
   /// Adds a text, such as a generated sample, to TensorBoard and report.html.
   void log_text(std::string_view name, std::string_view text);

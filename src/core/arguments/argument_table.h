@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <nlohmann/json_fwd.hpp>
@@ -37,8 +38,16 @@ struct ArgumentField {
   ResumeRule resume_rule = ResumeRule::MayChange;
   /// The manual shows this range, which `check` enforces for a number.
   Range range{};
+  /// Names the topic that the help lists it under.
+  std::string group{};
 };
 
 const std::vector<ArgumentField>& argument_table();
+/// Returns null if there is no such argument.
+const ArgumentField* find_argument(std::string_view name);
+/// Returns the program's own arguments, and the training arguments that bear on a run's result, as trackers show them.
+JsonObject hyperparameters_of(const TrainingArguments& args);
+/// Returns the program's own arguments, and all training arguments.
+JsonObject settings_of(const TrainingArguments& args);
 
 }  // namespace stoker

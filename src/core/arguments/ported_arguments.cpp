@@ -26,6 +26,7 @@ constexpr std::array kPortingAdvice = std::to_array<PortingAdvice>({
     {"run_name project", "leave it out; a run is named after its output_dir"},
     {"local_rank", "leave it out; the launcher's environment gives the rank"},
     {"optim_args", R"(give them beside the name in optim, as in {"name_": "sgd", "momentum": 0.9})"},
+    {"include_num_input_tokens_seen include_tokens_per_second", "leave it out; tokens are always counted"},
     {"enable_jit_checkpoint", "use stop_on_signal"},
     {"hub_token", "set HF_TOKEN, so that no saved settings hold it"},
     {"remove_unused_columns", "leave it out; no field is dropped"},

@@ -52,8 +52,32 @@ std::string shorten(std::string_view text) {
   return printable(text.substr(0, end)) + (end < text.size() ? "..." : "");
 }
 
+std::string percent_encode(std::string_view text, std::string_view keep) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~";
+  std::string escaped;
+  for (const char c : text) {
+    if (kPlain.find(c) != std::string_view::npos || keep.find(c) != std::string_view::npos) {
+      escaped += c;
+    } else {
+      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
+}
+
 std::string format_figure(double value) {
   return std::abs(value) >= 1e3 && std::abs(value) < 1e9 ? fmt::format("{:.0f}", value) : fmt::format("{:.4g}", value);
+}
+
+std::vector<std::string> wrap_words(std::string_view text, size_t columns) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    size_t end = text.size() <= columns ? text.size() : text.rfind(' ', columns);
+    end = std::min(end == std::string_view::npos || end == 0 ? text.find(' ', columns) : end, text.size());
+    lines.emplace_back(text.substr(0, text.find_last_not_of(' ', end - (end > 0 ? 1 : 0)) + 1));
+    text.remove_prefix(std::min(text.find_first_not_of(' ', end), text.size()));
+  }
+  return lines;
 }
 
 std::string join_first(const std::vector<std::string>& names) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace stoker {
@@ -26,8 +27,16 @@ class Curve {
   int64_t readings_per_point() const { return readings_per_point_; }
   /// Returns the latest reading, unmerged.
   const Point& last() const { return last_; }
+  /// Returns a copy with at most that many points, which must be 1 or more.
+  Curve thinned(size_t max_points) const;
+
+  /// These two give and take the whole state, as a list of numbers.
+  std::vector<double> to_numbers() const;
+  static Curve from_numbers(std::span<const double> numbers);
 
  private:
+  void merge_neighbours();
+
   std::vector<Point> points_;
   int64_t readings_per_point_ = 1;
   Point last_;

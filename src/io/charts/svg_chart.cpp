@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "io/charts/label.h"
 #include "io/files/encoding.h"
 
 namespace stoker {
@@ -48,16 +49,11 @@ struct Axis {
   }
 };
 
-Axis value_axis(const Chart& chart) {
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-  for (const ChartLine& line : chart.lines) {
-    for (const Curve::Point& point : line.curve->points()) {
-      low = std::min(low, std::clamp(point.low, -1e300, 1e300));
-      high = std::max(high, std::clamp(point.high, -1e300, 1e300));
-    }
-  }
-  if (chart.allows_log_scale && low > 1e-300 && high > 100 * low) {
+/// Returns an upright axis with a margin around these values. It is logarithmic if their ratio is above `log_ratio`.
+Axis axis_around(double low, double high, double log_ratio) {
+  low = std::clamp(low, -1e300, 1e300);
+  high = std::clamp(high, -1e300, 1e300);
+  if (low > 1e-300 && high / low > log_ratio) {
     return {.low = low / 1.2, .high = high * 1.2, .from_pixel = kBottom, .to_pixel = kTop, .is_log = true};
   }
   const bool is_flat = high - low <= (1e-9 * std::abs(high)) + 1e-300;
@@ -68,6 +64,18 @@ Axis value_axis(const Chart& chart) {
           .to_pixel = kTop};
 }
 
+Axis value_axis(const Chart& chart) {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  for (const ChartLine& line : chart.lines) {
+    for (const Curve::Point& point : line.curve->points()) {
+      low = std::min(low, line.run ? point.mean : point.low);
+      high = line.is_faint ? high : std::max(high, line.run ? point.mean : point.high);
+    }
+  }
+  return axis_around(low, std::max(low, high), chart.allows_log_scale ? 100 : HUGE_VAL);
+}
+
 std::string step_label(double step) {
   if (step >= 1e6) {
     return fmt::format("{:g}M", step / 1e6);
@@ -75,16 +83,39 @@ std::string step_label(double step) {
   return step >= 1e4 ? fmt::format("{:g}k", step / 1e3) : fmt::format("{:g}", step);
 }
 
-std::string draw_axes(const Axis& x, const Axis& y) {
+using Labels = std::vector<std::pair<double, std::string>>;
+
+Labels step_labels(const Axis& x) {
+  Labels labels;
+  for (const double step : x.ticks(/*least_gap=*/1)) {
+    labels.emplace_back(step, step_label(step));
+  }
+  return labels;
+}
+
+/// A crowded axis names only some of its categories.
+Labels scatter_labels(const Axis& x, const std::vector<std::string>& categories) {
+  Labels labels;
+  for (const double value : categories.empty() ? x.ticks() : std::vector<double>()) {
+    labels.emplace_back(value, fmt::format("{:.4g}", value));
+  }
+  const size_t shown = std::min<size_t>(categories.size(), 8);
+  for (size_t i = 0; i < categories.size(); i += (categories.size() + shown - 1) / shown) {
+    labels.emplace_back(static_cast<double>(i), printable_label(categories[i], 64 / shown));
+  }
+  return labels;
+}
+
+std::string draw_axes(const Axis& x, const Labels& x_labels, const Axis& y) {
   std::string svg;
   for (const double value : y.ticks()) {
     svg += fmt::format(
         R"(<path class="grid" d="M{0} {2:.1f}H{1}"/><text x="{3}" y="{2:.1f}" dy="4" text-anchor="end">{4:.5g}</text>)",
         kLeft, kRight, y.pixel(value), kLeft - 6, value);
   }
-  for (const double step : x.ticks(/*least_gap=*/1)) {
-    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)", x.pixel(step), kBottom + 18,
-                       step_label(step));
+  for (const auto& [position, label] : x_labels) {
+    svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)", x.pixel(position), kBottom + 18,
+                       escape_markup(label));
   }
   return svg + fmt::format(R"(<path class="axis" d="M{} {}H{}"/>)", kLeft, kBottom, kRight);
 }
@@ -102,18 +133,23 @@ std::string draw_line(const ChartLine& line, const Axis& x, const Axis& y) {
   for (const Curve::Point& point : points) {
     readings += fmt::format("{:.0f}:{:.4g} ", point.step, point.mean);
   }
-  std::string svg = fmt::format(R"(<g class="c{}" data-name="{}" data-readings="{}">)", line.colour,
-                                escape_markup(line.name), readings);
-  if (line.curve->readings_per_point() > 1) {
+  std::string svg = fmt::format(R"(<g class="c{}" data-name="{}"{}{}>)", line.colour, escape_markup(line.name),
+                                line.run ? fmt::format(R"( data-run="{}")", *line.run) : "",
+                                line.is_faint ? "" : fmt::format(R"( data-readings="{}")", readings));
+  if (line.curve->readings_per_point() > 1 && !line.run) {
     svg += fmt::format(R"(<polygon points="{}{}"/>)", trace(points, &Curve::Point::high),
                        trace(std::vector(points.rbegin(), points.rend()), &Curve::Point::low));
   }
   svg += fmt::format(R"(<polyline points="{}"/>)", trace(points, &Curve::Point::mean));
-  for (size_t i = 0; points.size() <= 25 && i < points.size(); ++i) {
+  for (size_t i = 0; points.size() <= (line.is_faint ? 1 : 25) && i < points.size(); ++i) {
     svg +=
         fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.6"/>)", x.pixel(points[i].step), y.pixel(points[i].mean));
   }
   return svg + "</g>";
+}
+
+std::string open_svg(std::string_view title) {
+  return fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">)", kWidth, kHeight, escape_markup(title));
 }
 
 }  // namespace
@@ -134,9 +170,7 @@ std::string to_svg(const Chart& chart) {
                .to_pixel = kRight,
                .is_log = chart.log_x_start.has_value()};
   const Axis y = value_axis(chart);
-  std::string svg = fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">)", kWidth, kHeight,
-                                escape_markup(chart.title));
-  svg += draw_axes(x, y);
+  std::string svg = open_svg(chart.title) + draw_axes(x, step_labels(x), y);
   if (chart.marked_x) {
     svg += fmt::format(
         R"(<g class="best"><path d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text></g>)",
@@ -144,6 +178,26 @@ std::string to_svg(const Chart& chart) {
   }
   for (const ChartLine& line : chart.lines) {
     svg += draw_line(line, x, y);
+  }
+  return svg + "</svg>";
+}
+
+std::string to_svg(const ScatterPlot& plot) {
+  const auto [left, right] = std::ranges::minmax(plot.points, {}, &ScatterPoint::x);
+  const auto [bottom, top] = std::ranges::minmax(plot.points, {}, &ScatterPoint::y);
+  Axis x =
+      plot.categories.empty()
+          ? axis_around(left.x, right.x, 20)
+          : Axis{
+                .low = -0.5, .high = static_cast<double>(plot.categories.size()) - 0.5, .from_pixel = 0, .to_pixel = 0};
+  x.from_pixel = kLeft;
+  x.to_pixel = kRight;
+  const Axis y = axis_around(bottom.y, top.y, 20);
+  std::string svg = open_svg(plot.title) + draw_axes(x, scatter_labels(x, plot.categories), y);
+  for (const ScatterPoint& point : plot.points) {
+    svg += fmt::format(
+        R"(<g class="c{}" data-run="{}"><circle cx="{:.1f}" cy="{:.1f}" r="4"><title>{}</title></circle></g>)",
+        point.colour, point.run, x.pixel(point.x), y.pixel(point.y), escape_markup(point.tooltip));
   }
   return svg + "</svg>";
 }

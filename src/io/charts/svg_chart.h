@@ -16,6 +16,25 @@ struct ChartLine {
   std::string name;
   const Curve* curve;
   size_t colour;
+  /// In a chart of many runs, this numbers the line's run, and the line has no band.
+  std::optional<size_t> run{};
+  /// A faint line is only a background: it has no readings, and the y axis need not hold it.
+  bool is_faint = false;
+};
+
+struct ScatterPoint {
+  /// Where the x axis has categories, this is the position of one.
+  double x;
+  double y;
+  size_t colour;
+  size_t run;
+  std::string tooltip;
+};
+
+struct ScatterPlot {
+  std::string title{};
+  std::vector<ScatterPoint> points{};
+  std::vector<std::string> categories{};
 };
 
 struct Chart {
@@ -34,6 +53,7 @@ struct Chart {
 
 /// Returns an <svg> element that the page's style sheet colours: a line has the class `c<colour>`.
 std::string to_svg(const Chart& chart);
+std::string to_svg(const ScatterPlot& plot);
 /// Returns a standalone file with its own title and style, in which the first line is the paler one.
 std::string to_svg_file(const Chart& chart);
 

@@ -8,6 +8,7 @@
 
 #include <stoker/io/tensorboard.h>
 
+#include "core/json/json_values.h"
 #include "io/charts/picture.h"
 #include "io/files/crc32.h"
 #include "io/files/encoding.h"
@@ -147,6 +148,29 @@ void TensorBoardWriter::add_histogram(std::string_view tag, const at::Tensor& va
   if (const at::Tensor finite = real.masked_select(real.isfinite()); finite.numel() > 0) {
     impl_->write_summary(step, summary_value(tag).add_message(5, histogram_of(finite)));
   }
+}
+
+/// The field numbers are those of the HParams plugin's plugin_data.proto, and of google.protobuf.Value.
+void TensorBoardWriter::add_hyperparameters(const JsonObject& values) {
+  ProtoMessage session;
+  for (const auto& item : values.json().items()) {
+    ProtoMessage value;
+    if (item.value().is_number()) {
+      value.add_double(2, item.value().get<double>());
+    } else if (item.value().is_boolean()) {
+      value.add_integer(4, item.value().get<bool>() ? 1 : 0);
+    } else {
+      value.add_bytes(3, with_valid_utf8(as_plain_text(item.value())));
+    }
+    session.add_message(1, ProtoMessage().add_bytes(1, with_valid_utf8(item.key())).add_message(2, value));
+  }
+  const ProtoMessage content = ProtoMessage().add_message(3, session.add_double(5, wall_time()));
+  const ProtoMessage plugin =
+      ProtoMessage().add_message(1, ProtoMessage().add_bytes(1, "hparams").add_message(2, content));
+  constexpr int64_t kFloatDtype = 1;
+  const ProtoMessage placeholder = ProtoMessage().add_integer(1, kFloatDtype).add_message(2, {}).add_float(5, 0);
+  impl_->write_summary(
+      0, summary_value("_hparams_/session_start_info").add_message(8, placeholder).add_message(9, plugin));
 }
 
 void TensorBoardWriter::mark_restart(int64_t step) {

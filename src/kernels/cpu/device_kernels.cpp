@@ -21,6 +21,7 @@ const DeviceKernels& device_kernels() {
                                    .linear_top_k = linear_top_k_kernel(),
                                    .l2_norm = l2_norm_kernel(),
                                    .adam = adam_kernel(),
+                                   .orthogonalize = orthogonalize_kernel(),
                                    .top_candidates = top_candidates};
   return table;
 }

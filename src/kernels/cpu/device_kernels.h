@@ -22,6 +22,7 @@ LinearCrossEntropyKernel linear_cross_entropy_kernel();
 LinearTopKKernel linear_top_k_kernel();
 L2NormKernel l2_norm_kernel();
 AdamKernel adam_kernel();
+OrthogonalizeKernel orthogonalize_kernel();
 std::vector<Candidates> top_candidates(const at::Tensor& logits, int64_t count, AdjustScores adjust);
 
 }  // namespace stoker::fused::cpu

@@ -11,7 +11,7 @@
 #include "core/messages/text.h"
 #include "core/tensors/ties.h"
 #include "io/files/file.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/peft/adapter_set.h"
 #include "nn/peft/freezing.h"
 #include "nn/peft/patterns.h"

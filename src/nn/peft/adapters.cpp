@@ -4,7 +4,7 @@
 #include <stoker/nn/adapters.h>
 
 #include "core/messages/text.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/peft/freezing.h"
 #include "nn/peft/patterns.h"
 #include "runtime/scopes.h"

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/tensors/ties.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/peft/patterns.h"
 
 namespace stoker::detail {

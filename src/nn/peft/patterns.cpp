@@ -9,7 +9,7 @@
 #include <stoker/nn/module_model.h>
 
 #include "core/messages/text.h"
-#include "nn/name_patterns.h"
+#include "core/name_patterns.h"
 #include "nn/walk.h"
 
 namespace stoker::detail {

@@ -7,7 +7,7 @@
 #include <stoker/io/safetensors.h>
 
 #include "io/files/file.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/layers/shared_embedding.h"
 #include "nn/peft/adapter_set.h"
 #include "nn/peft/patterns.h"

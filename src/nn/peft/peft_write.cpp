@@ -6,7 +6,7 @@
 #include <stoker/io/text_file.h>
 
 #include "core/json/json_values.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/layers/shared_embedding.h"
 #include "nn/peft/adapter_set.h"
 #include "nn/peft/patterns.h"

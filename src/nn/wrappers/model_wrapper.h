@@ -26,6 +26,9 @@ class ModelWrapper : public Model {
     Model::to(options);  // This moves the buffers that a subclass adds.
   }
   std::set<std::string> no_decay_parameters() const override { return inner_->no_decay_parameters(); }
+  std::set<std::string> embedding_and_head_parameters() const override {
+    return inner_->embedding_and_head_parameters();
+  }
   TensorDict* carried_state() override { return inner_->carried_state(); }
 
  private:

@@ -8,7 +8,7 @@
 #include <stoker/core/error.h>
 #include <stoker/nn/linear.h>
 
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/walk.h"
 #include "nn/wrappers/model_wrapper.h"
 
@@ -114,6 +114,16 @@ std::set<std::string> ModuleModel::no_decay_parameters() const {
       for (const std::string& own : part.named_parameters(/*recurse=*/false).keys()) {
         names.insert(child_name(name, own));
       }
+    }
+  });
+  return names;
+}
+
+std::set<std::string> ModuleModel::embedding_and_head_parameters() const {
+  std::set<std::string> names = Model::embedding_and_head_parameters();
+  walk(*module_, "", [&](const std::string& name, Module& part) {
+    if (is_embedding_class(part.name())) {
+      names.insert(child_name(name, "weight"));
     }
   });
   return names;

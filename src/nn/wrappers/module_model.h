@@ -25,6 +25,7 @@ class ModuleModel : public Model {
   void restore_modes(const std::vector<bool>& modes) override;
   void to(const MoveOptions& options) override;
   std::set<std::string> no_decay_parameters() const override;
+  std::set<std::string> embedding_and_head_parameters() const override;
   TensorDict* carried_state() override { return recurrent_ ? &recurrent_->carried_state() : nullptr; }
 
  private:

@@ -8,7 +8,7 @@
 #include <stoker/nn/script_model.h>
 
 #include "core/messages/rethrow.h"
-#include "nn/layers/norm_layers.h"
+#include "nn/layers/layer_classes.h"
 #include "nn/wrappers/fixed_mode.h"
 #include "nn/wrappers/named_outputs.h"
 
@@ -135,6 +135,16 @@ class ScriptModel final : public Model {
         for (const auto& own : part.value.named_parameters(/*recurse=*/false)) {
           names.insert(child_name(part.name, own.name));
         }
+      }
+    }
+    return names;
+  }
+
+  std::set<std::string> embedding_and_head_parameters() const override {
+    std::set<std::string> names = Model::embedding_and_head_parameters();
+    for (const auto& part : module_.named_modules()) {
+      if (const auto& type = part.value.type()->name(); type && is_embedding_class(type->name())) {
+        names.insert(child_name(part.name, "weight"));
       }
     }
     return names;

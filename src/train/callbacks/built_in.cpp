@@ -8,6 +8,7 @@
 
 #include "train/callbacks/weight_average.h"
 #include "train/trackers/registry.h"
+#include "train/trackers/run_recorder.h"
 
 namespace stoker {
 namespace {
@@ -38,6 +39,9 @@ Callbacks with_built_in_callbacks(const TrainerConfig& config, bool is_main_rank
     if (std::shared_ptr<Tracker> tracker = tracker_registry().create(name, args)) {
       callbacks.push_back(std::move(tracker));
     }
+  }
+  if (!args.output_dir.empty()) {
+    add_unless_present<RunRecorder>(callbacks);
   }
   add_unless_present<LoggingCallback>(callbacks);
   if (!args.disable_tqdm) {

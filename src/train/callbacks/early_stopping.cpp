@@ -8,6 +8,8 @@
 #include <stoker/train/trainer.h>
 
 #include "core/messages/range.h"
+#include "core/messages/text.h"
+#include "train/trainer_parts.h"
 
 namespace stoker {
 
@@ -17,8 +19,11 @@ EarlyStoppingCallback::EarlyStoppingCallback(const EarlyStoppingOptions& options
 }
 
 void EarlyStoppingCallback::on_train_begin(const CallbackContext& context) {
-  if (context.args.eval_strategy == IntervalStrategy::No) {
-    throw ArgumentError("early stopping needs evaluations; set eval_strategy to steps or epoch");
+  if (context.args.eval_strategy == IntervalStrategy::No &&
+      !TrainerParts::of(context.trainer).best_model.watches_logs()) {
+    throw ArgumentError(
+        "early stopping needs evaluations; set eval_strategy to steps or epoch, or set "
+        "metric_for_best_model to a metric that you log");
   }
   if (!context.state.resumed) {
     best_.reset();
@@ -26,11 +31,18 @@ void EarlyStoppingCallback::on_train_begin(const CallbackContext& context) {
   }
 }
 
+void EarlyStoppingCallback::on_log(const CallbackContext& context, const Metrics& logs) {
+  observe(context, TrainerParts::of(context.trainer).best_model.read_logged(logs));
+}
+
 void EarlyStoppingCallback::on_evaluate(const CallbackContext& context, const Metrics& metrics) {
-  if (!context.state.in_training || context.state.global_step == 0) {
-    return;
+  if (context.args.eval_strategy != IntervalStrategy::No && context.state.in_training &&
+      context.state.global_step > 0) {
+    observe(context, context.trainer.watched_metric(metrics));
   }
-  const std::optional<MetricReading> reading = context.trainer.watched_metric(metrics);
+}
+
+void EarlyStoppingCallback::observe(const CallbackContext& context, const std::optional<MetricReading>& reading) {
   if (!reading) {
     return;
   }
@@ -41,10 +53,13 @@ void EarlyStoppingCallback::on_evaluate(const CallbackContext& context, const Me
   if (beats_best(0)) {
     best_ = reading->value;
   }
-  if (evaluations_without_gain_ >= options_.patience && !context.control.should_training_stop) {
-    context.logger.info(
-        fmt::format("stopping early: {} has not improved in {} evaluations", reading->name, evaluations_without_gain_));
+  const bool is_reached = options_.target && (reading->value == *options_.target || reading->beats(*options_.target));
+  if ((is_reached || evaluations_without_gain_ >= options_.patience) && !context.control.should_training_stop) {
     context.control.should_training_stop = true;
+    context.control.stop_message =
+        is_reached ? fmt::format("{} has reached {}", reading->name, format_figure(reading->value))
+                   : fmt::format("{} has not improved in {} evaluations", reading->name, evaluations_without_gain_);
+    context.logger.info("stopping early: " + context.control.stop_message);
   }
 }
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <fmt/format.h>
 
 #include <stoker/nn/summary.h>
@@ -6,8 +8,10 @@
 
 #include "core/messages/text.h"
 #include "core/tensors/ties.h"
+#include "io/files/file.h"
 #include "kernels/substitution.h"
 #include "runtime/device/placement.h"
+#include "train/trainer_parts.h"
 
 namespace stoker {
 namespace {
@@ -33,8 +37,7 @@ void LoggingCallback::on_train_begin(const CallbackContext& context) {
   const TrainingArguments& args = context.args;
   const bool substitutes = args.use_fused_kernels && context.trainer.device().is_cpu() && !mixed_precision(args);
   if (const char* instruction_set = substitutes ? fused::SubstitutionScope::instruction_set() : nullptr) {
-    context.logger.info(
-        fmt::format("Stoker's {} kernels replace some LibTorch operators (use_fused_kernels)", instruction_set));
+    context.logger.info(fmt::format("Stoker's {} kernels replace some operators (use_fused_kernels)", instruction_set));
   }
   if (args.log_model_summary) {
     const std::string summary = summarize(context.model);
@@ -47,16 +50,37 @@ void LoggingCallback::on_log(const CallbackContext& context, const Metrics& logs
   if (!context.logger.enabled(LogLevel::Info)) {
     return;
   }
-  std::string losses;
-  std::string others;
+  std::vector<std::string> figures;
+  size_t losses = 0;
   for (const auto& [name, value] : logs) {
-    if (name != "step" && name != "epoch") {
-      (name.ends_with("loss") ? losses : others) += fmt::format("  {} {}", name, format_figure(value));
+    // An evaluation's speeds would take most of the lines, and the files have them.
+    if (name != "step" && name != "epoch" && !(name.starts_with("eval_") && name.ends_with("_per_second"))) {
+      const auto place = name.ends_with("loss") ? figures.begin() + static_cast<ptrdiff_t>(losses++) : figures.end();
+      figures.insert(place, fmt::format("  {} {}", name == "learning_rate" ? "lr" : name, format_figure(value)));
     }
   }
   // Pushed batches and streams have no fraction of an epoch to show.
   const std::string epoch = context.state.epoch > 0 ? fmt::format("  epoch {:.2f}", context.state.epoch) : "";
-  context.logger.info(fmt::format("step {}{}{}{}", context.state.logged_step(), epoch, losses, others));
+  std::string line = fmt::format("step {}{}", context.state.logged_step(), epoch);
+  for (const std::string& figure : figures) {
+    if (line.size() + figure.size() > kLogColumns) {
+      context.logger.info(std::exchange(line, ""));
+    }
+    line += figure;
+  }
+  context.logger.info(line);
+}
+
+void LoggingCallback::on_train_end(const CallbackContext& context) {
+  const std::filesystem::path folder = context.args.output_dir;
+  if (folder.empty() || context.state.interrupted ||
+      TrainerParts::of(context.trainer).context.kind() != RunKind::Real) {
+    return;
+  }
+  context.logger.info(fmt::format("the results are in '{}'", to_utf8(folder)));
+  if (path_exists(folder / "report.html")) {
+    context.logger.info(fmt::format("open '{}'", to_utf8(folder / "report.html")));
+  }
 }
 
 }  // namespace stoker

@@ -114,6 +114,9 @@ void ProgressCallback::show_training(const TrainerState& state) {
   std::string details;
   if (rate > 0) {
     details = rate >= 1 ? fmt::format("  {:.1f} steps/s", rate) : fmt::format("  {:.1f} s/step", 1 / rate);
+    if (const auto tokens = static_cast<double>(state.num_input_tokens_seen); tokens > 0) {
+      details += fmt::format("  {:.0f} tok/s", rate * tokens / static_cast<double>(state.global_step));
+    }
     const int64_t steps_left = state.max_steps - state.global_step;
     details += steps_left > 0 ? fmt::format("  {} left", format_duration(static_cast<double>(steps_left) / rate))
                               : fmt::format("  in {}", format_duration(seconds));
@@ -139,10 +142,11 @@ void ProgressCallback::show(const std::string& count, std::optional<double> shar
     return;
   }
   const size_t columns = redrawable_columns(options_.stream);
-  constexpr size_t kRoomForText = 62;  // A fixed size keeps the bar's width as the numbers change.
+  // A fixed size keeps the bar's width as the numbers change.
+  const size_t room_for_text = details.find("tok/s") != std::string::npos ? 76 : 62;
   std::string bar;
-  if (share && columns >= kRoomForText + 10) {
-    const size_t width = std::min<size_t>(columns - kRoomForText, 40);
+  if (share && columns >= room_for_text + 10) {
+    const size_t width = std::min<size_t>(columns - room_for_text, 40);
     bar = fmt::format("[{:.<{}}] ", std::string(static_cast<size_t>(*share * static_cast<double>(width)), '#'), width);
   }
   draw_progress_line(options_.stream, bar + text);

@@ -44,11 +44,38 @@ BestModel::BestModel(const TrainerConfig& config, TrainerState& state, const Ran
       state_(&state),
       ranks_(&ranks),
       logger_(&logger),
-      watched_(config.args, usual_watched_metric(config), config.metrics, logger) {}
+      watched_(config.args, usual_watched_metric(config), config.metrics, logger),
+      watches_logs_(config.args.eval_strategy == IntervalStrategy::No && !watched_.is_of_evaluations()) {}
 
 void BestModel::begin_run() {
   best_ = {};
   weights_ = {};
+  logged_.clear();
+}
+
+std::optional<MetricReading> BestModel::read_logged(const Metrics& logs) {
+  const bool counts = watches_logs_ && state_->in_training && state_->global_step > 0;
+  return counts && logs.contains(args_->metric_for_best_model.value_or("")) ? read(logs) : std::nullopt;
+}
+
+void BestModel::note_logged(const Metrics& logs) {
+  if (const std::optional<MetricReading> reading = read_logged(logs)) {
+    logged_.push_back(reading->value);
+  }
+}
+
+std::vector<Metrics> BestModel::take_logged() {
+  std::vector<double> values = std::exchange(logged_, {});
+  if (watches_logs_ && !ranks_->is_alone()) {
+    const auto own = [&] { return JsonObject{{"values", values}}; };
+    values = ranks_->ask_main("sharing the logged metric", own).get<std::vector<double>>("values");
+  }
+  std::vector<Metrics> entries;
+  entries.reserve(values.size());
+  for (const double value : values) {
+    entries.push_back({{args_->metric_for_best_model.value_or(""), value}});
+  }
+  return entries;
 }
 
 bool BestModel::consider(const MetricReading& reading, const EvaluationResult& evaluation) {
@@ -158,11 +185,16 @@ bool BestModel::load_on_main() {
 
 void BestModel::save_state(SavedState& saved) const {
   saved.values.update(JsonObject::from_json({{"best_evaluation", best_.to_json()}}));
+  if (!logged_.empty()) {
+    saved.values.set("logged_metric", logged_);
+  }
   add_under(kBestWeights, weights_, saved.tensors);
 }
 
 void BestModel::load_state(const SavedState& saved) {
   best_ = EvaluationResult::from_json(member(saved.values.json(), "best_evaluation"));
+  logged_ = saved.values.contains("logged_metric") ? saved.values.get<std::vector<double>>("logged_metric")
+                                                   : std::vector<double>();
   weights_ = those_under(kBestWeights, saved.tensors);
 }
 

@@ -23,6 +23,15 @@ class BestModel {
   bool is_wanted() const { return args_->load_best_model_at_end || args_->metric_for_best_model; }
   void begin_run();
 
+  /// Returns whether the metric comes from `Trainer::log`, since the run makes no evaluations.
+  bool watches_logs() const { return watches_logs_; }
+  /// Returns the metric's value in a log entry, if it counts.
+  std::optional<MetricReading> read_logged(const Metrics& logs);
+  /// Keeps that value until the loop can act on it.
+  void note_logged(const Metrics& logs);
+  /// Returns rank 0's kept values on every rank, and forgets them.
+  std::vector<Metrics> take_logged();
+
   /// Makes `evaluation` the best, and returns true, if `reading` beats the best so far.
   bool consider(const MetricReading& reading, const EvaluationResult& evaluation);
   /// Call it where the present step has a checkpoint, or is about to get one.
@@ -49,6 +58,8 @@ class BestModel {
   const Ranks* ranks_;
   const Logger* logger_;
   WatchedMetric watched_;
+  bool watches_logs_;
+  std::vector<double> logged_;
   EvaluationResult best_;
   TensorDict weights_;
 };

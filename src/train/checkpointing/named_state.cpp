@@ -17,6 +17,7 @@
 #include "core/messages/rethrow.h"
 #include "core/tensors/tensor_encoding.h"
 #include "nn/state/carried_state.h"
+#include "optim/fused_optimizer.h"
 #include "runtime/device/placement.h"
 #include "train/checkpointing/rank_parts.h"
 
@@ -197,6 +198,7 @@ CheckpointContents NamedState::gather(bool with_optimizers) const {
                               .settings = settings().to_json(),
                               .frozen = frozen_names(model)};
   Parts may_differ;
+  std::map<std::string, const FusedOptimizer*> sharded;
   ranks.together("taking the state for a checkpoint", [&] {
     if (ranks.is_main()) {
       finite_weights_->check(model);
@@ -206,6 +208,11 @@ CheckpointContents NamedState::gather(bool with_optimizers) const {
       if (part.kind == SavedPart::Kind::Optimizer && !with_optimizers) {
         continue;
       }
+      if (const auto* optimizer = dynamic_cast<FusedOptimizer*>(part.stateful.get());
+          optimizer != nullptr && optimizer->is_sharded()) {
+        sharded[part.name] = optimizer;
+        continue;
+      }
       const SavedState state = part.save();
       if (part.kind != SavedPart::Kind::Optional || !is_empty(state)) {
         contents.parts[part.name] = state;
@@ -213,6 +220,9 @@ CheckpointContents NamedState::gather(bool with_optimizers) const {
       may_differ[part.name] = state;
     }
   });
+  for (const auto& [name, optimizer] : sharded) {  // The whole state suits any number of ranks.
+    contents.parts[name] = optimizer->gather_state();
+  }
   if (!ranks.is_alone()) {
     may_differ[kResumeSettingsPart].values = context_->config().resume_settings;
     may_differ[kBuffersPart] = own_buffers(model, context_->args().ddp_broadcast_buffers);

@@ -34,7 +34,7 @@ std::optional<std::filesystem::path> find_checkpoint(const std::string& asked, c
     return last ? JsonObject{{"path", last->string()}} : JsonObject();
   });
   if (found.empty()) {
-    context.logger().info(fmt::format("there is no whole checkpoint in '{}', so the run starts afresh", output_dir));
+    context.logger().info(fmt::format("no checkpoint in '{}'; the run starts afresh", output_dir));
     return std::nullopt;
   }
   return found.get<std::string>("path");

@@ -49,13 +49,13 @@ UnusedRules optimizer_rules(const Run& run, const Readers& readers) {
   const std::string& name = args.optim.name;
   const JsonObject& options = args.optim.options;
   const std::string overridden = "an option of optim wins";
-  return {
-      {options.contains("lr"), "learning_rate", overridden},
-      {options.contains("weight_decay"), "weight_decay", overridden},
-      {name == "sgd" || name == "rmsprop" || name == "adagrad" || name == "lbfgs", kAdamArguments, "optim is " + name},
-      {options.contains("betas"), "adam_beta1 adam_beta2", overridden},
-      {options.contains("eps"), "adam_epsilon", overridden},
-      {name == "lbfgs" && args.max_grad_norm > 0, "max_grad_norm", "L-BFGS is never clipped"}};
+  return {{options.contains("lr"), "learning_rate", overridden},
+          {options.contains("weight_decay"), "weight_decay", overridden},
+          {std::ranges::count(split("sgd rmsprop adagrad lbfgs lion adafactor", " "), name) > 0, kAdamArguments,
+           "optim is " + name},
+          {options.contains("betas"), "adam_beta1 adam_beta2", overridden},
+          {options.contains("eps"), "adam_epsilon", overridden},
+          {name == "lbfgs" && args.max_grad_norm > 0, "max_grad_norm", "L-BFGS is never clipped"}};
 }
 
 UnusedRules schedule_rules(const Run& run, const Readers& readers) {
@@ -101,13 +101,14 @@ UnusedRules data_rules(const Run& run, const Readers& readers) {
       {!reads_files, "max_sequence_length", "no data is given as files, unless the program reads it", LogLevel::Info}};
 }
 
-UnusedRules interval_rules(const TrainingArguments& args) {
+UnusedRules interval_rules(const Run& run) {
+  const TrainingArguments& args = run.context.args();
   using enum IntervalStrategy;
+  const std::string no_evaluations = "eval_strategy is no; set it to steps or epoch";
   const bool times_evaluations = args.eval_strategy == Steps && !args.eval_steps;
   return {
-      {args.eval_strategy == No,
-       "eval_steps eval_delay metric_for_best_model greater_is_better strict_metric_for_best_model",
-       "eval_strategy is no; set it to steps or epoch"},
+      {args.eval_strategy == No, "eval_steps eval_delay strict_metric_for_best_model", no_evaluations},
+      {args.eval_strategy == No && !run.watches_logs, "metric_for_best_model greater_is_better", no_evaluations},
       {args.eval_strategy == Epoch, "eval_steps", "eval_strategy is epoch; set it to steps"},
       {args.save_strategy == Epoch, "save_steps", "save_strategy is epoch; set it to steps"},
       {args.save_strategy == No, "save_steps", "save_strategy is no", LogLevel::Info},
@@ -126,7 +127,8 @@ UnusedRules feature_rules(const Run& run) {
       std::ranges::count(parameters, at::kDouble, &at::Tensor::scalar_type) == std::ssize(parameters);
   return {
       {args.output_dir.empty(),
-       "save_steps save_total_limit save_only_model save_in_background overwrite_output_dir histogram_steps",
+       "save_steps save_total_limit save_only_model save_in_background overwrite_output_dir histogram_steps "
+       "profile_steps",
        "output_dir is empty"},
       {args.output_dir.empty(), "save_strategy", "output_dir is empty", LogLevel::Info},
       {args.output_dir.empty() && std::ranges::all_of(trackers, is_built_in), "report_to", "output_dir is empty",
@@ -152,8 +154,8 @@ UnusedRules feature_rules(const Run& run) {
        LogLevel::Debug},
       {!fused::has_cuda_kernels(run.context.device()), "use_cuda_kernels", "Stoker was built without the CUDA toolkit"},
       {args.full_determinism && args.cudnn_benchmark == true, "cudnn_benchmark", "full_determinism is on"},
-      {run.context.ranks().is_alone(), "ddp_timeout ddp_bucket_cap_mb ddp_broadcast_buffers", "there is one rank",
-       LogLevel::Info}};
+      {run.context.ranks().is_alone(), "ddp_timeout ddp_bucket_cap_mb ddp_broadcast_buffers shard_optimizer_state",
+       "there is one rank", LogLevel::Info}};
 }
 
 /// The config's other members can be passed over too.
@@ -183,7 +185,7 @@ void UnusedArguments::report(const Run& run) {
   std::map<std::string, std::string> unused;
   std::map<std::pair<LogLevel, std::string>, std::vector<std::string>> to_tell;
   for (const UnusedRules& rules : {optimizer_rules(run, readers_), schedule_rules(run, readers_),
-                                   data_rules(run, readers_), interval_rules(run.context.args()), feature_rules(run)}) {
+                                   data_rules(run, readers_), interval_rules(run), feature_rules(run)}) {
     for (const UnusedRule& rule : rules) {
       for (const std::string& name : split(rule.holds ? rule.names : "", " ")) {
         const bool is_news = unused.emplace(name, rule.reason).second && !reasons_.contains(name);

@@ -23,6 +23,7 @@ class UnusedArguments {
     const OptimizerSet& optimizers;
     /// Whether the application pushes the batches.
     bool is_pushed;
+    bool watches_logs;
     bool is_seq2seq;
     bool records_attention;
   };

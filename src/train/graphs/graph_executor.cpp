@@ -241,8 +241,7 @@ std::unique_ptr<StepExecutor> with_graphs(std::unique_ptr<EagerExecutor> eager, 
     return eager;
   }
   if (!optimizers.skips_on_device()) {
-    trainer.logger().info(
-        "cuda_graphs leaves the optimizer out, since only Stoker's AdamW, Adam and SGD can be captured");
+    trainer.logger().info("cuda_graphs leaves the optimizer out, since only Stoker's own optimizers can be captured");
   }
   return std::make_unique<GraphExecutor>(std::move(eager), trainer, optimizers, callbacks, std::move(capturer));
 }

@@ -200,7 +200,8 @@ std::optional<StepTotals> DataParallel::all_reduce_totals(const StepTotals& own,
   }
   DeviceScalar changes = has_changed ? 1 : 0;
   std::vector<DeviceScalar*> numbers = totals.losses.numbers();
-  numbers.insert(numbers.end(), {&totals.found_non_finite, &totals.weighted_loss, &totals.weight, &totals.samples});
+  numbers.insert(numbers.end(),
+                 {&totals.found_non_finite, &totals.weighted_loss, &totals.weight, &totals.samples, &totals.tokens});
   for (DeviceScalar& weight : totals.gradient_weights) {
     numbers.push_back(&weight);
   }

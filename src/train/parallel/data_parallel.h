@@ -21,7 +21,7 @@ namespace stoker {
 /// there are, and which optimizer is next. It seldom changes, so each rank remembers those of the previous step, and
 /// sends only a flag that says whether its own has changed. On the CPU that flag travels in the all-reduce of the
 /// step's totals, which leaves `agree` as a step's only exchange between the hosts.
-class DataParallel final : public ParallelStrategy {
+class DataParallel : public ParallelStrategy {
  public:
   DataParallel(const Ranks& ranks, Model& model, const TrainingArguments& args, at::Device device,
                const Logger& logger);
@@ -40,6 +40,10 @@ class DataParallel final : public ParallelStrategy {
   Requests requests_in_force(const Requests& /*own*/, const Requests& last_agreed) const override {
     return last_agreed;
   }
+
+ protected:
+  const Ranks& ranks() const { return ranks_; }
+  ProcessGroup& group() const { return *group_; }
 
  private:
   /// A CUDA graph replays the backward pass without its hooks.

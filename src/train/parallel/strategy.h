@@ -30,6 +30,8 @@ class ParallelStrategy {
 
   /// Gives every rank the weights and buffers of rank 0.
   virtual void broadcast_weights() {}
+  /// Call it once the optimizers exist, before a checkpoint is loaded into them.
+  virtual void place_optimizer_state(const std::vector<NamedOptimizer>& /*optimizers*/) {}
   /// Call it before the first step, and whenever the optimizers are made again.
   virtual void set_optimizers(const std::vector<NamedOptimizer>& optimizers) = 0;
 

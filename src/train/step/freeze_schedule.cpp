@@ -8,8 +8,8 @@
 
 #include <stoker/core/error.h>
 
+#include "core/name_patterns.h"
 #include "core/tensors/ties.h"
-#include "nn/name_patterns.h"
 #include "nn/peft/freezing.h"
 #include "nn/walk.h"
 

@@ -12,7 +12,7 @@
 #include "core/json/json_values.h"
 #include "core/messages/range.h"
 #include "core/messages/text.h"
-#include "nn/name_patterns.h"
+#include "core/name_patterns.h"
 
 namespace stoker {
 namespace {

@@ -8,6 +8,9 @@ namespace {
 std::vector<LossTerm> all_terms(const ModelOutput& output) {
   std::vector<LossTerm> terms = output.loss_terms;
   terms.push_back({.loss = output.loss, .num_items = output.num_items});
+  for (const auto& [name, scalar] : output.scalars) {
+    terms.push_back({.name = name, .loss = scalar, .weight = 0});
+  }
   return terms;
 }
 

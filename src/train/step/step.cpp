@@ -23,12 +23,19 @@ Step::Step(int64_t size, const Parts& parts)
   current_.is_last = size == 0;  // A rank with no batch must answer as the others do after their last.
   clear_gradients();
   parts.rollback.remember();
+  for (const OptimizerGradients& gradients : gradients_) {
+    gradients.optimizer().set_training(true);
+  }
 }
 
 Step::~Step() {
   try {
     if (!is_committed_) {
       const AutogradScope autograd;
+      for (const OptimizerGradients& gradients : gradients_) {
+        auto* fused = dynamic_cast<FusedOptimizer*>(&gradients.optimizer());
+        fused != nullptr ? fused->set_training_alone(false) : gradients.optimizer().set_training(false);
+      }
       parts_.rollback.restore_model(where_positive(updated_, 0, 1));  // An update that was made stays whole.
       close(may_overflow());
     }
@@ -184,6 +191,17 @@ void Step::count_batch(const Batch& batch) {
   ++own_.batches;
 }
 
+void Step::count_tokens(const Batch& batch) {
+  const at::Tensor ids = batch.find("input_ids");
+  if (!ids.defined() || ids.is_nested()) {
+    return;
+  }
+  const at::Tensor mask = batch.find("attention_mask");
+  const bool is_padded =
+      mask.defined() && mask.layout() == at::kStrided && !mask.is_nested() && mask.sizes() == ids.sizes();
+  tokens_ += is_padded ? DeviceScalar(mask.ne(0).sum()) : static_cast<double>(ids.numel());
+}
+
 void Step::rewind() {
   clear_gradients();
   parts_.rollback.rewind();
@@ -212,6 +230,7 @@ void Step::reduce_gradients() {
 void Step::reduce(std::optional<size_t> optimizer) {
   while (true) {
     totals_ = own_;
+    totals_.tokens = tokens_;
     totals_.found_non_finite += current_.found_non_finite;
     for (const OptimizerGradients& gradients : gradients_) {
       totals_.gradient_weights.push_back(gradients.weight());
@@ -324,6 +343,7 @@ void Step::update_on_device(size_t optimizer, const DeviceScalar& norm, const De
   };
   const Scalars inputs = {norm, has_items, totals_.found_non_finite, bad_gradient_};
   updated_ += parts_.executor.run_on_device(fmt::format("update {}", optimizer), inputs, update).front();
+  device_optimizer(optimizer)->share_weights();  // A CUDA graph must not capture the broadcasts.
 }
 
 /// Returns the loss whose gradient was taken, which a line search needs.
@@ -353,6 +373,7 @@ void Step::update_device_scaler(DeviceScaler& scaler) const {
 std::shared_ptr<StepRecord> Step::commit() {
   StepRecord::Contents contents{.losses = first_pass_losses_.value_or(LossMeter()),
                                 .samples = totals_.samples,
+                                .tokens = totals_.tokens,
                                 .found_non_finite = totals_.found_non_finite,
                                 .bad_gradient = bad_gradient_,
                                 .updated = updated_,
@@ -363,6 +384,9 @@ std::shared_ptr<StepRecord> Step::commit() {
     }
   }
   auto record = std::make_shared<StepRecord>(std::move(contents));
+  for (const OptimizerGradients& gradients : gradients_) {
+    gradients.optimizer().set_training(false);
+  }
   close(record->contents().may_overflow);
   if (DeviceScaler* scaler = parts_.optimizers.device_scaler()) {
     update_device_scaler(*scaler);

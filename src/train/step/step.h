@@ -75,6 +75,8 @@ class Step {
 
   // The loop calls these.
 
+  /// Give it each batch as the loader made it, which costs an accelerator nothing.
+  void count_tokens(const Batch& batch);
   /// Turns the accumulated gradients into their mean over the items of all ranks.
   void reduce_gradients();
   /// Measures the gradient norms. It is false where the step has no items, or a loss, buffer or gradient is not finite.
@@ -135,6 +137,7 @@ class Step {
   bool is_committed_ = false;
 
   StepTotals own_;
+  DeviceScalar tokens_;  // It outlasts a `rewind`.
   /// These are the totals of all ranks, as of the latest reduction.
   StepTotals totals_;
   DeviceScalar has_items_;

@@ -6,8 +6,8 @@ namespace stoker {
 
 std::vector<DeviceScalar*> StepRecord::numbers() {
   std::vector<DeviceScalar*> all = contents_.losses.numbers();
-  all.insert(all.end(), {&contents_.samples, &contents_.found_non_finite, &contents_.bad_gradient, &contents_.updated,
-                         &contents_.may_overflow});
+  all.insert(all.end(), {&contents_.samples, &contents_.tokens, &contents_.found_non_finite, &contents_.bad_gradient,
+                         &contents_.updated, &contents_.may_overflow});
   for (DeviceScalar& norm : contents_.norms) {
     all.push_back(&norm);
   }

@@ -17,6 +17,7 @@ class StepRecord final : public detail::StepSource {
   struct Contents {
     LossMeter losses{};
     DeviceScalar samples{};
+    DeviceScalar tokens{};
     /// There is one gradient norm for each optimizer that had gradients.
     std::vector<DeviceScalar> norms{};
     // Each of these three holds where it is above 0.

@@ -33,6 +33,12 @@ Metrics StepTimes::Sums::per_step() const {
 
 std::optional<StepPhase> StepTimes::change_to(std::optional<StepPhase> phase) noexcept {
   try {
+    if (observer_) {
+      observer_(phase);
+    }
+    if (!is_enabled_) {
+      return std::exchange(phase_, phase);
+    }
     if (!device_.is_cpu()) {  // Otherwise its work would count for whichever phase next waits for it.
       current_stream(device_).synchronize();
     }

@@ -3,8 +3,10 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include <c10/core/Device.h>
 
@@ -26,6 +28,8 @@ class StepTimes {
 
   /// Until this is called, no time is measured.
   void enable() { is_enabled_ = true; }
+  /// While this is set, it hears of each change of phase.
+  void set_observer(std::function<void(std::optional<StepPhase>)> observer) { observer_ = std::move(observer); }
   /// Stops measuring, and forgets the run.
   void reset() { *this = StepTimes(device_); }
   void count_step();
@@ -48,6 +52,7 @@ class StepTimes {
 
   at::Device device_;
   bool is_enabled_ = false;
+  std::function<void(std::optional<StepPhase>)> observer_;
   std::optional<StepPhase> phase_;
   std::chrono::steady_clock::time_point since_;
   Sums since_log_;
@@ -58,7 +63,7 @@ class StepTimes {
 class PhaseScope {
  public:
   PhaseScope(StepTimes& times, StepPhase phase)
-      : times_(times.is_enabled_ && times.phase_ != StepPhase::Untimed ? &times : nullptr),
+      : times_((times.is_enabled_ || times.observer_) && times.phase_ != StepPhase::Untimed ? &times : nullptr),
         outer_(times_ != nullptr ? times_->change_to(phase) : std::nullopt) {}
   PhaseScope(const PhaseScope&) = delete;
   PhaseScope& operator=(const PhaseScope&) = delete;

@@ -18,6 +18,7 @@ struct StepTotals {
   /// Each optimizer's gradients are to be divided by its entry.
   std::vector<DeviceScalar> gradient_weights{};
   DeviceScalar samples{};
+  DeviceScalar tokens{};
   /// Over several ranks, this is the most that any had.
   int64_t batches = 0;
 };

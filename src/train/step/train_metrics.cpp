@@ -24,7 +24,9 @@ constexpr size_t kMaxQueuedSteps = 1000;
 }  // namespace
 
 void TrainMetrics::begin_run(int64_t max_epoch_losses) {
+  Curve curve = args_->incremental_logging ? std::move(loss_curve_) : Curve();
   *this = TrainMetrics(*args_, *state_, *optimizers_, *logger_);
+  loss_curve_ = std::move(curve);
   max_epoch_losses_ = max_epoch_losses;
 }
 
@@ -64,10 +66,12 @@ void TrainMetrics::count_oldest() {
   ++steps_;
   ++steps_since_log_;
   samples_ += std::llround(step.record->contents().samples.read());
+  state_->num_input_tokens_seen += std::llround(step.record->contents().tokens.read());
   if (result.outcome == StepOutcome::NonFinite) {
     ++non_finite_in_a_row_;
   } else if (result.loss) {
     non_finite_in_a_row_ = 0;
+    loss_curve_.add(static_cast<double>(step.number + state_->logged_step() - state_->global_step), *result.loss);
     count_loss(*result.loss, step.record->contents().losses);
   }
   if (result.outcome != StepOutcome::Updated) {
@@ -169,6 +173,9 @@ TrainOutput TrainMetrics::output() const {
   }
   Metrics metrics = with_prefix("train", losses);
   metrics.merge(speed_metrics("train", clock_.seconds(), samples_, steps_));
+  if (const auto tokens = static_cast<double>(state_->num_input_tokens_seen); tokens > 0) {
+    metrics["train_tokens_per_second"] = tokens / std::max(metrics.at("train_runtime"), 1e-9);
+  }
   return {.global_step = state_->global_step,
           .training_loss = loss,
           .metrics = std::move(metrics),
@@ -183,8 +190,10 @@ void TrainMetrics::save_state(SavedState& state) const {
                                              {"steps_since_log", steps_since_log_},
                                              {"steps", steps_},
                                              {"samples", samples_},
+                                             {"tokens", state_->num_input_tokens_seen},
                                              {"non_finite_in_a_row", non_finite_in_a_row_}}));
   state.tensors.set("epoch_step_losses", at::tensor(epoch_losses().steps));
+  state.tensors.set("loss_curve", at::tensor(loss_curve_.to_numbers()));
 }
 
 void TrainMetrics::load_state(const SavedState& state) {
@@ -199,6 +208,12 @@ void TrainMetrics::load_state(const SavedState& state) {
   non_finite_in_a_row_ = values.get<int64_t>("non_finite_in_a_row");
   const at::Tensor& losses = state.tensors["epoch_step_losses"];
   epoch_step_losses_.assign(losses.const_data_ptr<double>(), losses.const_data_ptr<double>() + losses.numel());
+  // The first release saved neither of these.
+  state_->num_input_tokens_seen = values.contains("tokens") ? values.get<int64_t>("tokens") : 0;
+  const at::Tensor curve = state.tensors.find("loss_curve");
+  loss_curve_ = curve.defined()
+                    ? Curve::from_numbers({curve.const_data_ptr<double>(), static_cast<size_t>(curve.numel())})
+                    : Curve();
 }
 
 }  // namespace stoker

@@ -10,6 +10,7 @@
 #include <stoker/train/trainer.h>
 
 #include "eval/loss_meter.h"
+#include "io/charts/curve.h"
 #include "runtime/stopwatch.h"
 #include "train/step/optimizer_set.h"
 #include "train/step/step_record.h"
@@ -22,7 +23,7 @@ namespace stoker {
 /// counted, and reported if it was skipped.
 class TrainMetrics {
  public:
-  /// It counts the skipped steps in `state`, and tells `optimizers` of each step's outcome.
+  /// It counts the tokens and the skipped steps in `state`, and tells `optimizers` of each step's outcome.
   TrainMetrics(const TrainingArguments& args, TrainerState& state, OptimizerSet& optimizers, const Logger& logger)
       : args_(&args), state_(&state), optimizers_(&optimizers), logger_(&logger) {}
 
@@ -43,6 +44,8 @@ class TrainMetrics {
   EpochLosses epoch_losses() const;
   void end_epoch();
   TrainOutput output() const;
+  /// Returns the loss of every step so far, however seldom the run logs.
+  const Curve& loss_curve() const { return loss_curve_; }
 
   void save_state(SavedState& state) const;
   void load_state(const SavedState& state);
@@ -71,6 +74,7 @@ class TrainMetrics {
   LossMeter since_log_;
   LossMeter in_epoch_;
   LossMeter in_run_;
+  Curve loss_curve_;
   std::deque<double> epoch_step_losses_;
   int64_t max_epoch_losses_ = 0;
   int64_t steps_since_log_ = 0;

@@ -33,6 +33,9 @@ std::vector<std::string> tracker_names(const TrainingArguments& args) {
   for (const std::string& given : args.report_to) {
     wanted.push_back(to_lower(trim(given)));
     if (std::ranges::count(choices, wanted.back(), to_lower) == 0) {
+      if (wanted.back() == "mlflow") {
+        throw ArgumentError("report_to has mlflow; link stoker::mlflow, and call stoker::mlflow::register_tracker()");
+      }
       throw ArgumentError(unknown_name_message("report_to", given, choices));
     }
   }

@@ -16,7 +16,6 @@ namespace stoker {
 namespace {
 
 constexpr std::chrono::seconds kRefreshInterval{5};
-constexpr size_t kMaxCurves = 200;
 constexpr size_t kMaxConfusionMatrices = 8;
 constexpr size_t kMaxTexts = 50;
 constexpr size_t kMaxTextBytes = 100'000;
@@ -24,12 +23,7 @@ constexpr size_t kMaxTextBytes = 100'000;
 }  // namespace
 
 void ReportTracker::on_train_begin(const CallbackContext& context) {
-  if (context.state.resumed || !context.state.incremental_logging) {
-    content_.curves.clear();
-    for (const Metrics& entry : context.state.log_history) {
-      record(entry);
-    }
-  }
+  restart_curves(context.state, logged_);
   content_.status = RunStatus::Running;
   content_.unused_arguments = TrainerParts::of(context.trainer).unused_arguments.reasons();
   owns_file_ = true;
@@ -41,7 +35,7 @@ void ReportTracker::on_step_end(const CallbackContext& context) {
 }
 
 void ReportTracker::on_log(const CallbackContext& context, const Metrics& logs) {
-  record(logs);
+  add_to_curves(logs, logged_);
   refresh_if_due(context);
 }
 
@@ -90,14 +84,6 @@ void ReportTracker::on_cleanup(const CallbackContext& context) noexcept {
   refresh(context);
 }
 
-void ReportTracker::record(const Metrics& logs) {
-  for (const auto& [name, value] : logs) {
-    if (name != "step" && name != "epoch" && (content_.curves.size() < kMaxCurves || content_.curves.contains(name))) {
-      content_.curves[name].add(logs.at("step"), value);
-    }
-  }
-}
-
 void ReportTracker::refresh_if_due(const CallbackContext& context) {
   if (!context.state.in_training || std::chrono::steady_clock::now() >= next_refresh_) {
     refresh(context);
@@ -111,6 +97,7 @@ void ReportTracker::refresh(const CallbackContext& context) noexcept {
     }
     // A Trainer that only evaluates must not replace the report of the run that trained the model.
     const std::filesystem::path folder = context.args.output_dir;
+    content_.curves = with_training_curve(logged_, context.trainer);
     owns_file_ = owns_file_ || !path_exists(folder / "report.html");
     write_text_file(folder / (owns_file_ ? "report.html" : "evaluation.html"),
                     render_report(content_, context.args, context.state));

@@ -32,10 +32,10 @@ class ReportTracker final : public Tracker {
   void show_confusions(const ConfusionMatrix& matrix, const std::string& split, int64_t step);
 
  private:
-  void record(const Metrics& logs);
   void refresh_if_due(const CallbackContext& context);
   void refresh(const CallbackContext& context) noexcept;
 
+  Curves logged_;
   ReportContent content_;
   std::chrono::steady_clock::time_point next_refresh_;
   bool has_new_pictures_ = false;

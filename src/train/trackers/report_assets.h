@@ -20,6 +20,7 @@ h2 { margin: 32px 0 12px; font-size: 18px; }
 h3 { margin: 0; font-size: 15px; }
 .status { padding: 2px 12px; border: 1px solid; border-radius: 99px; font-size: 13px; font-weight: 600; color: var(--c0); }
 .finished { color: var(--best); } .interrupted { color: var(--c1); } .failed { color: var(--bad); }
+.ending { margin: -12px 0 18px; white-space: pre-wrap; } .ending.finished { color: var(--soft); }
 .tiles, .cards { display: grid; gap: 14px; margin-bottom: 14px; align-items: start; }
 .tiles { grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); align-items: stretch; }
 .cards { grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
@@ -62,12 +63,12 @@ pre { margin: 8px 0 0; white-space: pre-wrap; font: 13px/1.45 ui-monospace, mono
 /// Shows the nearest readings under the pointer. The page is whole without it.
 inline constexpr std::string_view kReportScript = R"js(
 const readout = document.getElementById('readout');
-for (const svg of document.querySelectorAll('svg:not(.heat)')) {
+for (const svg of document.querySelectorAll('svg:has([data-readings])')) {
   const cursor = svg.appendChild(document.createElementNS(svg.namespaceURI, 'path'));
   cursor.classList.add('cursor');
   svg.onpointermove = (event) => {
     const x = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse()).x;
-    readout.textContent = [...svg.querySelectorAll('[data-readings]')].map((line) => {
+    readout.textContent = [...svg.querySelectorAll('[data-readings]:not(.off)')].map((line) => {
       const gaps = [...line.querySelector('polyline').points].map((point) => Math.abs(point.x - x));
       const [step, value] = line.dataset.readings.split(' ')[gaps.indexOf(Math.min(...gaps))].split(':');
       return `${line.dataset.name} ${value} at step ${step}`;

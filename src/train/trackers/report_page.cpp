@@ -1,8 +1,7 @@
 #include "train/trackers/report_page.h"
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
+#include <climits>
 
 #include <fmt/format.h>
 
@@ -10,32 +9,14 @@
 #include "core/json/json_values.h"
 #include "core/messages/text.h"
 #include "io/charts/svg_chart.h"
-#include "runtime/platform/paths.h"
 #include "train/step/step_times.h"
-#include "train/trackers/report_assets.h"
+#include "train/trackers/page_parts.h"
 
 namespace stoker {
 namespace {
 
 constexpr size_t kMaxCharts = 24;
 constexpr size_t kMaxLinesPerChart = 4;
-
-/// Returns the length of the prefix that an evaluation gave `name`, or 0.
-size_t evaluation_prefix_length(const std::string& name) {
-  for (const std::string_view prefix : {"eval_", "train_set_"}) {
-    if (name.starts_with(prefix)) {
-      return prefix.size();
-    }
-  }
-  return 0;
-}
-
-/// The run's totals and speeds are read from the table, not from a curve.
-bool is_plotted(const std::string& name) {
-  const bool is_total = name.starts_with("train_") && evaluation_prefix_length(name) == 0;
-  return !is_total && !name.starts_with(kStepTimePrefix) && !name.ends_with("_runtime") &&
-         !name.ends_with("_per_second");
-}
 
 std::string chart_title_for(const std::string& name) {
   if (name == "loss" || (evaluation_prefix_length(name) > 0 && name.ends_with("_loss"))) {
@@ -44,18 +25,31 @@ std::string chart_title_for(const std::string& name) {
   if (name.starts_with("learning_rate")) {
     return "Learning rate";
   }
-  if (name == "grad_norm") {
-    return "Gradient norm";
-  }
-  return name.substr(evaluation_prefix_length(name));
+  return readable_title(name.substr(evaluation_prefix_length(name)));
 }
 
-/// Orders the charts: the loss, then the evaluation metrics, then the optimizer's metrics.
-int chart_rank(const Chart& chart) {
-  if (chart.title == "Loss") {
+/// Orders the metrics: the one that the run watches, the evaluations', the losses, the user's, and then the
+/// optimizer's.
+int importance_of(const std::string& name, const TrainerState& state) {
+  if (name == state.best_metric_name) {
     return 0;
   }
-  return chart.title == "Learning rate" || chart.title == "Gradient norm" ? 2 : 1;
+  if (name.starts_with("learning_rate") || name == "grad_norm" || name == "loss_scale" || name == "skipped_updates") {
+    return 5;
+  }
+  if (name.starts_with("eval_")) {
+    return name.ends_with("_loss") ? 2 : 1;
+  }
+  return name == "loss" ? 3 : 4;
+}
+
+/// The loss comes before every metric but the one that the run watches.
+int chart_rank(const Chart& chart, const TrainerState& state) {
+  int rank = INT_MAX;
+  for (const ChartLine& line : chart.lines) {
+    rank = std::min(rank, 2 * importance_of(line.name, state));
+  }
+  return chart.title == "Loss" ? std::min(rank, 1) : rank;
 }
 
 std::optional<double> best_step(const TrainerState& state) {
@@ -87,7 +81,7 @@ std::vector<Chart> plan_charts(const ReportContent& content, const TrainerState&
       chart->lines.push_back({name, &curve, std::max<size_t>(least_colour, of_evaluation ? 1 : 0) % kMaxLinesPerChart});
     }
   }
-  std::ranges::stable_sort(charts, {}, chart_rank);
+  std::ranges::stable_sort(charts, {}, [&](const Chart& chart) { return chart_rank(chart, state); });
   return charts;
 }
 
@@ -112,33 +106,58 @@ std::string render_charts(const ReportContent& content, const TrainerState& stat
                      has_bands
                          ? " A line within a band is the mean of neighbouring readings, and the band is their range."
                          : "",
-                     charts.size() > kMaxCharts ? " There are more figures than charts; the table has the rest." : "");
+                     charts.size() > kMaxCharts ? " There are more metrics than charts; the table has the rest." : "");
 }
 
-std::string tile(std::string_view label, std::string_view value, std::string_view remark = "") {
-  return fmt::format(R"(<div class="card"><small>{}</small><b>{}</b><small>{}</small></div>)", escape_markup(label),
-                     escape_markup(value), escape_markup(remark));
-}
-
-std::string render_tiles(const ReportContent& content, const TrainerState& state) {
+std::string render_metric_tiles(const ReportContent& content, const TrainerState& state) {
+  constexpr size_t kMaxTiles = 4;
   std::string html;
-  if (content.status != RunStatus::Evaluated) {
-    html += tile("Step", std::to_string(state.global_step),
-                 state.max_steps > 0 ? fmt::format("of {}", state.max_steps) : "");
-  }
-  if (state.epoch > 0) {
-    html += tile("Epoch", fmt::format("{:.2f}", state.epoch));
-  }
-  for (const auto& [name, label] : {std::pair("loss", "Training loss"), {"eval_loss", "Evaluation loss"}}) {
-    if (const auto found = content.curves.find(name);
-        found != content.curves.end() && !found->second.points().empty()) {
-      html += tile(label, format_figure(found->second.last().mean),
-                   fmt::format("at step {:.0f}", found->second.last().step));
-    }
-  }
   if (const std::optional<double> step = best_step(state); step && state.best_metric) {
     html += tile("Best " + (state.best_metric_name.empty() ? "metric" : state.best_metric_name),
                  format_figure(*state.best_metric), fmt::format("at step {:.0f}", *step));
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, curve] : content.curves) {
+    if (is_plotted(name) && !curve.points().empty() && importance_of(name, state) < 5 && name != "loss" &&
+        !name.starts_with("loss_")) {
+      names.push_back(name);
+    }
+  }
+  std::ranges::stable_sort(names, {}, [&](const std::string& name) { return importance_of(name, state); });
+  names.resize(std::min(names.size(), kMaxTiles));
+  for (const std::string& name : names) {
+    const Curve::Point& last = content.curves.at(name).last();
+    html += tile(readable_title(name), format_figure(last.mean), fmt::format("at step {:.0f}", last.step));
+  }
+  if (const auto loss = content.curves.find("loss"); loss != content.curves.end() && !loss->second.points().empty()) {
+    html += tile("Training loss", format_figure(loss->second.last().mean),
+                 fmt::format("at step {:.0f}", loss->second.last().step));
+  }
+  return html;
+}
+
+std::string render_ending(const ReportContent& content, const TrainerState& state) {
+  if (content.status == RunStatus::Running || content.status == RunStatus::Evaluated) {
+    return "";
+  }
+  const bool has_failed = content.status == RunStatus::Failed;
+  return fmt::format(R"(<p class="ending {}">The run {} at step {}: {}</p>)", name_of(content.status),
+                     has_failed ? "failed" : "stopped", state.global_step,
+                     escape_markup(state.stop_message.empty() ? "the application ended it without finish()"
+                                                              : state.stop_message.substr(0, 2000)));
+}
+
+std::string render_tiles(const ReportContent& content, const TrainerState& state) {
+  std::string html = render_metric_tiles(content, state);
+  if (content.status != RunStatus::Evaluated) {
+    html +=
+        tile("Step", std::to_string(state.global_step),
+             (state.max_steps > 0 ? fmt::format("of {}", state.max_steps) : "") +
+                 (state.epoch > 0 ? fmt::format("{}epoch {:.2f}", state.max_steps > 0 ? ", " : "", state.epoch) : ""));
+  }
+  if (const auto speed = content.curves.find("train_tokens_per_second"); speed != content.curves.end()) {
+    html += tile("Tokens a second", format_figure(speed->second.last().mean),
+                 fmt::format("{} in all", state.num_input_tokens_seen));
   }
   if (state.skipped_updates > 0) {
     html += tile("Skipped updates", std::to_string(state.skipped_updates), "for a NaN or an infinity");
@@ -199,7 +218,13 @@ std::string render_tables(const ReportContent& content, const TrainingArguments&
   const TrainingArguments defaults;
   std::string changed;
   std::string unchanged;
+  for (const auto& item : args.program_arguments.json().items()) {
+    changed += row(item.key(), shorten(as_plain_text(item.value())));
+  }
   for (const ArgumentField& field : argument_table()) {
+    if (field.name == "program_arguments") {
+      continue;
+    }
     const nlohmann::json value = field.get(args);
     const auto unused = content.unused_arguments.find(field.name);
     const std::string remark =
@@ -207,7 +232,7 @@ std::string render_tables(const ReportContent& content, const TrainingArguments&
     (value == field.get(defaults) ? unchanged : changed) += row(field.name, shorten(as_plain_text(value)) + remark);
   }
   return fmt::format(R"(<h2>Details</h2><section class="cards">{}
-<article class="card"><h3>Latest figures</h3><table>{}</table></article>
+<article class="card"><h3>Latest metrics</h3><table>{}</table></article>
 <article class="card"><h3>Settings</h3><table>{}</table>
 <details><summary>Left at their defaults</summary><table>{}</table></details></article></section>)",
                      render_step_times(content), figures, changed, unchanged);
@@ -216,24 +241,12 @@ std::string render_tables(const ReportContent& content, const TrainingArguments&
 }  // namespace
 
 std::string render_report(const ReportContent& content, const TrainingArguments& args, const TrainerState& state) {
-  constexpr std::array kStatusNames = {"evaluated", "running", "finished", "interrupted", "failed"};
-  const std::filesystem::path folder =
-      (std::filesystem::absolute(args.output_dir) / "").lexically_normal().parent_path();
-  return fmt::format(
-      R"(<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">{refresh}
-<title>{title} ({status})</title><style>{style}</style></head>
-<body><header><h1>{title}</h1><span class="status {status}">{status}</span></header>
-{body}
-<div id="readout" class="card" hidden></div><script>{script}</script></body></html>
-)",
-      fmt::arg("refresh", content.status == RunStatus::Running ? R"(<meta http-equiv="refresh" content="15">)" : ""),
-      fmt::arg("title", escape_markup(to_utf8(folder.filename()))),
-      fmt::arg("status", kStatusNames.at(static_cast<size_t>(content.status))), fmt::arg("style", kReportStyle),
-      fmt::arg("script", kReportScript),
-      fmt::arg("body", render_tiles(content, state) + render_charts(content, state) +
-                           render_confusion_matrices(content) + content.images.render() + content.attention.render() +
-                           render_texts(content) + render_tables(content, args)));
+  return render_page({.title = name_of_folder(args.output_dir),
+                      .status = name_of(content.status),
+                      .body = render_ending(content, state) + render_tiles(content, state) +
+                              render_charts(content, state) + render_confusion_matrices(content) +
+                              content.images.render() + content.attention.render() + render_texts(content) +
+                              render_tables(content, args)});
 }
 
 }  // namespace stoker

@@ -7,17 +7,15 @@
 #include <stoker/core/trainer_state.h>
 #include <stoker/core/training_arguments.h>
 
-#include "io/charts/curve.h"
 #include "train/trackers/report_attention.h"
 #include "train/trackers/report_images.h"
+#include "train/trackers/run_record.h"
 
 namespace stoker {
 
-enum class RunStatus : uint8_t { Evaluated, Running, Finished, Interrupted, Failed };
-
 struct ReportContent {
   RunStatus status = RunStatus::Evaluated;
-  std::map<std::string, Curve> curves{};
+  Curves curves{};
   /// Holds the latest text under each name.
   std::map<std::string, std::string> texts{};
   ReportAttention attention{};

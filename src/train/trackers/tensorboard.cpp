@@ -9,6 +9,7 @@
 #include <stoker/core/error.h>
 #include <stoker/core/saved_state.h>
 
+#include "core/arguments/argument_table.h"
 #include "core/json/json_values.h"
 #include "io/files/file.h"
 #include "io/tensorboard/event_files.h"
@@ -88,6 +89,9 @@ void TensorBoardTracker::start(const CallbackContext& context) {
   open(context, folder);
   needs_start_ = false;
   writer_->mark_restart(has_the_past_ ? state.logged_step() + 1 : 0);
+  if (!has_the_past_) {  // It comes after the mark, which discards earlier events of step 0.
+    writer_->add_hyperparameters(hyperparameters_of(context.args));
+  }
   for (size_t i = 0; !has_the_past_ && i < state.log_history.size(); ++i) {
     add_scalars(state.log_history[i], std::llround(state.log_history[i].at("step")));
   }

@@ -9,6 +9,7 @@ class LoggingCallback : public Callback {
  public:
   void on_train_begin(const CallbackContext& context) override;
   void on_log(const CallbackContext& context, const Metrics& logs) override;
+  void on_train_end(const CallbackContext& context) override;
 };
 
 }  // namespace stoker

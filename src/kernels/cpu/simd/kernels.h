@@ -168,6 +168,17 @@ struct AdamTensors {
   float* square = nullptr;
 };
 
+/// Describes up to `kMomentBlock` elements.
+struct QuantizedAdamBlock {
+  float* parameter = nullptr;
+  const float* gradient = nullptr;
+  int8_t* mean = nullptr;
+  uint8_t* square = nullptr;
+  float* scales = nullptr;
+  /// This is the step's share of the dither.
+  float dither = 0;
+};
+
 struct Kernels {
   const char* instruction_set;
   /// Threads that share a GEMM should split it at multiples of these.
@@ -202,6 +213,7 @@ struct Kernels {
 
   double (*sum_squares)(const float* values, int64_t count);
   void (*adam)(const AdamStep& step, const AdamTensors& tensors, int64_t count);
+  void (*adam_8bit)(const AdamStep& step, const QuantizedAdamBlock& block, int64_t count);
 };
 inline constexpr int64_t kMostLanes = 16;
 

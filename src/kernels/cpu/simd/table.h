@@ -29,6 +29,7 @@ inline constexpr Kernels kTable{.instruction_set = kLanes == 16 ? "AVX-512" : "A
                                 .cross_entropy = cross_entropy,
                                 .find_above = find_above,
                                 .sum_squares = sum_squares,
-                                .adam = adam};
+                                .adam = adam,
+                                .adam_8bit = adam_8bit};
 
 }  // namespace stoker::simd::STOKER_INSTRUCTION_SET

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "kernels/cpu/simd/kernels.h"
 #include "kernels/cpu/simd/vectors.h"
+#include "kernels/quantized_moments.h"
 
 // This file has the kernels of an optimizer step.
 namespace stoker::simd::STOKER_INSTRUCTION_SET {
@@ -49,6 +51,51 @@ inline void adam(const AdamStep& step, const AdamTensors& tensors, int64_t count
     store(tensors.square + i, square, part);
     store(tensors.parameter + i, (parameter * step.parameter_scale) - (mean / spread * step.step_size), part);
   });
+}
+
+inline void adam_8bit(const AdamStep& step, const QuantizedAdamBlock& block, int64_t count) {
+  std::array<float, kMomentBlock> mean_memory{};
+  std::array<float, kMomentBlock> square_memory{};
+  float* means = mean_memory.data();
+  float* squares = square_memory.data();
+  const auto magnitude = [](auto values) { return values < 0.0F ? -values : values; };
+  const float mean_scale = block.scales[0];
+  const float square_scale = block.scales[1];
+  for (int64_t i = 0; i < count; ++i) {
+    const float mean = static_cast<float>(block.mean[i]) * (1 / kLargestMeanCode);
+    const float root = static_cast<float>(block.square[i]) * (1 / kLargestSquareCode);
+    means[i] = mean * magnitude(mean) * mean_scale;
+    squares[i] = (root * root) * (root * root) * square_scale;
+  }
+  adam(step, {.parameter = block.parameter, .gradient = block.gradient, .mean = means, .square = squares}, count);
+
+  Floats largest_mean = splat(kLeastMomentScale);
+  Floats largest_square = largest_mean;
+  for (int64_t i = 0; i < kMomentBlock; i += kLanes) {
+    largest_mean = greater_of(largest_mean, magnitude(load(means + i)));
+    largest_square = greater_of(largest_square, load(squares + i));
+  }
+  const float per_mean = 1 / (block.scales[0] = greatest_of(largest_mean));
+  const float per_square = 1 / (block.scales[1] = greatest_of(largest_square));
+  const auto round_down = [](Floats values) {
+    return __builtin_convertvector(__builtin_convertvector(values, Ints), Floats);
+  };
+  for (int64_t i = 0; i < kMomentBlock; i += kLanes) {
+    const Floats positions = __builtin_convertvector(lane_numbers(), Floats) + static_cast<float>(i);
+    const Floats turns = (positions * kDitherOfPosition) + block.dither;
+    const Floats dither = turns - round_down(turns);
+    const Floats mean = load(means + i);
+    const Floats mean_code = round_down((square_root(magnitude(mean) * per_mean) * kLargestMeanCode) + dither);
+    const Floats square_code = (square_root(square_root(load(squares + i) * per_square)) * kLargestSquareCode) + dither;
+    store(means + i, mean < 0.0F ? -mean_code : mean_code);
+    store(squares + i, greater_of(square_code, splat(1)));
+  }
+  int8_t* mean_codes = block.mean;
+  uint8_t* square_codes = block.square;
+  for (int64_t i = 0; i < count; ++i) {
+    mean_codes[i] = static_cast<int8_t>(means[i]);
+    square_codes[i] = static_cast<uint8_t>(squares[i]);
+  }
 }
 
 }  // namespace stoker::simd::STOKER_INSTRUCTION_SET

@@ -1,4 +1,4 @@
-#include "nn/name_patterns.h"
+#include "core/name_patterns.h"
 
 #include <algorithm>
 #include <iterator>

@@ -19,6 +19,10 @@ inline bool is_norm_class(std::string_view class_name) {
   return name.ends_with("norm");
 }
 
+inline bool is_embedding_class(std::string_view class_name) {
+  return class_name.substr(0, class_name.find('<')).find("Embedding") != std::string_view::npos;
+}
+
 inline std::string child_name(const std::string& parent, const std::string& child) {
   return parent.empty() ? child : parent + "." + child;
 }

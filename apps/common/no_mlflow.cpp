@@ -1,0 +1,3 @@
+#include "common/optional_trackers.h"
+
+void app::register_optional_trackers() {}
