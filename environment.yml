@@ -8,7 +8,6 @@ dependencies:
   - fmt=12.1.0
   - spdlog=1.17.0
   - nlohmann_json=3.12.0
-  - cli11=2.7.2
   - gtest=1.17.0
   - gmock=1.17.0
   - cmake=4.4.4

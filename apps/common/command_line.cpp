@@ -23,6 +23,13 @@ std::optional<stoker::TrainingArguments> CommandLine::parse(
     return std::nullopt;
   }
   if (!search_file_.empty() && !apply_trial(*parser_)) {
+    for (const char* flag : {"--answers", "--gguf", "--predictions", "--recommendations"}) {
+      if (was_given(flag)) {
+        throw stoker::ArgumentError(fmt::format(
+            "each trial of --search would overwrite {}; give that afterwards, with the best trial's model or flags",
+            flag));
+      }
+    }
     stoker::SearchOptions options = read_search_file(search_file_, *parser_);
     options.args = arguments(defaults());
     throw SearchRequested(std::move(options));

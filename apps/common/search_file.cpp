@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "core/arguments/ported_arguments.h"
 #include "core/json/json_values.h"
 #include "core/messages/suggest.h"
 #include "core/messages/text.h"
@@ -66,7 +67,7 @@ stoker::SearchSpace read_space(const json& entries, const stoker::FlagParser& pa
   stoker::SearchSpace space;
   const auto checked = stoker::read_json_as<JsonObject>(entries, "space");
   for (const auto& item : checked.json().items()) {
-    const std::string name = stoker::name_of_flag(item.key());
+    const std::string name(stoker::own_argument_name(stoker::name_of_flag(item.key())));
     if (name == "search" || !space.emplace(name, read_values(name, item.value(), parser.type_of(name))).second) {
       throw ArgumentError(fmt::format("the space cannot have '{}'{}", name, name == "search" ? "" : " twice"));
     }

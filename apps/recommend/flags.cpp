@@ -10,8 +10,10 @@
 #include <stoker/core/error.h>
 
 #include "common/command_line.h"
+#include "common/search.h"
 #include "recommend/check_flags.h"
 #include "recommend/defaults.h"
+#include "recommend/stages.h"
 
 namespace app {
 namespace {
@@ -86,7 +88,18 @@ std::optional<RecommendFlags> parse(int argc, char** argv, const DefaultsFor& de
   add_model_flags(command_line, flags);
   add_result_flags(command_line, flags);
   command_line.add("--cutoffs", cutoffs, "The k of recall, NDCG and MRR at k, beside 10.");
-  const auto args = command_line.parse(argc, argv, [&] { return defaults(flags); });
+  std::optional<stoker::TrainingArguments> args;
+  try {
+    args = command_line.parse(argc, argv, [&] { return defaults(flags); });
+  } catch (SearchRequested& search) {
+    if (stoker::SearchOptions& options = search.options; flags.validates()) {  // The test data must not choose.
+      options.greater_is_better =
+          options.metric || options.greater_is_better ? options.greater_is_better : options.args.greater_is_better;
+      options.metric =
+          validation_key(options.metric.value_or(options.args.metric_for_best_model.value_or("ndcg_at_10")));
+    }
+    throw;
+  }
   if (!args) {
     return std::nullopt;
   }

@@ -90,10 +90,15 @@ std::optional<MetricReading> WatchedMetric::choose(const Metrics& metrics) {
 }
 
 bool WatchedMetric::is_of_evaluations() const {
-  return asked_for_.starts_with(kPrefix) || known_direction_of(asked_for_).has_value();
+  return asked_for_ == "loss" || asked_for_.starts_with(kPrefix) ||
+         std::ranges::any_of(metrics_,
+                             [&](const auto& metric) { return metric->greater_is_better(asked_for_).has_value(); });
 }
 
-std::optional<bool> WatchedMetric::known_direction_of(const std::string& name) const {
+bool WatchedMetric::direction_of(const std::string& name) const {
+  if (asked_direction_ && without_prefix(name) == without_prefix(asked_for_)) {
+    return *asked_direction_;
+  }
   // The prefix and the set's name come first, so try each ending of the name.
   for (size_t start = 0; start != std::string::npos;) {
     const std::string_view ending = std::string_view(name).substr(start);
@@ -107,16 +112,6 @@ std::optional<bool> WatchedMetric::known_direction_of(const std::string& name) c
     }
     const size_t separator = name.find('_', start);
     start = separator == std::string::npos ? separator : separator + 1;
-  }
-  return std::nullopt;
-}
-
-bool WatchedMetric::direction_of(const std::string& name) const {
-  if (asked_direction_ && without_prefix(name) == without_prefix(asked_for_)) {
-    return *asked_direction_;
-  }
-  if (const std::optional<bool> known = known_direction_of(name)) {
-    return *known;
   }
   const bool greater = sounds_greater_is_better(name);
   logger_.info(

@@ -26,7 +26,6 @@ class WatchedMetric {
   bool is_of_evaluations() const;
 
  private:
-  std::optional<bool> known_direction_of(const std::string& name) const;
   std::optional<MetricReading> choose(const Metrics& metrics);
   bool direction_of(const std::string& name) const;
 

@@ -34,7 +34,11 @@ bool is_bias_or_norm(const std::string& name, const at::Tensor& parameter) {
 bool is_named_like_embedding_or_head(const std::string& name) {
   constexpr auto kEmbeddingWords = std::to_array<std::string_view>({"emb", "wte", "wpe", "token", "tokens"});
   constexpr auto kHeads = std::to_array<std::string_view>({"head", "lm_head", "classifier", "score", "qa_outputs"});
-  const std::vector<std::string> path = split(to_lower(name), ".");
+  std::vector<std::string> path = split(to_lower(name), ".");
+  std::erase_if(path, [](const std::string& part) { return part.starts_with("lora_"); });
+  if (std::ranges::any_of(path, [](const std::string& part) { return part.starts_with("patch_embed"); })) {
+    return true;
+  }
   // Only the layer's own name counts, since a head or an embedding module may have hidden layers within it.
   const std::string layer = path.size() > 1 && path.back() == "weight" ? path[path.size() - 2] : to_lower(name);
   return std::ranges::count(kHeads, layer) > 0 || std::ranges::any_of(split(layer, "._"), [&](const std::string& word) {

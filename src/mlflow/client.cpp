@@ -68,7 +68,10 @@ nlohmann::json Client::call(const std::string& method, const std::string& path, 
   const std::string message =
       fmt::format("{} answered with status {}{}", response.origin, response.status,
                   is_mlflows ? ": " + shorten(as_plain_text(answer.value("message", nlohmann::json()))) : "");
-  if ((is_mlflows && (response.status == 400 || response.status == 404)) || response.status == 413) {
+  // A store of artifacts that is broken or forbidden must not hold up the metrics behind the report.
+  const bool is_unavailable = response.status == 429 || (response.status >= 502 && response.status <= 504);
+  if ((is_mlflows && (response.status == 400 || response.status == 404)) || response.status == 413 ||
+      (method == "PUT" && !is_unavailable)) {
     throw Refusal(message, is_mlflows ? as_plain_text(answer["error_code"]) : "");
   }
   throw IoError(message);

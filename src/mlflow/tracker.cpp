@@ -68,9 +68,11 @@ class MlflowTracker final : public Tracker {
     }
   }
 
-  void on_log(const CallbackContext& /*context*/, const Metrics& logs) override {
+  void on_log(const CallbackContext& context, const Metrics& logs) override {
     if (outbox_) {
       outbox_->add_metrics(logs);
+    } else {
+      context.logger.info("MLflow gets these metrics only if this Trainer goes on to train");
     }
   }
 

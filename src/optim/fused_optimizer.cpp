@@ -175,13 +175,6 @@ std::vector<double> FusedOptimizer::learning_rates() const {
 }
 
 void FusedOptimizer::set_training(bool training) {
-  if (has_training_weights_ && is_training_ != training) {
-    set_training_alone(training);
-    share_weights();
-  }
-}
-
-void FusedOptimizer::set_training_alone(bool training) {
   if (!has_training_weights_ || std::exchange(is_training_, training) == training) {
     return;
   }
@@ -191,6 +184,7 @@ void FusedOptimizer::set_training_alone(bool training) {
       state.set_training(training);
     }
   }
+  share_weights();
 }
 
 bool FusedOptimizer::update(double grad_factor, const StepOptions& /*options*/) {
@@ -346,7 +340,10 @@ void FusedOptimizer::share_weights() const {
   for (int64_t rank = 0; is_sharded() && rank < ranks_.size(); ++rank) {
     std::vector<at::Tensor> parts;
     for (const ParameterState* state : all_states()) {
-      if (at::Tensor part = state->weights_of(rank); part.defined()) {
+      // Only the first of a tie is updated, and another's owner would send its stale copy over that.
+      const bool is_alias =
+          std::ranges::any_of(ties_, [&](const auto& tie) { return tie.second.is_same(state->parameter()); });
+      if (at::Tensor part = state->weights_of(rank); part.defined() && !is_alias) {
         parts.push_back(std::move(part));
       }
     }

@@ -58,8 +58,6 @@ class FusedOptimizer final : public Optimizer, public StateHeir {
   bool is_sharded() const { return !ranks_.is_alone(); }
   /// Gives every rank the parts of the parameters that the others have updated.
   void share_weights() const;
-  /// Works like `set_training` on this rank's parts, for when the other ranks may be elsewhere.
-  void set_training_alone(bool training);
   /// Every rank must call it. On rank 0, it returns what `save_state` would without sharding.
   SavedState gather_state() const;
 

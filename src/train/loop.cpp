@@ -294,7 +294,8 @@ std::optional<StepOutput> Loop::run_step(std::span<const Batch> batches, int64_t
 
 std::optional<StepOutput> Loop::push(std::span<const Batch> batches, int64_t step_size) {
   return noting_failure([&] {
-    if (!step_ && best_model_.watches_logs()) {
+    // A rank that pushes again after an exception must not exchange more messages than the others.
+    if (best_model_.watches_logs() && std::exchange(pushed_step_, state_.global_step) != state_.global_step) {
       agree_on_requests();
       maybe_log_evaluate_save();
     }
@@ -574,6 +575,7 @@ TrainOutput Loop::finish() {
 /// Ends the epoch that is under way, and evaluates and saves the last step.
 void Loop::finish_last_step() {
   flush_step();
+  optimizers_.leave_training();
   metrics_.sync_and_flush();
   optimizers_.warn_of_idle_optimizers(state_);
   agree_on_requests();

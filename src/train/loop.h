@@ -127,7 +127,8 @@ class Loop {
 
   std::unique_ptr<Step> step_;  // It is null between steps.
   bool is_mid_step_ = false;
-  Requests agreed_;  // This is the result of the latest `agree_on_requests`.
+  int64_t pushed_step_ = 0;  // This was `global_step` at the latest `push`.
+  Requests agreed_;          // This is the result of the latest `agree_on_requests`.
 };
 
 /// The Trainer ends the loop if it is destroyed first.

@@ -155,6 +155,12 @@ TEST_F(Recommend, TheLastItemsChangeNoChoiceAndThoseBeforeChangeNoWeight) {
   EXPECT_TRUE(weights("both") == weights("plain/checkpoint-6"));
 }
 
+TEST_F(Recommend, ASearchJudgesItsTrialsOnTheValidationData) {
+  write_log(walks());
+  folder_.write("search.json", R"({"sampler": "grid", "space": {"learning_rate": [0, 0.01]}})");
+  EXPECT_TRUE(mentions(train("out", {"--search=search.json"}), {"best eval_validation_ndcg_at_10", "rate 0.01"}));
+}
+
 TEST_F(Recommend, TrainsOnAndLeavesOutItemsFarOlderThanTheContext) {
   Histories histories = walks(8, 50);
   std::ranges::fill(histories, histories.front());

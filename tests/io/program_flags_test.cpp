@@ -33,7 +33,10 @@ TEST(ProgramFlags, AreSetBesideTheArgumentsAndRecordedInThem) {
   EXPECT_EQ(args.program_arguments.dump(),
             R"({"columns":["a","b","c"],"data":"a.csv","hidden_width":9,"noise":-1.0,"shuffle":true})");
   EXPECT_EQ(parse_flags(to_flags(args)), args);
-  flags.parse({"--data", "--- a title"});
+  save_arguments(args, file);
+  EXPECT_EQ(OwnFlags().parse({"--config", file.c_str()}), args);
+  flags.parse({"--data", "--- a title", "--shuffle", "N", "--noise", ""});
+  EXPECT_FALSE(flags.shuffle || flags.noise);
   EXPECT_EQ(flags.data, "--- a title");
 }
 

@@ -65,14 +65,19 @@ TEST(Mlflow, ASilentServerHoldsUpNoStep) {
   EXPECT_EQ(log.count("has not taken all of the run"), 1);
 }
 
-TEST(Mlflow, ARefusedBatchDoesNotBlockTheRest) {
+TEST(Mlflow, ARefusedBatchOrReportDoesNotBlockTheRest) {
+  const TempFolder folder;
   const LogCapture log;
   const MockServer server([](const MockRequest& request) {
+    if (request.method == "PUT") {
+      return MockReply{.status = 403};
+    }
     const bool has_settings = request.body.find("\"params\"") != std::string::npos;
     return has_settings ? MockReply{.status = 400, .body = R"({"error_code": "BAD", "message": "too long"})"}
                         : answer_as_mlflow(request);
   });
-  Trainer(tracked_config("", server, log, 60)).train();
+  Trainer(tracked_config(folder.path(), server, log, 60)).train();
+  EXPECT_EQ(log.count("status 403"), 1);
   EXPECT_EQ(log.count("too long"), 1);
   EXPECT_EQ(steps_sent(server, "loss").size(), 9U);
 }

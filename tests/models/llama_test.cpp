@@ -161,7 +161,7 @@ TEST(Llama, AShardedSaveThatFailsLeavesTheEarlierOneWhole) {
   const at::Tensor earlier = llama_logits(model);
   model->save_pretrained(folder.path(), {.max_shard_size = 40'000});
   std::ranges::for_each(model->parameters(), [](const at::Tensor& each) { each.detach().add_(1); });
-  std::filesystem::create_directories(folder / "model-00003-of-00003.safetensors.stoker-partial" / "in the way");
+  std::filesystem::create_directories(folder / "model-00003-of-00003.safetensors.stoker-partial/in the way");
   EXPECT_THROW(model->save_pretrained(folder.path(), {.max_shard_size = 40'000}), IoError);
   EXPECT_TRUE(llama_logits(Llama::from_pretrained(folder.path())).equal(earlier));
 }

@@ -136,6 +136,21 @@ TEST(ScheduleFree, RefusesAStepAtTheAverageAndWarnsOfADecay) {
   EXPECT_EQ(log.count("constant_with_warmup"), 1);
 }
 
+TEST(ScheduleFree, GoesOnFromWeightsThatWereEdited) {
+  const at::Tensor w = at::ones({2}).requires_grad_();
+  const auto optimizer = get_optimizer("schedule_free_adamw", {{.parameters = {w}}});
+  for (int step = 0; step < 5; ++step) {
+    optimizer->set_training(true);
+    w.mutable_grad() = at::zeros({2});
+    optimizer->step();
+    optimizer->set_training(false);
+    if (step == 0) {
+      w.detach().fill_(7);
+    }
+  }
+  EXPECT_TRUE(are_close(w, at::full({2}, 7.0)));
+}
+
 /// The gradients' sizes span four orders of magnitude within each block, and shrink over time.
 at::Tensor walk_with(const std::string& name, at::ScalarType dtype) {
   set_seed(0);

@@ -36,6 +36,19 @@ TEST(ShardedState, ThreeRanksEachHoldAThirdAndGiveTheWeightsOfDdp) {
                         weights_from(wide_config("adamw", {{"ddp_enabled", false}})), 1e-5));
 }
 
+TEST(ShardedState, ATiedWeightTrainsWhicheverRanksOwnItsTwoNames) {
+  if (!is_rank_of(2)) {
+    return;
+  }
+  const auto tied = [](bool shards) {
+    const TrainerConfig config = sharded_config("adafactor", {{"shard_optimizer_state", shards}});
+    const TensorDict weights = config.model->named_parameters();
+    weights["6.weight"].set_data(weights["4.weight"]);
+    return weights_from(config);
+  };
+  EXPECT_TRUE(are_close(tied(true), tied(false)));
+}
+
 TEST(ShardedState, ResumesExactlyWithOrWithoutShardingAlsoAfterUnfreezing) {
   if (!is_rank_of(3)) {
     return;

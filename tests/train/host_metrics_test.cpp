@@ -36,6 +36,20 @@ TEST(Scalars, AreMeansOverItemsUnderTheirOwnNamesAndChangeNoGradient) {
   EXPECT_TRUE(fails<ModelError>([&] { misnamed.train(); }, {"cannot be named 'loss'"}));
 }
 
+TEST(Scalars, OneThatChoosesTheBestModelFixesTheLoggingStepsOnResume) {
+  const TempFolder folder;
+  TrainerConfig config{.model = std::make_shared<ScalarModel>(),
+                       .args = sgd_args({{"output_dir", folder.path()},
+                                         {"resume_from_checkpoint", "auto"},
+                                         {"metric_for_best_model", "kl"},
+                                         {"load_best_model_at_end", true}}),
+                       .train_dataset = line_dataset({1, 2, 3}),
+                       .callbacks = {interrupt_at(2)}};
+  Trainer(config).train();
+  config.args.logging_steps = 2;
+  EXPECT_TRUE(fails<ArgumentError>([&] { Trainer(config).train(); }, {"logging_steps was 1"}));
+}
+
 TEST(Scalars, AndTokensAreCountedOverAllRanks) {
   if (!is_rank_of(2)) {
     return;
@@ -98,10 +112,10 @@ TEST(HostMetric, RankZerosValueDecides) {
 TEST(HostMetric, OneThatNeverComesOrIsAnEvaluationsIsNamed) {
   const LogCapture log;
   TrainerConfig config = saving_config(
-      "", {{"metric_for_best_model", "rewrad"}, {"load_best_model_at_end", true}, {"log_level", "warning"}});
+      "", {{"metric_for_best_model", "td_loss"}, {"load_best_model_at_end", true}, {"log_level", "warning"}});
   config.logger = log.logger();
   Trainer(config).train();
-  EXPECT_EQ(log.count("'rewrad', but nothing logged that"), 1);
+  EXPECT_EQ(log.count("'td_loss', but nothing logged that"), 1);
   config.metrics = {accuracy()};
   config.args.metric_for_best_model = "accuracy";
   EXPECT_TRUE(fails<ArgumentError>([&] { Trainer(config).train(); }, {"'accuracy' needs evaluations"}));

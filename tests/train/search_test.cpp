@@ -116,7 +116,7 @@ TEST(Search, WorkersShareAStudyAndRunNoTrialTwice) {
   const SearchResult own = work();
   EXPECT_EQ(values_of(other.get()), values_of(own));
   EXPECT_EQ(count_state(own, TrialState::Complete), 24);
-  EXPECT_EQ(std::ranges::count(runs, 1), 24);
+  EXPECT_EQ(std::count(runs.begin(), runs.end(), 1), 24);
 }
 
 TEST(Search, SuccessiveHalvingKeepsTheBestShareAtEachRung) {

@@ -18,6 +18,7 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* kRecorded = "program_arguments";
 constexpr std::string_view kSwitch = "true|false";
 
 std::string type_of_own(const ProgramFlag& flag) {
@@ -26,6 +27,18 @@ std::string type_of_own(const ProgramFlag& flag) {
 
 json value_of_own(const ProgramFlag& flag) {
   return std::visit([](const auto* variable) { return argument_field::write(*variable); }, flag.variable);
+}
+
+/// The released programs take an empty word for "unset", and a few more words for true and false.
+template <class T>
+json respelled(const json& value) {
+  const std::string word = value.is_string() ? to_lower(value.get<std::string>()) : "other";
+  if (word.empty() && argument_field::kIsOptional<T>) {
+    return nullptr;
+  }
+  const bool is_true = word == "t" || word == "y" || word == "enable";
+  const bool is_false = word == "f" || word == "n" || word == "disable";
+  return argument_field::type_name<T>() == kSwitch && (is_true || is_false) ? json(is_true) : value;
 }
 
 void assign_to_own(const ProgramFlag& flag, const json& value) {
@@ -39,7 +52,7 @@ void assign_to_own(const ProgramFlag& flag, const json& value) {
           *variable =
               value.is_number() || value.is_object() ? dump_json(value) : read_json_as<std::string>(value, what);
         } else {
-          argument_field::read(value, what, *variable);
+          argument_field::read(respelled<T>(value), what, *variable);
         }
       },
       flag.variable);
@@ -137,6 +150,9 @@ void FlagParser::read(const std::vector<std::string>& words) {
       values[is_own ? name : find_argument(name)->name] = value;
     }
   }
+  if (values.contains(kRecorded)) {
+    set_recorded(values[kRecorded]);
+  }
   for (const auto& [name, value] : values) {
     set(name, value);
   }
@@ -147,6 +163,7 @@ void FlagParser::read_config(const std::filesystem::path& path) {
   try {
     const JsonObject entries = JsonObject::parse(text);
     json arguments = entries.json();
+    set_recorded(arguments.value(kRecorded, json()));
     for (const auto& item : entries.json().items()) {
       if (find_own(item.key()) != nullptr) {
         set(item.key(), item.value());
@@ -158,6 +175,16 @@ void FlagParser::read_config(const std::filesystem::path& path) {
     files_.push_back({path, JsonObject::from_json(std::move(arguments))});
   } catch (const ArgumentError& error) {
     throw ArgumentError(fmt::format("in '{}': {}", to_utf8(path), error.what()));
+  }
+}
+
+/// Saved arguments list every flag of the program, so one that has its default does not count as given.
+void FlagParser::set_recorded(const json& recorded) {
+  const auto values = read_json_as<JsonObject>(recorded, kRecorded);
+  for (const auto& item : values.json().items()) {
+    if (const ProgramFlag* flag = find_own(item.key()); flag != nullptr && value_of_own(*flag) != item.value()) {
+      set(item.key(), item.value());
+    }
   }
 }
 

@@ -41,6 +41,7 @@ class FlagParser {
   };
 
   void read(const std::vector<std::string>& words);
+  void set_recorded(const nlohmann::json& recorded);
   const ProgramFlag* find_own(std::string_view name) const;
   bool is_flag(const std::string& word) const;
   [[noreturn]] void refuse(const std::string& flag) const;

@@ -55,12 +55,13 @@ class ScheduleFreeRule final : public UpdateRule {
 
   bool has_training_weights() const override { return true; }
 
-  /// Outside training the parameter is the truth, so that weights which are loaded or edited there take effect.
+  /// Outside training the parameter is the truth. Weights that were loaded or edited there move x and z alike.
   void set_training(bool training, const at::Tensor& parameter, const std::vector<at::Tensor>& moments) const override {
-    if (training && parameter.scalar_type() == moments[X].scalar_type()) {
-      moments[X].copy_(parameter);
-    } else if (training) {  // The average has more bits than a 16-bit parameter, and keeps them where they agree.
-      moments[X].copy_(at::where(moments[X].to(parameter.scalar_type()).eq(parameter), moments[X], widened(parameter)));
+    if (training) {
+      // The average may have more bits than the parameter, so it is rounded first.
+      const at::Tensor edits = widened(parameter).sub(moments[X].to(parameter.scalar_type()));
+      moments[X].add_(edits);
+      moments[Z].add_(edits);
     }
     parameter.copy_(training ? between(moments[X], moments[Z]) : moments[X]);
   }

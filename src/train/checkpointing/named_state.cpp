@@ -191,6 +191,7 @@ void NamedState::check_can_be_saved(bool with_optimizers) const {
 
 CheckpointContents NamedState::gather(bool with_optimizers) const {
   owners_.metrics.sync_and_flush();
+  owners_.optimizers.leave_training();
   Model& model = context_->model();
   const Ranks& ranks = context_->ranks();
   CheckpointContents contents{.weights = state_dict(model),

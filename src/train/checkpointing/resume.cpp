@@ -91,8 +91,13 @@ void Resume::check(const Callbacks& callbacks) {
   const TrainingArguments& args = context_->args();
   const TrainerState& state = progress_->state;
   const bool stops_early = std::ranges::any_of(callbacks, &Callback::acts_on_evaluations);
+  const auto has_scalar = [&](const Metrics& entry) {
+    return entry.contains("loss") && entry.contains(args.metric_for_best_model.value_or(""));
+  };
   const EvaluationUse use{.steer_the_run = args.load_best_model_at_end || scheduler.needs_metric() || stops_early,
-                          .was_at_its_end = contents_.trainer_state.global_step == contents_.trainer_state.max_steps};
+                          .was_at_its_end = contents_.trainer_state.global_step == contents_.trainer_state.max_steps,
+                          .are_training_logs = args.eval_strategy == IntervalStrategy::No &&
+                                               std::ranges::any_of(contents_.trainer_state.log_history, has_scalar)};
   std::ranges::move(named_state_->settings().differences_from(contents_.settings, use),
                     std::back_inserter(differences));
   if (state.max_steps > 0 && contents_.trainer_state.global_step > state.max_steps) {

@@ -89,6 +89,11 @@ std::vector<std::string> RunSettings::differences_from(const JsonObject& saved, 
   if (use.steer_the_run) {
     compare("steps_between_evaluations", saved.json(), current.json());
   }
+  for (const char* name : {"logging_strategy", "logging_steps", "logging_first_step"}) {
+    if (use.steer_the_run && use.are_training_logs) {
+      compare(name, member(saved.json(), "arguments"), current.json()["arguments"]);
+    }
+  }
   if (!same_schedule && differences.empty()) {
     compare("past_schedule_factors", saved.json(), current.json());
   }

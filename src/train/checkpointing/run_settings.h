@@ -16,6 +16,8 @@ struct EvaluationUse {
   bool steer_the_run = false;
   /// Whether the saved run had reached its planned end, and so made an evaluation that a longer one might not have.
   bool was_at_its_end = false;
+  /// Whether the watched metric is one of the model's scalars, so that each training log counts as an evaluation.
+  bool are_training_logs = false;
 };
 
 /// What decides a run's result beside its state: the arguments, the size of the data and the learning rates so far.

@@ -79,11 +79,12 @@ std::vector<FoundRun> find_runs(const std::vector<std::filesystem::path>& folder
       throw IoError(fmt::format("'{}' is not a folder; give a run's output_dir", to_utf8(folder)));
     }
     const size_t before = runs.size();
-    if (!is_file(folder / kStudyFile) && list_folder(folder).size() > 10 * kMaxComparedRuns) {
+    const bool is_study = is_file(folder / kStudyFile);
+    if (!is_study && list_folder(folder).size() > 10 * kMaxComparedRuns) {
       throw ArgumentError(fmt::format("'{}' has too many entries, since a page has at most {} runs", to_utf8(folder),
                                       kMaxComparedRuns));
     }
-    if (std::optional<FoundRun> run = read_run(folder)) {
+    if (std::optional<FoundRun> run = is_study ? std::nullopt : read_run(folder)) {
       runs.push_back(*std::move(run));
     } else {
       add_runs_within(folder, logger, runs);

@@ -26,9 +26,11 @@ constexpr size_t kMaxDimensions = 100;
 void check_search_options(const SearchOptions& options) {
   const TrainingArguments& args = options.args;
   Range::between(1, kMaxDimensions).check("the number of names in the search space", options.space.size());
-  if (args.dry_run || args.find_learning_rate || args.resume_from_checkpoint.value_or("auto") != "auto") {
+  if (args.dry_run || args.find_learning_rate || args.push_to_hub ||
+      args.resume_from_checkpoint.value_or("auto") != "auto") {
     throw ArgumentError(
-        "a search cannot have dry_run, find_learning_rate, or a checkpoint to resume; try those on one run");
+        "a search cannot have dry_run, find_learning_rate, push_to_hub, or a checkpoint to resume; those are for one "
+        "run");
   }
   if (args.ddp_enabled && !Ranks::launched().is_alone()) {
     throw ArgumentError("a trial runs in one process; set ddp_enabled to false, and each rank takes trials of its own");
@@ -78,6 +80,9 @@ JsonObject SearchPlan::definition() const {
   constexpr std::array kSamplerNames = {"tpe", "random", "grid"};
   nlohmann::json space;
   nlohmann::json fixed = hyperparameters_of(options_.args).json();
+  if (options_.pruning) {  // The rungs count evaluations.
+    fixed["eval_steps"] = options_.args.eval_steps.value_or(options_.args.logging_steps);
+  }
   for (const Dimension& dimension : dimensions_) {
     space[dimension.name()] = dimension.to_json();
     fixed.erase(dimension.name());

@@ -40,7 +40,7 @@ Study::Study(const SearchPlan& plan) : plan_(&plan), folder_(plan.options().args
     return;
   }
   make_writable_folder(folder_);
-  if (is_file(folder_ / "run.json") || !layout::list_checkpoints(folder_).empty()) {
+  if (!is_file(folder_ / kStudyFile) && (is_file(folder_ / "run.json") || !layout::list_checkpoints(folder_).empty())) {
     throw ArgumentError(
         fmt::format("'{}' holds a single run; choose another output_dir for the search", to_utf8(folder_)));
   }

@@ -260,6 +260,12 @@ void OptimizerSet::advance_schedule() {
   unconfirmed_steps_ += device_scaler_ ? 1 : 0;
 }
 
+void OptimizerSet::leave_training() const {
+  for (const NamedOptimizer& named : optimizers_) {
+    named.optimizer->set_training(false);
+  }
+}
+
 bool OptimizerSet::follow_device(StepOutcome outcome) {
   if (!device_scaler_) {
     return false;

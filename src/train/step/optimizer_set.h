@@ -55,6 +55,8 @@ class OptimizerSet {
   /// only the device knows that yet, it returns true, and `follow_device` puts the scheduler back later.
   bool update_grad_scaler(const StepOutput& step) const;
   void advance_schedule();
+  /// Completes what a failed step could not do without the other ranks. Every rank must call it.
+  void leave_training() const;
   /// Call it for each step, in order, once its outcome is known. Returns whether later steps' learning rates have
   /// changed.
   bool follow_device(StepOutcome outcome);

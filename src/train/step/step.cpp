@@ -33,8 +33,11 @@ Step::~Step() {
     if (!is_committed_) {
       const AutogradScope autograd;
       for (const OptimizerGradients& gradients : gradients_) {
-        auto* fused = dynamic_cast<FusedOptimizer*>(&gradients.optimizer());
-        fused != nullptr ? fused->set_training_alone(false) : gradients.optimizer().set_training(false);
+        // The other ranks may be elsewhere, so sharded state waits for the next step, save or `finish`.
+        if (const auto* fused = dynamic_cast<FusedOptimizer*>(&gradients.optimizer());
+            fused == nullptr || !fused->is_sharded()) {
+          gradients.optimizer().set_training(false);
+        }
       }
       parts_.rollback.restore_model(where_positive(updated_, 0, 1));  // An update that was made stays whole.
       close(may_overflow());
@@ -384,9 +387,7 @@ std::shared_ptr<StepRecord> Step::commit() {
     }
   }
   auto record = std::make_shared<StepRecord>(std::move(contents));
-  for (const OptimizerGradients& gradients : gradients_) {
-    gradients.optimizer().set_training(false);
-  }
+  parts_.optimizers.leave_training();
   close(record->contents().may_overflow);
   if (DeviceScaler* scaler = parts_.optimizers.device_scaler()) {
     update_device_scaler(*scaler);
