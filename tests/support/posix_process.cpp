@@ -45,7 +45,10 @@ bool Process::is_running() const {
 }
 
 void Process::send(int signal) const {
-  ::kill(static_cast<pid_t>(id_), signal);
+  // After wait() the id is 0, which would signal the whole process group.
+  if (id_ != 0) {
+    ::kill(static_cast<pid_t>(id_), signal);
+  }
 }
 
 ProcessResult Process::wait() {
