@@ -7,7 +7,9 @@
 // uint8 that stands for scale * (c / 255)^4, and is at least 1, so that no update is divided by nothing.
 //
 // A step changes exp_avg_sq by far less than the gap between two codes, so rounding to the nearest would freeze it.
-// Codes are instead rounded down after a dither in [0, 1) is added, which follows from the step and the position.
+// Codes are instead rounded down after a dither in [0, 1) is added, which follows from the step and the position. For
+// exp_avg it is added to the value's share of the gap, since the small codes lie so unevenly that adding it to the code
+// would inflate small moments.
 namespace stoker {
 
 inline constexpr int64_t kMomentBlock = 256;

@@ -84,6 +84,16 @@ void run_update(const KernelCall& call) {
   }
 }
 
+int64_t bytes_of_whole(const ParameterState& state) {
+  const at::Tensor& parameter = state.parameter();
+  const at::Tensor without_memory = at::empty(parameter.sizes(), parameter.options().device(at::kMeta));
+  int64_t bytes = 0;
+  for (const at::Tensor& moment : state.rule().initial_moments(without_memory)) {
+    bytes += moment.numel() * moment.element_size();
+  }
+  return bytes;
+}
+
 std::string prefix_of_state(size_t position) {
   return fmt::format("{}.", position);
 }
@@ -298,7 +308,7 @@ void FusedOptimizer::shard(const Ranks& ranks, std::weak_ptr<const Broadcast> br
   place_new_states();
 }
 
-/// A parameter that cannot be cut goes to the rank with the fewest elements of such ones, the largest first.
+/// A parameter that cannot be cut goes to the rank with the least state of such ones, the largest first.
 void FusedOptimizer::place_new_states() {
   const c10::NoGradGuard no_grad;
   std::vector<ParameterState*> unplaced;
@@ -308,11 +318,11 @@ void FusedOptimizer::place_new_states() {
       if (const Partition& partition = state.partition(); partition.ranks != ranks_.size()) {
         unplaced.push_back(&state);
       } else if (!partition.dim) {
-        loads[static_cast<size_t>(partition.owner)] += state.parameter().numel();
+        loads[static_cast<size_t>(partition.owner)] += bytes_of_whole(state);
       }
     }
   }
-  std::ranges::stable_sort(unplaced, std::greater(), [](const auto* state) { return state->parameter().numel(); });
+  std::ranges::stable_sort(unplaced, std::greater(), [](const auto* state) { return bytes_of_whole(*state); });
   for (ParameterState* state : unplaced) {
     const at::Tensor& parameter = state->parameter();
     Partition partition{.ranks = ranks_.size()};
@@ -321,7 +331,7 @@ void FusedOptimizer::place_new_states() {
     }
     if (!partition.dim) {
       const auto least = std::ranges::min_element(loads);
-      *least += parameter.numel();
+      *least += bytes_of_whole(*state);
       partition.owner = least - loads.begin();
     }
     state->place(partition, ranks_.rank());

@@ -120,7 +120,7 @@ TEST(FailedWrite, NamesThePathAndLeavesTheEarlierCheckpoint) {
     const auto result = fails<IoError>([&] { Trainer(config).train(); }, {folder / "checkpoint-20", "File too large"});
     ::setrlimit(RLIMIT_FSIZE, &usual);
     EXPECT_TRUE(result);
-    EXPECT_THAT(list_folder(folder.path()), ElementsAre(".lock", "checkpoint-10"));
+    EXPECT_THAT(list_folder(folder.path()), ElementsAre(".lock", "checkpoint-10", "run.json"));
     EXPECT_EQ(Trainer(every_ten(folder.path(), 20, {{"resume_from_checkpoint", "auto"}})).train().global_step, 20);
   }
   std::signal(SIGXFSZ, handler);
@@ -204,7 +204,8 @@ TEST(Checkpoints, HoldNoPathAndWorkAfterAMove) {
 
 TEST(Checkpoints, DoNotGrowWithTheStepsAlreadyTaken) {
   const TempFolder folder;
-  TrainerConfig config = every_ten(folder.path(), 3000, {{"save_steps", 1000}, {"logging_strategy", "no"}});
+  // The loss curve has between 200 and 400 points, and as many again after four times the steps.
+  TrainerConfig config = every_ten(folder.path(), 4000, {{"save_steps", 1000}, {"logging_strategy", "no"}});
   config.train_dataset = line_dataset(std::vector<double>(5000, 1));
   Trainer(config).train();
   const auto bytes_in = [&](const std::string& name) {
@@ -214,7 +215,7 @@ TEST(Checkpoints, DoNotGrowWithTheStepsAlreadyTaken) {
     }
     return bytes;
   };
-  EXPECT_NEAR(bytes_in("checkpoint-3000"), bytes_in("checkpoint-1000"), 100);
+  EXPECT_NEAR(bytes_in("checkpoint-4000"), bytes_in("checkpoint-1000"), 100);
 }
 
 TEST(BackgroundSave, HoldsTheStateOfItsOwnStepAndIsWholeWhenAnnounced) {

@@ -29,7 +29,7 @@ TEST(ShardedState, ThreeRanksEachHoldAThirdAndGiveTheWeightsOfDdp) {
     EXPECT_TRUE(are_close(state_dict(sharded.model()), state_dict(plain.model()), 1e-7)) << optim;
     EXPECT_TRUE(is_same_on_all_ranks(state_dict(sharded.model()))) << optim;
     EXPECT_NEAR(state_bytes(sharded.optimizer()) / state_bytes(plain.optimizer()), 1.0 / 3,
-                optim == "adafactor" ? 0.07 : 0.02)
+                0.02)
         << optim;
   }
   EXPECT_TRUE(are_close(weights_from(sharded_config("adamw")),

@@ -80,9 +80,14 @@ TEST_P(ReleasedRun, ResumesWithNoStateDropped) {
     // A subclass of a built-in callback now has the built-in's key, and counts among those.
     const bool is_rekeyed = name.find("Stopping") != std::string::npos;
     const std::string own_key = name.starts_with("callback/released::") ? "0" : "1";
-    const SavedState& saved = again.parts[is_rekeyed ? "callback/stoker::EarlyStoppingCallback/" + own_key : name];
+    SavedState& saved = again.parts[is_rekeyed ? "callback/stoker::EarlyStoppingCallback/" + own_key : name];
+    nlohmann::json values = saved.values.json();
+    if (name.ends_with("run")) {  // The release saved neither of these.
+      saved.tensors.erase("loss_curve");
+      values.erase("tokens");
+    }
     EXPECT_TRUE(are_close(saved.tensors, part.tensors)) << name;
-    EXPECT_EQ(comparable(saved.values.json()), comparable(part.values.json())) << name;
+    EXPECT_EQ(comparable(values), comparable(part.values.json())) << name;
   }
 }
 

@@ -163,7 +163,7 @@ TEST(Logging, GoesToTheGivenSpdlogLoggerAtTheGivenLevel) {
     return capture.text();
   };
   EXPECT_TRUE(mentions(text_at("passive"), {"info: training 1 parameters for 2 steps",
-                                            "info: step 1  epoch 0.50  loss 0  grad_norm 2  learning_rate 1\n"}));
+                                            "info: step 1  epoch 0.50  loss 0  grad_norm 2  lr 1\n"}));
   EXPECT_THAT(text_at("warning"), ::testing::StartsWith("warning: step 2 met a NaN"));
   EXPECT_THAT(text_at("error"), IsEmpty());
 }
@@ -174,7 +174,7 @@ TEST(Logging, ShowsNoEpochWhereBatchesArePushed) {
   config.logger = capture.logger();
   Trainer trainer(config);
   trainer.begin().step(line_batch({2}));
-  EXPECT_TRUE(mentions(capture.text(), {"info: step 1  loss 0  grad_norm 2  learning_rate 1\n"}));
+  EXPECT_TRUE(mentions(capture.text(), {"info: step 1  loss 0  grad_norm 2  lr 1\n"}));
 }
 
 void train_showing_progress(const ProgressOptions& options) {

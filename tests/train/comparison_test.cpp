@@ -9,6 +9,7 @@ void train_into(const std::string& folder, const JsonObject& changes) {
   TrainerConfig config = saving_config(folder, changes);
   config.eval_dataset = config.train_dataset;
   config.metrics = {accuracy()};
+  config.args.report_to = {"html"};
   Trainer trainer(config);
   trainer.train();
   trainer.save_metrics(trainer.evaluate());

@@ -117,7 +117,7 @@ TEST(Report, ShowsTheCurvesTheBestStepAndTheSettingsOffline) {
   })};
   Trainer(config).train();
   const std::string page = read_bytes(folder / "report.html");
-  EXPECT_TRUE(mentions(page, {"<h3>Loss</h3>", "<h3>Learning rate</h3>", "<h3>Gradient norm</h3>", "<h3>accuracy</h3>",
+  EXPECT_TRUE(mentions(page, {"<h3>Loss</h3>", "<h3>Learning rate</h3>", "<h3>Gradient norm</h3>", "<h3>Accuracy</h3>",
                               ">best</text>", "<td>learning_rate</td><td>0.05</td>", "status finished"}));
   for (const char* absent : {"http-equiv", "src=", "href=", "url(", "nan"}) {
     EXPECT_THAT(page, Not(HasSubstr(absent)));
@@ -164,7 +164,7 @@ TEST(Report, DrawsOddValuesWithFiniteCoordinates) {
                  {"never", NAN}});
   }
   const std::string page = read_bytes(folder / "report.html");
-  EXPECT_TRUE(mentions(page, {"<h3>huge</h3>", "<td>never</td><td>not finite</td>"}));
+  EXPECT_TRUE(mentions(page, {"<h3>Huge</h3>", "<td>never</td><td>not finite</td>"}));
   EXPECT_THAT(page, Not(::testing::ContainsRegex("[ ,\"-](nan|inf)[ ,\"H]")));
 }
 

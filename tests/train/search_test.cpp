@@ -142,6 +142,7 @@ SearchResult search_rates(const std::string& folder, int64_t interrupted_trial =
                         .space = {{"learning_rate", Choices{1e-2, 1e-6, 3e-2}}},
                         .sampler = SearchSampler::Grid,
                         .pruning = SuccessiveHalving()};
+  options.args.report_to = {"html"};
   return hyperparameter_search(
       [&](Trial& trial) {
         TrainerConfig config = saving_config("");

@@ -85,7 +85,9 @@ inline void adam_8bit(const AdamStep& step, const QuantizedAdamBlock& block, int
     const Floats turns = (positions * kDitherOfPosition) + block.dither;
     const Floats dither = turns - round_down(turns);
     const Floats mean = load(means + i);
-    const Floats mean_code = round_down((square_root(magnitude(mean) * per_mean) * kLargestMeanCode) + dither);
+    const Floats squared = magnitude(mean) * per_mean * (kLargestMeanCode * kLargestMeanCode);
+    const Floats below = round_down(square_root(squared));
+    const Floats mean_code = below + round_down(((squared - (below * below)) / (below + below + 1.0F)) + dither);
     const Floats square_code = (square_root(square_root(load(squares + i) * per_square)) * kLargestSquareCode) + dither;
     store(means + i, mean < 0.0F ? -mean_code : mean_code);
     store(squares + i, greater_of(square_code, splat(1)));
