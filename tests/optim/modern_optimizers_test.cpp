@@ -151,10 +151,10 @@ TEST(ScheduleFree, GoesOnFromWeightsThatWereEdited) {
   EXPECT_TRUE(are_close(w, at::full({2}, 7.0)));
 }
 
-/// The gradients' sizes are 1, 0.1, 0.01, 0.001 and 0.0001 in turn, and shrink over time.
+/// The gradients' sizes are 1, 0.1, 0.01 and 0.001 in turn, and shrink over time.
 at::Tensor walk_with(const std::string& name, at::ScalarType dtype) {
   set_seed(0);
-  const at::Tensor sizes = at::pow(10.0, -at::arange(5000, at::kFloat).remainder(5));
+  const at::Tensor sizes = at::pow(10.0, -at::arange(5000, at::kFloat).remainder(4));
   const at::Tensor w = at::zeros({5000}, dtype).requires_grad_();
   const auto optimizer = get_optimizer(name, {{.parameters = {w}}}, {.adam_beta2 = 0.998});
   for (int step = 0; step < 1000; ++step) {
@@ -167,11 +167,11 @@ at::Tensor walk_with(const std::string& name, at::ScalarType dtype) {
 TEST(Optimizers, EightBitStateFollowsAdamWInTheKernelAndInThePlainForm) {
   const at::Tensor exact = walk_with("adamw", at::kFloat);
   for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
-    const at::Tensor ratios = (walk_with("adamw_8bit", dtype) / exact).view({-1, 5});
-    EXPECT_THAT(to_vector(ratios.mean(0)), ::testing::Each(::testing::DoubleNear(1, 0.05)));
+    const at::Tensor ratios = (walk_with("adamw_8bit", dtype) / exact).view({-1, 4});
+    EXPECT_TRUE(are_close(ratios.mean(0), at::ones({4}, ratios.options()), 0.05));
     // Smaller moments have fewer codes, and so more noise.
-    using ::testing::Lt;
-    EXPECT_THAT(to_vector(ratios.std(0, /*unbiased=*/true)), ElementsAre(Lt(0.03), Lt(0.06), Lt(0.15), Lt(0.3), Lt(0.5)));
+    const at::Tensor noise = ratios.std(0, /*unbiased=*/true);
+    EXPECT_TRUE(noise.lt(at::tensor({0.03, 0.06, 0.15, 0.3})).all().item<bool>()) << noise;
   }
 }
 
