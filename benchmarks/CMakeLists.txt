@@ -12,6 +12,7 @@ stoker_add_benchmark(stoker-bench-loop stoker::stoker loop_cost.cpp)
 stoker_add_benchmark(stoker-bench-search stoker::stoker search.cpp)
 stoker_add_benchmark(stoker-bench-ranking stoker::models ranking_memory.cpp)
 stoker_add_benchmark(stoker-bench-speed stoker::models
-  contestants/main.cpp contestants/job.cpp contestants/profile.cpp contestants/stock_models.cpp)
+  contestants/main.cpp contestants/job.cpp contestants/profile.cpp contestants/stock_models.cpp
+  contestants/stock_networks.cpp)
 stoker_add_benchmark(stoker-bench-substitution stoker::stoker substitution.cpp)
 stoker_add_benchmark(stoker-bench-images stoker::vision image_loading.cpp)

@@ -1,4 +1,4 @@
-"""Times Stoker and its peers in turn on five workloads, after checking that they all compute the same."""
+"""Times Stoker and its peers in turn on each workload, after checking that they all compute the same."""
 
 import argparse
 import json
@@ -16,10 +16,33 @@ from typing import Any
 # This process imports no torch: a child's peak memory would count its parent's.
 
 Record = dict[str, Any]
-TRANSFORMER = {"splits": ["train"], "learning_rate": 1e-3, "dropout": 0.0, "epsilon": 1e-5, "warmup_steps": 2}
+USUAL_PEERS = ["hugging_face", "lightning_loop", "by_hand", "libtorch", "stoker_stock"]
+# The quickest of a workload's `variants` is the best Python.
+COMMON = {"splits": ["train"], "learning_rate": 1e-3, "peers": USUAL_PEERS, "variants": ["eager", "compiled", "onednn"]}
+TRANSFORMER = COMMON | {"dropout": 0.0, "epsilon": 1e-5, "warmup_steps": 2}
+NETWORK = COMMON | {"learning_rate": 1e-4, "warmup_steps": 3, "peers": ["by_hand"], "variants": ["eager", "compiled"]}
+RESNET = NETWORK | {"network": "resnet", "shape": [3, 128, 128], "batch_size": 16}
 WORKLOADS: dict[str, Record] = {
-    "mlp": {"splits": ["train"], "learning_rate": 1e-3, "batch_size": 64, "warmup_steps": 100, "steps": 800},
-    "gpt": TRANSFORMER | {"batch_size": 12, "warmup_steps": 5, "steps": 40, "layers": 4, "heads": 4},
+    "resnet": RESNET | {"steps": 8, "peers": ["by_hand", "stoker_exported"]},
+    "vgg": NETWORK | {"network": "vgg", "shape": [3, 32, 32], "batch_size": 64, "steps": 15},
+    "policy": NETWORK
+    | {
+        "network": "policy",
+        "shape": [8],
+        "batch_size": 64,
+        "warmup_steps": 200,
+        "steps": 10000,
+        "keeps_variants": True,
+    },
+    "lstm": NETWORK | {"network": "lstm", "shape": [50, 128], "batch_size": 32, "steps": 25, "variants": ["eager"]},
+    "resnet_eval": RESNET | {"evaluates": True, "steps": 20},
+    "encoder_eval": NETWORK
+    | {"network": "encoder", "shape": [64, 256], "batch_size": 32, "evaluates": True, "steps": 15}
+    | {"variants": COMMON["variants"]},
+    "mlp": COMMON | {"batch_size": 64, "warmup_steps": 100, "steps": 800},
+    "gpt": TRANSFORMER
+    | {"batch_size": 12, "warmup_steps": 5, "steps": 40, "layers": 4, "heads": 4}
+    | {"peers": [*USUAL_PEERS, "stoker_exported"]},
     "bert": TRANSFORMER
     | {"model": "sentence-transformers/all-MiniLM-L6-v2", "learning_rate": 5e-5, "dropout": 0.1, "epsilon": 1e-12}
     | {"batch_size": 32, "steps": 8, "layers": 6, "heads": 12},
@@ -34,7 +57,8 @@ WORKLOADS: dict[str, Record] = {
         "top_k": 10,
     },
     "t5": {"splits": ["test"], "model": "google-t5/t5-small", "learning_rate": 0.0, "batch_size": 8}
-    | {"warmup_steps": 1, "steps": 4, "num_beams": 4, "max_length": 64},
+    | {"warmup_steps": 1, "steps": 4, "num_beams": 4, "max_length": 64}
+    | {"peers": USUAL_PEERS[:3], "variants": ["eager", "prepacked"]},
 }
 TITLES = {
     "stoker": "Stoker",
@@ -81,15 +105,17 @@ def prepare(folder: Path, settings: Record, program: Path) -> Record:
     return dict(json.loads(path.read_text()))
 
 
-def contestants_for(workload: str, folder: Path, args: argparse.Namespace) -> list[str]:
-    absent = ["libtorch", "stoker_stock"] if workload == "t5" else []
-    absent += [] if workload == "gpt" else ["stoker_exported"]
-    names = [name for name in TITLES if name not in absent and (name == "stoker" or name in args.peers)]
+def contestants_for(settings: Record, folder: Path, args: argparse.Namespace) -> list[str]:
+    names = ["stoker", *(name for name in settings["peers"] if name in args.peers)]
     if "by_hand" in names:
-        variants = ["by_hand:eager", "by_hand:prepacked" if workload == "t5" else "by_hand:compiled"]
-        seconds = {variant: run(variant, folder, args.program)["seconds"] for variant in variants}
-        print(f"{workload}: " + ", ".join(f"{name} took {each:.2f} s" for name, each in seconds.items()), flush=True)
-        names[names.index("by_hand")] = min(variants, key=seconds.__getitem__)
+        variants = [f"by_hand:{variant}" for variant in settings["variants"]]
+        if len(variants) > 1 and not settings.get("keeps_variants"):
+            seconds = {variant: run(variant, folder, args.program)["seconds"] for variant in variants}
+            trials = ", ".join(f"{name} took {each:.2f} s" for name, each in seconds.items())
+            print(f"{settings['workload']}: {trials}", flush=True)
+            variants = [min(variants, key=seconds.__getitem__)]
+        place = names.index("by_hand")
+        names[place : place + 1] = variants
     return names
 
 
@@ -138,7 +164,7 @@ def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]
     settings = prepare(folder, given | {"is_check": False}, args.program)
     steps = 1 if workload == "t5" else CHECK_STEPS
     prepare(check_folder, given | {"is_check": True, "dropout": 0.0, "warmup_steps": 1, "steps": steps}, args.program)
-    names = contestants_for(workload, folder, args)
+    names = contestants_for(settings, folder, args)
     check(workload, names, check_folder, args.program)
     results: dict[str, list[Record]] = {name: [] for name in names}
     rates = []

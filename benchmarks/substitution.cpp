@@ -10,6 +10,8 @@
 #include <fmt/format.h>
 #include <torch/torch.h>
 
+#include <stoker/runtime/allocator.h>
+
 namespace {
 
 using Tensors = std::vector<at::Tensor>;
@@ -17,11 +19,15 @@ using Tensors = std::vector<at::Tensor>;
 /// The shapes of one operator that the kernels took.
 class Results {
  public:
-  Results(const char* name, bool lists_all) : name_(name), lists_all_(lists_all) {}
+  Results(const char* name, bool is_wanted, bool lists_all)
+      : name_(name), is_wanted_(is_wanted), lists_all_(lists_all) {}
 
   void measure(const std::string& shape, const Tensors& inputs, const std::function<at::Tensor()>& call) {
+    if (!is_wanted_) {
+      return;
+    }
     const at::Tensor result = with(true, call);
-    if (result.grad_fn()->name().find("::Fused") == std::string::npos) {
+    if (!is_fused(result.grad_fn().get())) {
       ++left_;
       return;
     }
@@ -53,12 +59,19 @@ class Results {
   }
 
  private:
+  /// An LSTM's result is a view or a join of its kernel's.
+  static bool is_fused(const torch::autograd::Node* node) {
+    return node != nullptr && (node->name().find("::Fused") != std::string::npos ||
+                               (node->num_outputs() > 0 && is_fused(node->next_edge(0).function.get())));
+  }
+
   static at::Tensor with(bool substitutes, const std::function<at::Tensor()>& call) {
     const stoker::fused::SubstitutionScope scope(substitutes);
     return call();
   }
 
   const char* name_;
+  bool is_wanted_;
   bool lists_all_;
   int left_ = 0;
   std::vector<std::pair<double, std::string>> ratios_;
@@ -128,26 +141,92 @@ void measure_attention(Results results) {
   results.print();
 }
 
+/// `call` is given a batch of images.
+void measure_images(Results results, const std::function<at::Tensor(const at::Tensor&)>& call) {
+  for (const auto layout : {at::MemoryFormat::Contiguous, at::MemoryFormat::ChannelsLast}) {
+    for (const auto& [images, side] :
+         {std::pair<int64_t, int64_t>{64, 2}, {32, 3}, {1, 8}, {32, 7}, {16, 32}, {2, 150}}) {
+      for (const int64_t channels : {1, 4, 16, 100}) {
+        const at::Tensor x = at::randn({images, channels, side, side}).contiguous(layout).requires_grad_();
+        results.measure(fmt::format("{} x {} x {}^2, {}", images, channels, side, c10::str(layout)), {x},
+                        [&] { return call(x); });
+      }
+    }
+  }
+  results.print();
+}
+
+void measure_convolution(Results results) {
+  for (const auto layout : {at::MemoryFormat::Contiguous, at::MemoryFormat::ChannelsLast}) {
+    for (const auto& [images, side] : {std::pair<int64_t, int64_t>{64, 2},
+                                       {32, 3},
+                                       {1, 4},
+                                       {16, 4},
+                                       {32, 5},
+                                       {1, 8},
+                                       {16, 14},
+                                       {1, 32},
+                                       {16, 32},
+                                       {2, 150}}) {
+      for (const auto& [inputs, outputs] :
+           {std::pair<int64_t, int64_t>{8, 16}, {16, 16}, {16, 64}, {32, 32}, {64, 64}, {100, 200}, {512, 512}}) {
+        if (images * side * side * inputs * outputs <= 200'000'000) {
+          const Tensors x = {at::randn({images, inputs, side, side}).contiguous(layout).requires_grad_(),
+                             at::randn({outputs, inputs, 3, 3}).contiguous(layout).requires_grad_(), learnt({outputs})};
+          results.measure(fmt::format("{} x {}^2, {} to {}, {}", images, side, inputs, outputs, c10::str(layout)), x,
+                          [&] { return at::conv2d(x[0], x[1], x[2], 1, 1); });
+        }
+      }
+    }
+  }
+  results.print();
+}
+
+void measure_lstm(Results results) {
+  for (const auto& [steps, rows] :
+       {std::pair<int64_t, int64_t>{1, 32}, {32, 1}, {300, 1}, {20, 4}, {50, 32}, {10, 512}}) {
+    for (const int64_t units : {1, 8, 32, 100, 256, 1024}) {
+      if (steps * rows * units * units <= 400'000'000) {
+        torch::nn::LSTM lstm(units, units);
+        const at::Tensor x = learnt({steps, rows, units});
+        results.measure(fmt::format("{} steps of {} x {}", steps, rows, units), lstm->parameters(),
+                        [&] { return std::get<0>(lstm(x)); });
+      }
+    }
+  }
+  results.print();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> flags(argv + 1, argv + argc);
-  const bool lists_all = flags == std::vector<std::string>{"--all"};
-  if (!lists_all && !flags.empty()) {
-    fmt::print("--all  also prints each shape's speed-up\n");
+  std::vector<std::string> flags(argv + 1, argv + argc);
+  const bool lists_all = std::erase(flags, "--all") > 0;
+  if (std::ranges::any_of(flags, [](const std::string& flag) { return flag.starts_with('-'); })) {
+    fmt::print("[OPERATOR...]  chooses some of the operators\n--all  also prints each shape's speed-up\n");
     return 0;
   }
-  measure_linear({"linear", lists_all});
-  measure_rows({"gelu", lists_all}, [](const auto& x, const auto&, const auto&) { return at::gelu(x); });
-  measure_rows({"silu", lists_all}, [](const auto& x, const auto&, const auto&) { return at::silu(x); });
-  measure_rows({"dropout", lists_all},
+  const auto results_of = [&](const char* name) {
+    return Results(name, flags.empty() || std::ranges::count(flags, name) > 0, lists_all);
+  };
+  stoker::use_caching_allocator();  // Page faults would hide both contestants.
+  measure_linear(results_of("linear"));
+  measure_rows(results_of("gelu"), [](const auto& x, const auto&, const auto&) { return at::gelu(x); });
+  measure_rows(results_of("silu"), [](const auto& x, const auto&, const auto&) { return at::silu(x); });
+  measure_rows(results_of("dropout"),
                [](const auto& x, const auto&, const auto&) { return at::dropout(x, 0.1, true); });
-  measure_rows({"layer_norm", lists_all}, [](const auto& x, const auto& weight, const auto&) {
+  measure_rows(results_of("layer_norm"), [](const auto& x, const auto& weight, const auto&) {
     return at::layer_norm(x, weight.sizes(), weight, weight);
   });
-  measure_rows({"cross_entropy", lists_all},
+  measure_rows(results_of("cross_entropy"),
                [](const auto& x, const auto&, const auto& labels) { return at::cross_entropy_loss(x, labels); });
-  measure_attention({"attention", lists_all});
+  measure_attention(results_of("attention"));
+  measure_rows(results_of("tanh"), [](const auto& x, const auto&, const auto&) { return at::tanh(x); });
+  measure_convolution(results_of("convolution"));
+  measure_images(results_of("batch_norm"),
+                 [](const auto& x) { return at::batch_norm(x, {}, {}, {}, {}, true, 0, 1e-5, false); });
+  measure_images(results_of("max_pool"), [](const auto& x) { return at::max_pool2d(x, 2); });
+  measure_lstm(results_of("lstm"));
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <ATen/ops/zeros.h>
 #include <fmt/format.h>
+
+#include <stoker/optim/optimizer_registry.h>
 
 #include "core/arguments/ported_arguments.h"
 #include "core/json/json_values.h"
@@ -28,8 +31,20 @@ JsonObject::Value choice_from(const json& value) {
   return stoker::as_plain_text(value);
 }
 
+/// A typing mistake should not cost a trial, and then a study that refuses its correction.
+void check_choice(const std::string& name, const json& value, const std::string& type) {
+  if (type == "integer" && !value.is_string() && !value.is_null()) {
+    stoker::read_json_as<int64_t>(value, name);
+  } else if (name == "optim") {
+    stoker::TrainingArguments args;
+    args.update(JsonObject::from_json({{name, value}}));
+    stoker::get_optimizer(args.optim, {{.parameters = {at::zeros({2, 2}).requires_grad_()}}});
+  }
+}
+
 stoker::SearchSpace::mapped_type read_values(const std::string& name, const json& values, const std::string& type) {
   if (values.is_array()) {
+    std::ranges::for_each(values, [&](const json& value) { check_choice(name, value, type); });
     stoker::Choices choices;
     std::ranges::transform(values, std::back_inserter(choices), choice_from);
     return choices;

@@ -55,7 +55,7 @@ Flags read_flags(const std::vector<std::string>& words) {
       flags.folders.emplace_back(word);
     } else if (const size_t equals = word.find('='); equals != std::string::npos) {
       flags.set(word.substr(0, equals), word.substr(equals + 1));
-    } else if (i + 1 < words.size()) {
+    } else if (i + 1 < words.size() && !words[i + 1].starts_with("--")) {
       flags.set(word, words[++i]);
     } else {
       flags.set(word, "true");

@@ -1,6 +1,7 @@
 """The best Python found: no framework, batches made beforehand, and clipping folded into the fused AdamW kernel."""
 
 import gc
+import importlib
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ from torch.nn import functional
 from .by_hand_t5 import translate
 from .by_hand_transformer import Transformer, prepare_tokens
 from .job import Job, Sample, collate
+from .onednn_linear import replace_linear
+from .stock_networks import NETWORKS
 
 Prepared = TypeVar("Prepared")
 
@@ -35,7 +38,8 @@ def train(job: Job, parameters: list[Tensor], batches: list[Prepared], loss_of: 
         loss = loss_of(batch)
         gradients = torch.autograd.grad(loss, parameters)
         with torch.no_grad():
-            norm = sum(float(torch.dot(flat := gradient.view(-1), flat)) for gradient in gradients) ** 0.5 + 1e-6
+            flats = (gradient.as_strided((gradient.numel(),), (1,)) for gradient in gradients)
+            norm = sum(float(torch.dot(flat, flat)) for flat in flats) ** 0.5 + 1e-6
             count += 1
             rate = job.settings["learning_rate"] * (1 - step / len(batches))
             clip = torch.tensor(norm) if norm > 1 else None
@@ -51,10 +55,40 @@ def mlp_loss(weights: list[Tensor], batch: Sample) -> Tensor:
     return functional.cross_entropy(functional.linear(hidden, weights[2], weights[3]), batch["labels"])
 
 
+def run_network(job: Job, batches: list[Sample]) -> None:
+    network = NETWORKS[job.settings["network"]]()
+    network.load_state_dict(load_file(job.folder / "model/model.safetensors"))
+    if len(job.settings["shape"]) == 3:
+        network.to(memory_format=torch.channels_last)
+        for batch in batches:
+            batch["inputs"] = batch["inputs"].contiguous(memory_format=torch.channels_last)
+
+    def loss_of(batch: Sample) -> Tensor:
+        return functional.cross_entropy(network(batch["inputs"]), batch["labels"])
+
+    chosen = torch.compile(loss_of) if job.variant == "compiled" else loss_of
+    if not job.settings.get("evaluates"):
+        train(job, list(network.parameters()), batches, chosen)
+        return
+    network.eval()
+    if job.variant == "compiled":  # Freezing folds batch norm into the convolutions, and packs every weight once.
+        importlib.import_module("torch._inductor.config").freezing = True  # type: ignore[attr-defined]
+    with torch.no_grad():
+        losses = []
+        for batch in batches:
+            losses.append(chosen(batch).item())
+            job.end_step()
+    job.values.append(sum(losses) / len(losses))
+
+
 def run(job: Job) -> None:
     gc.disable()
     batches = {split: batches_of(job, split) for split in job.settings["splits"]}
-    if job.workload == "t5":
+    if job.variant == "onednn":
+        replace_linear()
+    if "network" in job.settings:
+        run_network(job, batches["train"])
+    elif job.workload == "t5":
         translate(job, batches["test"])
     elif job.workload == "mlp":
         saved = load_file(job.folder / "model/model.safetensors")

@@ -15,6 +15,7 @@
 
 #include "profile.h"
 #include "stock_models.h"
+#include "stock_networks.h"
 
 namespace bench {
 namespace {
@@ -44,6 +45,9 @@ std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
   namespace models = stoker::models;
   const std::filesystem::path folder = job.folder / "model";
   const models::PretrainedOptions options{.config = job.object("config")};
+  if (job.settings.contains("network")) {
+    return load_stock_network(job);
+  }
   if (job.workload == "mlp") {
     return stoker::supervised(load_mlp(job), "cross_entropy");
   }
@@ -79,7 +83,8 @@ std::shared_ptr<stoker::Model> load_model(const Job& job, const std::string& con
     return load_own_model(job);
   }
   if (contestant == "stoker_exported") {
-    return stoker::from_exported(job.folder / "model.pt2");
+    const std::shared_ptr<stoker::Model> model = stoker::from_exported(job.folder / "model.pt2");
+    return job.settings.contains("network") ? stoker::supervised(model, "cross_entropy") : model;
   }
   const StockModel stock = load_stock_model(job);
   return stoker::from_module(stock.module, [stock](const stoker::Batch& batch) {
@@ -88,9 +93,11 @@ std::shared_ptr<stoker::Model> load_model(const Job& job, const std::string& con
 }
 
 void run_stoker(Job& job, const std::string& contestant) {
-  stoker::use_caching_allocator();
+  if (!job.settings.contains("uses_libtorch_allocator")) {
+    stoker::use_caching_allocator();
+  }
   const auto batch_size = job.settings.get<int64_t>("batch_size");
-  const bool has_ragged_rows = job.workload != "mlp" && job.workload != "gpt";
+  const bool has_ragged_rows = job.workload != "mlp" && job.workload != "gpt" && !job.settings.contains("network");
   const stoker::PadOptions padding{.pad_to_multiple_of = job.settings.get<int64_t>("pad_to_multiple_of")};
   stoker::TrainerConfig config{.model = load_model(job, contestant),
                                .args = {.output_dir = "",
@@ -115,6 +122,10 @@ void run_stoker(Job& job, const std::string& contestant) {
     const at::Tensor rows = stoker::Seq2SeqTrainer(config).predict(job.dataset("test"), search).predictions;
     const at::Tensor tokens = rows.masked_select(rows > 0).to(at::kDouble);
     job.values.assign(tokens.const_data_ptr<double>(), tokens.const_data_ptr<double>() + tokens.numel());
+    return;
+  }
+  if (job.settings.contains("evaluates")) {
+    job.values.push_back(stoker::Trainer(config).evaluate(job.dataset("train")).at("eval_loss"));
     return;
   }
   config.train_dataset = job.dataset("train");

@@ -12,10 +12,12 @@ import transformers
 from next_item_model import NextItem, NextItemConfig
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from . import plain_weights
 from .exported_gpt import StockGpt
 from .job import IGNORE_INDEX, Job, Sample, collate
+from .stock_networks import CLASSES, NETWORKS
 from .usual_models import mlp
 
 Settings = dict[str, Any]
@@ -59,6 +61,22 @@ def prepare_mlp(job: Job, data: Path) -> Settings:
     )
     save_module(job, mlp())
     return {"flop": job.settings["steps"] * job.settings["batch_size"] * MLP_FLOP_A_ROW}
+
+
+def prepare_network(job: Job, data: Path) -> Settings:
+    rows, shape, size = rows_needed(job), job.settings["shape"], job.settings["batch_size"]
+    columns = {"inputs": torch.randn(rows, *shape), "labels": torch.randint(CLASSES, (rows,))}
+    save_file(columns | {"length": torch.full((rows,), shape[0])}, job.folder / "train.safetensors")
+    network, example = NETWORKS[job.settings["network"]](), columns["inputs"][:size]
+    save_module(job, network)
+    if "stoker_exported" in job.settings["peers"]:
+        torch.export.save(torch.export.export(network, (example,)), job.folder / "model.pt2")
+    # On the meta device, PyTorch takes its LSTM and its attention apart into matrix products.
+    with FlopCounterMode(display=False) as counter:
+        scores = network.to("meta")(example.to("meta"))
+        if not job.settings.get("evaluates"):
+            scores.sum().backward()
+    return {"flop": job.settings["steps"] * counter.get_total_flops()}
 
 
 def prepare_gpt(job: Job, data: Path) -> Settings:
@@ -146,5 +164,5 @@ def prepare_t5(job: Job, data: Path) -> Settings:
 def run(job: Job) -> None:
     random.seed(0)
     prepare = {"mlp": prepare_mlp, "gpt": prepare_gpt, "bert": prepare_bert, "next_item": prepare_next_item}
-    found = {**prepare, "t5": prepare_t5}[job.workload](job, Path(job.settings["data"]))
+    found = {**prepare, "t5": prepare_t5}.get(job.workload, prepare_network)(job, Path(job.settings["data"]))
     (job.folder / "settings.json").write_text(json.dumps(job.settings | found))

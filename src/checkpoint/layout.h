@@ -21,6 +21,9 @@ inline constexpr const char* kWeightIndex = "model.safetensors.index.json";
 inline constexpr const char* kTrainedWeights = "model-trained.safetensors";
 inline constexpr const char* kFrozenWeights = "model-frozen.safetensors";
 
+/// This file marks the folder of a search, whose subfolders are the runs.
+inline constexpr const char* kStudy = "study.json";
+
 /// Returns the files that every checkpoint of this format has.
 std::vector<const char*> required_files(int64_t format_version);
 

@@ -30,6 +30,32 @@ class ActivationOperation final : public OperationWithPlainForm {
   Activation activation_;
 };
 
+/// It saves its output, as LibTorch's tanh does.
+class TanhOperation final : public KernelOperation {
+ public:
+  explicit TanhOperation(const ActivationKernel& kernel) : kernel_(&kernel) {}
+
+  at::Tensor forward(const Tensors& inputs, Tensors* saved) const override {
+    at::Tensor output = kernel_->forward(inputs[0], Activation::Tanh);
+    if (saved != nullptr) {
+      *saved = {output};
+    }
+    return output;
+  }
+
+  Tensors backward(const Tensors& saved, const at::Tensor& given, const std::vector<bool>& /*wanted*/) const override {
+    return {kernel_->backward_from_output(saved[0], given, Activation::Tanh)};
+  }
+
+  Tensors differentiable_backward(const Tensors& saved, const at::Tensor& given,
+                                  const std::vector<bool>& /*wanted*/) const override {
+    return {plain::gradient_from_output(saved[0], given, Activation::Tanh)};
+  }
+
+ private:
+  const ActivationKernel* kernel_;
+};
+
 /// Its inputs are a GEMM's result and the bias.
 class BiasActivationOperation final : public OperationWithPlainForm {
  public:
@@ -61,6 +87,9 @@ constexpr int64_t kNarrowestBias = 128;
 at::Tensor activate(const at::Tensor& input, Activation activation) {
   const ActivationKernel* kernel =
       activation != Activation::None ? find_kernel(&DeviceKernels::activation, input) : nullptr;
+  if (kernel != nullptr && activation == Activation::Tanh) {
+    return run_operation(std::make_shared<TanhOperation>(*kernel), {input});
+  }
   return kernel != nullptr ? run_operation(std::make_shared<ActivationOperation>(*kernel, activation), {input})
                            : plain::activate(input, activation);
 }

@@ -178,6 +178,10 @@ LossValue mean_cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
 
 }  // namespace
 
+bool is_cross_entropy_node(const std::type_info& node) {
+  return node == typeid(torch::autograd::CppNode<FusedCrossEntropy>);
+}
+
 std::optional<LossValue> cross_entropy_on_kernels(const at::Tensor& logits, const at::Tensor& labels,
                                                   const CrossEntropyOptions& options) {
   const CrossEntropyKernel* kernel =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -33,14 +34,15 @@ struct LinearKernel {
   };
   struct Saved {
     /// Each of these two is defined only if the other's gradient may be wanted.
-    at::Tensor input;
-    at::Tensor weight;
-    /// This is the activation's derivative if `has_slopes`, and otherwise ReLU's output or undefined.
-    at::Tensor activation;
-    bool has_slopes;
-    at::IntArrayRef input_shape;
+    at::Tensor input{};
+    at::Tensor weight{};
+    /// This is the activation's derivative if `has_slopes`, and otherwise the output of ReLU or tanh, or undefined.
+    at::Tensor activated{};
+    Activation activation = Activation::None;
+    bool has_slopes = false;
+    at::IntArrayRef input_shape{};
     /// The weight's gradient gets the weight's layout, so that autograd need not copy it.
-    bool is_weight_transposed;
+    bool is_weight_transposed = false;
   };
 
   Accepts accepts = nullptr;
@@ -82,6 +84,9 @@ struct ActivationKernel {
   Accepts accepts = nullptr;
   at::Tensor (*forward)(const at::Tensor& input, Activation activation) = nullptr;
   at::Tensor (*backward)(const at::Tensor& input, const at::Tensor& gradient, Activation activation) = nullptr;
+  /// The activation is ReLU or tanh, whose derivatives follow from their outputs.
+  at::Tensor (*backward_from_output)(const at::Tensor& output, const at::Tensor& gradient,
+                                     Activation activation) = nullptr;
 };
 
 /// Computes `activation(input + bias)`, for a device on which LibTorch does the GEMM before it.
@@ -153,6 +158,94 @@ struct AttentionByHeadKernel {
   at::Tensor (*forward)(const Tensors& inputs, const Settings& settings) = nullptr;
   Tensors (*backward)(const Tensors& inputs, const at::Tensor& gradient, const Settings& settings,
                       const std::vector<bool>& wanted) = nullptr;
+};
+
+/// Computes a convolution with a 3 x 3 weight, a stride of 1 and one group. Its inputs are the images, the weight and
+/// the bias.
+struct ConvolutionKernel {
+  struct Settings {
+    at::DimVector input_shape;
+    int64_t output_channels;
+    /// This is 0, 1 or 2, on every side.
+    int64_t padding;
+    /// The output and the gradients get this layout.
+    at::MemoryFormat layout;
+  };
+
+  Accepts accepts = nullptr;
+  bool (*outruns_libtorch)(const Settings& settings) = nullptr;
+  at::Tensor (*forward)(const Tensors& inputs, const Settings& settings) = nullptr;
+  at::Tensor (*input_gradient)(const at::Tensor& weight, const at::Tensor& gradient,
+                               const Settings& settings) = nullptr;
+  at::Tensor (*weight_gradient)(const at::Tensor& input, const at::Tensor& gradient,
+                                const Settings& settings) = nullptr;
+};
+
+/// Computes batch norm of contiguous tensors. Its inputs are the input, the weight and the bias.
+struct BatchNormKernel {
+  struct Settings {
+    double epsilon;
+    bool uses_batch_statistics;
+    bool has_relu;
+  };
+  struct Statistics {
+    at::Tensor mean;
+    at::Tensor variance;
+  };
+  struct Saved {
+    at::Tensor input;
+    at::Tensor weight;
+    Statistics statistics;
+    /// It is defined only after a ReLU.
+    at::Tensor output;
+  };
+
+  Accepts accepts = nullptr;
+  /// With `uses_batch_statistics` it writes the statistics, whose variance is biased. Otherwise it reads them.
+  at::Tensor (*forward)(const Tensors& inputs, const Statistics& statistics, const Settings& settings) = nullptr;
+  /// Moves the running statistics toward those of a batch with `count` values in each channel.
+  void (*update)(const Statistics& running, const Statistics& batch, int64_t count, double momentum) = nullptr;
+  Tensors (*backward)(const Saved& saved, const at::Tensor& gradient, const Settings& settings,
+                      const std::vector<bool>& wanted) = nullptr;
+};
+
+/// Computes `max_pool2d`, with no dilation and no `ceil_mode`.
+struct MaxPoolKernel {
+  /// Each has the value for the height, and then that for the width.
+  struct Settings {
+    std::array<int64_t, 2> size;
+    std::array<int64_t, 2> stride;
+    std::array<int64_t, 2> padding;
+  };
+
+  Accepts accepts = nullptr;
+  at::Tensor (*forward)(const at::Tensor& input, const Settings& settings) = nullptr;
+  at::Tensor (*backward)(const at::Tensor& input, const at::Tensor& gradient, const Settings& settings) = nullptr;
+};
+
+/// Runs the recurrence of one layer of an LSTM, over contiguous tensors whose first dimension is the time.
+struct LstmKernel {
+  struct Sequence {
+    /// This is [steps, rows, 4 * units]. It arrives holding the input's projection, and the forward pass leaves the
+    /// activated gates in it.
+    at::Tensor gates;
+    /// The forward pass fills this with each step's cell state.
+    at::Tensor cells;
+    at::Tensor recurrent_weight;
+    at::Tensor first_hidden;
+    at::Tensor first_cell;
+  };
+  struct Gradients {
+    at::Tensor projection;
+    at::Tensor first_cell;
+    /// This is no gradient, but the hidden state that each step read.
+    at::Tensor hidden_inputs;
+  };
+
+  Accepts accepts = nullptr;
+  /// Returns each step's hidden state, and after those the last cell state.
+  at::Tensor (*forward)(const Sequence& sequence) = nullptr;
+  Gradients (*backward)(const Sequence& sequence, const at::Tensor& gradient) = nullptr;
 };
 
 struct KeyValueCacheKernel {
@@ -257,6 +350,10 @@ struct DeviceKernels {
   NormKernel norm{};
   AttentionKernel attention{};
   AttentionByHeadKernel attention_by_head{};
+  ConvolutionKernel convolution{};
+  BatchNormKernel batch_norm{};
+  MaxPoolKernel max_pool{};
+  LstmKernel lstm{};
   KeyValueCacheKernel key_value_cache{};
   CrossEntropyKernel cross_entropy{};
   CrossEntropyRowsKernel cross_entropy_rows{};

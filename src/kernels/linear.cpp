@@ -2,7 +2,6 @@
 
 #include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/threshold_backward.h>
 
 #include "kernels/activation.h"
 #include "kernels/checks.h"
@@ -20,8 +19,8 @@ at::DimVector output_shape(const at::Tensor& input, const at::Tensor& weight) {
 
 class LinearOperation final : public OperationWithPlainForm {
  public:
-  /// With `keeps_slopes` it saves its inputs and the activation's derivative. Otherwise the activation is ReLU or
-  /// none, and it saves only what LibTorch's operators would.
+  /// With `keeps_slopes` it saves its inputs and the activation's derivative. Otherwise the activation is ReLU,
+  /// tanh or none, and it saves only what LibTorch's operators would.
   LinearOperation(const LinearKernel& kernel, const Tensors& inputs, Activation activation, bool keeps_slopes)
       : kernel_(&kernel),
         input_shape_(inputs[0].sizes()),
@@ -36,7 +35,7 @@ class LinearOperation final : public OperationWithPlainForm {
     } else if (saved != nullptr) {  // Each operand is needed only for the other's gradient.
       *saved = {inputs[1].requires_grad() ? inputs[0] : at::Tensor(),
                 inputs[0].requires_grad() ? inputs[1] : at::Tensor(), at::Tensor(),
-                activation_ == Activation::Relu ? output : at::Tensor()};
+                activation_ != Activation::None ? output : at::Tensor()};
     }
     return output;
   }
@@ -44,7 +43,8 @@ class LinearOperation final : public OperationWithPlainForm {
   Tensors backward(const Tensors& saved, const at::Tensor& given, const std::vector<bool>& wanted) const override {
     return kernel_->backward({.input = saved[0],
                               .weight = saved[1],
-                              .activation = saved[3],
+                              .activated = saved[3],
+                              .activation = activation_,
                               .has_slopes = keeps_slopes_,
                               .input_shape = input_shape_,
                               .is_weight_transposed = is_weight_transposed_},
@@ -56,7 +56,7 @@ class LinearOperation final : public OperationWithPlainForm {
     if (keeps_slopes_) {
       return OperationWithPlainForm::differentiable_backward(saved, given, wanted);
     }
-    const at::Tensor gradient = saved[3].defined() ? at::threshold_backward(given, saved[3], 0) : given;
+    const at::Tensor gradient = plain::gradient_from_output(saved[3], given, activation_);
     const auto as_rows = [](const at::Tensor& tensor) { return tensor.reshape({-1, tensor.size(-1)}); };
     return {wanted[0] ? gradient.matmul(saved[1]) : at::Tensor(),
             wanted[1] ? as_rows(gradient).t().mm(as_rows(saved[0])) : at::Tensor(),
@@ -99,15 +99,15 @@ bool suits_stock_linear(const at::Tensor& input, const at::Tensor& matrix, int64
          kernel->outruns_libtorch(input.numel() / inputs, inputs, outputs);
 }
 
-at::Tensor stock_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias, bool has_relu) {
+at::Tensor stock_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                        Activation activation) {
   if (input.dim() > 2 && !input.is_contiguous()) {
     // LibTorch saves these rows too. They are a view if possible, or else a copy that leaves the input free to change.
     const at::Tensor rows = input.reshape({-1, input.size(-1)});
     const at::Tensor output = at::_unsafe_view(stock_linear(rows, weight, bias), output_shape(input, weight));
-    return has_relu ? output.relu() : output;
+    return plain::activate(output, activation);
   }
   const Tensors inputs = {input, weight, bias};
-  const Activation activation = has_relu ? Activation::Relu : Activation::None;
   const LinearKernel& kernel = kernels_of(input.device()).linear;
   return run_operation(std::make_shared<LinearOperation>(kernel, inputs, activation, /*keeps_slopes=*/false), inputs);
 }

@@ -8,9 +8,9 @@ namespace stoker::fused {
 /// `inputs_dim` is the dimension of `matrix` that meets the input's features.
 bool suits_stock_linear(const at::Tensor& input, const at::Tensor& matrix, int64_t inputs_dim, const at::Tensor& bias);
 
-/// Runs `at::linear` on the kernel, and then `at::relu` if asked. It saves only what those two would save for the
+/// Runs `at::linear` on the kernel, and then ReLU or tanh if asked. It saves only what those two would save for the
 /// backward pass. Check `suits_stock_linear` first.
 at::Tensor stock_linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
-                        bool has_relu = false);
+                        Activation activation = Activation::None);
 
 }  // namespace stoker::fused

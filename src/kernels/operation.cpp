@@ -82,6 +82,10 @@ bool builds_graph(at::ArrayRef<at::Tensor> inputs) {
          std::ranges::any_of(inputs, [](const at::Tensor& input) { return input.defined() && input.requires_grad(); });
 }
 
+bool is_operation_node(const std::type_info& node) {
+  return node == typeid(torch::autograd::CppNode<FusedOperation>);
+}
+
 at::Tensor run_operation(const std::shared_ptr<const KernelOperation>& operation, const Tensors& inputs) {
   if (!builds_graph(inputs)) {
     return operation->forward(inputs, nullptr);

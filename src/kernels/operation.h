@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <typeinfo>
 #include <vector>
 
 #include "kernels/device_kernels.h"
@@ -34,6 +35,8 @@ class OperationWithPlainForm : public KernelOperation {
 
 /// Returns whether autograd records an operation on these inputs.
 bool builds_graph(at::ArrayRef<at::Tensor> inputs);
+/// Returns whether this is the type of the autograd nodes that `run_operation` makes.
+bool is_operation_node(const std::type_info& node);
 at::Tensor run_operation(const std::shared_ptr<const KernelOperation>& operation, const Tensors& inputs);
 
 }  // namespace stoker::fused

@@ -51,10 +51,20 @@ at::Tensor activate(const at::Tensor& input, Activation activation) {
       return at::gelu(input, "tanh");
     case Activation::Silu:
       return at::silu(input);
+    case Activation::Tanh:
+      return at::tanh(input);
     case Activation::None:
       break;
   }
   return input;
+}
+
+at::Tensor gradient_from_output(const at::Tensor& output, const at::Tensor& gradient, Activation activation) {
+  if (activation == Activation::None) {
+    return gradient;
+  }
+  return activation == Activation::Tanh ? at::tanh_backward(gradient, output)
+                                        : at::threshold_backward(gradient, output, 0);
 }
 
 at::Tensor normalize(const at::Tensor& input, const Norm& norm) {

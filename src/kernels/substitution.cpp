@@ -4,23 +4,32 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/addmm.h>
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/convolution.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/dropout.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/lstm.h>
 #include <ATen/ops/matmul.h>
+#include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/silu.h>
+#include <ATen/ops/tanh.h>
 #include <torch/library.h>
 
 #include <stoker/nn/fused.h>
 
 #include "kernels/attention_by_head.h"
+#include "kernels/batch_norm.h"
+#include "kernels/convolution.h"
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cross_entropy.h"
 #include "kernels/linear.h"
+#include "kernels/lstm.h"
+#include "kernels/max_pool.h"
 #include "torch_compat/dispatch_keys.h"
 
 // A substitute takes only a call that is sure to be valid, and whose result it lays out as LibTorch would. So LibTorch
@@ -93,6 +102,11 @@ at::Tensor substitute_silu(const at::Tensor& input) {
   return may_substitute_elementwise(input) ? activate(input, Activation::Silu) : at::silu(input);
 }
 
+at::Tensor substitute_tanh(const at::Tensor& input) {
+  const StockOperatorsScope stock;
+  return may_substitute_elementwise(input) ? activate(input, Activation::Tanh) : at::tanh(input);
+}
+
 at::Tensor substitute_layer_norm(const at::Tensor& input, c10::SymIntArrayRef shape,
                                  const std::optional<at::Tensor>& weight, const std::optional<at::Tensor>& bias,
                                  double epsilon, bool may_use_cudnn) {
@@ -132,6 +146,73 @@ at::Tensor substitute_cross_entropy(const at::Tensor& logits, const at::Tensor& 
   return at::cross_entropy_loss_symint(logits, labels, weight, reduction, std::move(ignore_index), smoothing);
 }
 
+bool are_both(c10::SymIntArrayRef values, int64_t wanted) {
+  return (values.size() == 1 || values.size() == 2) && values.front() == wanted && values.back() == wanted;
+}
+
+// Every form of `conv2d` calls this one.
+at::Tensor substitute_convolution(const at::Tensor& input, const at::Tensor& weight,
+                                  const std::optional<at::Tensor>& bias, c10::SymIntArrayRef stride,
+                                  c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation, bool is_transposed,
+                                  c10::SymIntArrayRef output_padding, c10::SymInt groups) {
+  const StockOperatorsScope stock;
+  const std::optional<int64_t> margin = padding.empty() ? std::nullopt : padding.front().maybe_as_int();
+  if (may_substitute({}) && margin && are_both(padding, *margin) && are_both(stride, 1) && are_both(dilation, 1) &&
+      !is_transposed && are_both(output_padding, 0) && groups == 1) {
+    if (std::optional<at::Tensor> output =
+            convolution_on_kernels(input, weight, bias.value_or(at::Tensor()), *margin)) {
+      return *std::move(output);
+    }
+  }
+  return at::convolution_symint(input, weight, bias, stride, padding, dilation, is_transposed, output_padding,
+                                std::move(groups));
+}
+
+at::Tensor substitute_batch_norm(const at::Tensor& input, const std::optional<at::Tensor>& weight,
+                                 const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& mean,
+                                 const std::optional<at::Tensor>& variance, bool is_training, double momentum,
+                                 double epsilon, bool may_use_cudnn) {
+  const StockOperatorsScope stock;
+  if (may_substitute({})) {
+    if (std::optional<at::Tensor> output = batch_norm_on_kernels({.input = input,
+                                                                  .weight = weight.value_or(at::Tensor()),
+                                                                  .bias = bias.value_or(at::Tensor()),
+                                                                  .running_mean = mean.value_or(at::Tensor()),
+                                                                  .running_variance = variance.value_or(at::Tensor()),
+                                                                  .uses_batch_statistics = is_training,
+                                                                  .momentum = momentum,
+                                                                  .epsilon = epsilon})) {
+      return *std::move(output);
+    }
+  }
+  return at::batch_norm(input, weight, bias, mean, variance, is_training, momentum, epsilon, may_use_cudnn);
+}
+
+at::Tensor substitute_max_pool(const at::Tensor& input, at::IntArrayRef size, at::IntArrayRef stride,
+                               at::IntArrayRef padding, at::IntArrayRef dilation, bool rounds_up) {
+  const StockOperatorsScope stock;
+  if (may_substitute({}) && !rounds_up && are_both(c10::fromIntArrayRefSlow(dilation), 1)) {
+    if (std::optional<at::Tensor> output = max_pool_on_kernels(input, size, stride, padding)) {
+      return *std::move(output);
+    }
+  }
+  return at::max_pool2d(input, size, stride, padding, dilation, rounds_up);
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> substitute_lstm(const at::Tensor& input, at::TensorList states,
+                                                               at::TensorList weights, bool has_biases, int64_t layers,
+                                                               double dropout, bool is_training, bool is_bidirectional,
+                                                               bool is_batch_first) {
+  const StockOperatorsScope stock;
+  if (may_substitute({})) {
+    if (auto outputs = lstm_on_kernels(
+            {input, states, weights, has_biases, layers, dropout, is_training, is_bidirectional, is_batch_first})) {
+      return *std::move(outputs);
+    }
+  }
+  return at::lstm(input, states, weights, has_biases, layers, dropout, is_training, is_bidirectional, is_batch_first);
+}
+
 /// The registrations last as long as this library is loaded, and have no effect on a thread outside a scope.
 class Substitutes {
  public:
@@ -143,9 +224,14 @@ class Substitutes {
     own_.impl("dropout", TORCH_FN(substitute_dropout));
     own_.impl("gelu", TORCH_FN(substitute_gelu));
     own_.impl("silu", TORCH_FN(substitute_silu));
+    own_.impl("tanh", TORCH_FN(substitute_tanh));
     own_.impl("layer_norm", TORCH_FN(substitute_layer_norm));
     own_.impl("scaled_dot_product_attention", TORCH_FN(substitute_attention));
     own_.impl("cross_entropy_loss", TORCH_FN(substitute_cross_entropy));
+    own_.impl("convolution", TORCH_FN(substitute_convolution));
+    own_.impl("batch_norm", TORCH_FN(substitute_batch_norm));
+    own_.impl("max_pool2d", TORCH_FN(substitute_max_pool));
+    own_.impl("lstm.input", TORCH_FN(substitute_lstm));
   }
 
  private:

@@ -5,16 +5,18 @@
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "torch_compat/inline_backward.h"
+
 namespace stoker {
 
 /// Also returns true in a forward pass that gradient checkpointing runs for the second time.
 inline bool in_backward_pass() {
-  return torch::autograd::get_current_graph_task_id() != -1;
+  return torch::autograd::get_current_graph_task_id() != -1 || in_inline_backward();
 }
 
 /// Returns whether the running backward pass was started with `retain_graph`.
 inline bool backward_retains_graph() {
-  return torch::autograd::get_current_graph_task_keep_graph();
+  return !in_inline_backward() && torch::autograd::get_current_graph_task_keep_graph();
 }
 
 /// Returns the node that adds to a leaf's gradient, or null where it needs none. The leaf holds that node only weakly.

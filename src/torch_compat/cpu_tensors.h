@@ -13,8 +13,9 @@ inline bool is_ordinary_cpu_float(const at::Tensor& tensor) {
 }
 
 /// Returns an uninitialised CPU tensor. It bypasses the dispatcher, which costs more than a small allocation.
-inline at::Tensor empty_cpu_tensor(at::IntArrayRef shape, at::ScalarType dtype) {
-  return at::detail::empty_cpu(shape, dtype);
+inline at::Tensor empty_cpu_tensor(at::IntArrayRef shape, at::ScalarType dtype,
+                                   at::MemoryFormat layout = at::MemoryFormat::Contiguous) {
+  return at::detail::empty_cpu(shape, dtype, /*pin_memory=*/false, layout);
 }
 
 }  // namespace stoker

@@ -67,13 +67,15 @@ TEST_F(TinyLanguageModel, TwoProcessesShareAStudy) {
   const ProcessResult first = one.wait();
   ASSERT_EQ(first.status + second.status, 0) << first.output << second.output;
   for (int trial = 0; trial < 6; ++trial) {
-    const std::string start = fmt::format("trial {} of 6", trial);
+    const std::string start = fmt::format("trial {} (of 0 to 5)", trial);
     EXPECT_NE(first.output.find(start) == std::string::npos, second.output.find(start) == std::string::npos) << trial;
   }
 }
 
 TEST_F(TinyLanguageModel, ABadSearchFileGetsOneMessageAndStatusTwo) {
   for (const auto& [contents, cause] : {std::pair(R"({"space": {"layrs": [1]}})", "'--layers'"),
+                                        {R"({"space": {"optim": ["muon", "lino"]}})", "'lion'"},
+                                        {R"({"space": {"layers": [1, 1.5]}})", "layers must be"},
                                         {R"({"learning_rate": [1]})", "no \"space\""},
                                         {R"({"space": {"layers": [1]}, "trials": 2})", "'n_trials'"},
                                         {R"({"space": {"optim": {"low": 1, "high": 2}}})", "no number"},
@@ -95,7 +97,10 @@ TEST_F(TinyLanguageModel, ItsOwnFlagsReachTheComparisonAndItsLogFitsEightyColumn
     EXPECT_LE(line.size(), 80U) << line;
   }
   Process("stoker-lm", flags("--layers=2 --output_dir=b --logging_steps=20"), folder.path()).wait();
-  ASSERT_EQ(Process("stoker-report", {"a", "b"}, folder.path()).wait().status, 0);
+  ASSERT_EQ(Process("stoker-report", {"a", "b", "--greater_is_better", "--output=comparison.html"}, folder.path())
+                .wait()
+                .status,
+            0);
   EXPECT_THAT(read_bytes(folder / "comparison.html"), HasSubstr(R"(class="setting" title="layers")"));
   EXPECT_EQ(Process("stoker-report", {"a", "absent"}, folder.path()).wait().status, 2);
 }

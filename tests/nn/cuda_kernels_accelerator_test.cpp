@@ -307,7 +307,8 @@ TEST_P(CudaKernels, BiasWithTheActivationIsRight) {
   if (!is_ready()) {
     return;
   }
-  for (const Activation activation : {Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu}) {
+  for (const Activation activation :
+       {Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Tanh}) {
     const auto call = [&](const Tensors& x) { return fused::linear_and_activate(x[0], x[1], x[2], activation); };
     for (const Mixture mixture : kMixtures) {
       for (const auto& shape : shapes({{1, 128}, {9, 131}, {2, 4104}}, {2050, 3072})) {
@@ -329,7 +330,8 @@ TEST_P(CudaKernels, ActivationsKeepLargeValuesFiniteAndPassNanOn) {
   }
   const at::Tensor values = at::tensor({-6e4F, -200.0F, -20.0F, 0.0F, 20.0F, 200.0F, 6e4F, NAN}).unsqueeze(0);
   const fused::BiasActivationKernel& kernel = fused::kernels_of(device).bias_activation;
-  for (const Activation activation : {Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu}) {
+  for (const Activation activation :
+       {Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Tanh}) {
     const at::Tensor exact = as_host_double(values).requires_grad_();
     const at::Tensor output = fused::activate(exact, activation);
     output.sum().backward();

@@ -56,6 +56,15 @@ class CallDraws {
     return shape;
   }
 
+  /// Returns an input that is mostly in one of the two layouts of images.
+  at::Tensor images(const Shape& shape) {
+    if (chance(0.7)) {
+      return input(shape, 0.2);
+    }
+    const at::Tensor channels_last = values(shape, 0).contiguous(at::MemoryFormat::ChannelsLast);
+    return inputs.emplace_back(channels_last.set_requires_grad(chance(0.8)));
+  }
+
   TensorList inputs;
 
  private:
@@ -79,7 +88,9 @@ Call draw_linear(CallDraws& draw) {
   torch::nn::Linear layer(1, 1);
   layer->weight = weight;
   layer->bias = bias;
-  const auto model = supervised(torch::nn::Sequential(layer, torch::nn::ReLU()), "mse");
+  const auto model = supervised(draw.chance(0.5) ? torch::nn::Sequential(layer, torch::nn::ReLU())
+                                                 : torch::nn::Sequential(layer, torch::nn::Tanh()),
+                                "mse");
   // The cube hides the kink, where a rounding error decides which side a value is on.
   return [=] { return model->forward({{"inputs", input}}).predictions.div(10).pow(3); };
 }
@@ -88,7 +99,10 @@ Call draw_activation(CallDraws& draw) {
   const at::Tensor input = draw.input(draw.rows_then(draw.size(90)), 0.2);
   const double scale = draw.chance(0.2) ? std::pow(10, draw.between(1, 9)) : 2;
   input.detach().as_strided({1}, {1}).mul_(scale);
-  const int64_t kind = draw.between(0, 2);
+  const int64_t kind = draw.between(0, 3);
+  if (kind == 3) {
+    return [=] { return at::tanh(input); };
+  }
   return [=] { return kind == 0 ? at::silu(input) : at::gelu(input, kind == 1 ? "tanh" : "none"); };
 }
 
@@ -154,6 +168,87 @@ Call draw_cross_entropy(CallDraws& draw) {
   return [=] { return at::cross_entropy_loss(logits, labels, {}, reduction, ignored, smoothing); };
 }
 
+Call draw_convolution(CallDraws& draw) {
+  const bool is_wide = draw.chance(0.5);
+  const int64_t channels = draw.size(is_wide ? 150 : 50);
+  const int64_t outputs = draw.size(is_wide ? 150 : 50);
+  const int64_t side = is_wide ? 9 : 35;
+  const at::Tensor input = draw.images({draw.size(5), channels, draw.size(side), draw.size(side)});
+  const at::Tensor weight =
+      draw.images({outputs, channels + (draw.chance(0.01) ? 1 : 0), 3, draw.chance(0.03) ? 2 : 3});
+  const at::Tensor bias = draw.chance(0.5) ? draw.input({outputs}) : at::Tensor();
+  const int64_t padding = draw.chance(0.6) ? 1 : draw.between(0, 3);
+  const Shape paddings = {padding, draw.chance(0.05) ? 0 : padding};
+  const int64_t stride = draw.chance(0.05) ? 2 : 1;
+  if (weight.size(3) == 3 && draw.chance(0.1)) {
+    return [=] { return at::conv2d(input, weight, bias, 1, "same"); };
+  }
+  return [=] { return at::conv2d(input, weight, bias, stride, paddings); };
+}
+
+Call draw_batch_norm(CallDraws& draw) {
+  const int64_t channels = draw.size(40);
+  const Shape shape = {draw.size(8) + 1, channels, draw.size(14), draw.size(14)};
+  const bool is_layer = draw.chance(0.4);
+  const at::Tensor input =
+      is_layer || draw.chance(0.8) ? draw.images(shape) : draw.input({shape[0], channels, shape[2]});
+  torch::nn::BatchNorm2d layer(torch::nn::BatchNormOptions(channels).eps(1e-2).momentum(0.3));
+  layer->weight = draw.chance(0.9) ? draw.input({channels}, 0.05) : at::Tensor();
+  layer->bias = draw.chance(0.9) ? draw.input({channels}, 0.05) : at::Tensor();
+  layer->running_mean = draw.values({channels}, 0.05);
+  layer->running_var = draw.values({channels}, 0).abs();
+  layer->train(draw.chance(0.7));
+  const auto model = supervised(torch::nn::Sequential(layer, torch::nn::ReLU()), "mse");
+  return [=] {
+    const at::Tensor output = is_layer ? model->forward({{"inputs", input}}).predictions.pow(3)
+                                       : at::batch_norm(input, layer->weight, layer->bias, layer->running_mean,
+                                                        layer->running_var, layer->is_training(), 0.3, 1e-2, false);
+    // The statistics are compared as a part of the result.
+    output.data().select(0, 0).transpose(0, -1).add_(layer->running_mean + layer->running_var +
+                                                     layer->num_batches_tracked);
+    return output;
+  };
+}
+
+Call draw_max_pool(CallDraws& draw) {
+  const int64_t side = draw.chance(0.15) ? 120 : 20;
+  const at::Tensor input = draw.images({draw.size(3), draw.size(40), draw.size(side), draw.size(side)});
+  const Shape size = {draw.between(1, 4), draw.between(1, 4)};
+  const Shape stride = draw.chance(0.3) ? Shape() : Shape{draw.between(1, 4), draw.between(1, 4)};
+  const Shape padding = {draw.between(0, size[0] / 2), draw.between(0, (size[1] / 2) + (draw.chance(0.03) ? 1 : 0))};
+  const bool has_ties = draw.chance(0.5);
+  const bool rounds_up = draw.chance(0.05);
+  return [=] { return at::max_pool2d(has_ties ? input.relu() : input, size, stride, padding, 1, rounds_up); };
+}
+
+Call draw_lstm(CallDraws& draw) {
+  const int64_t features = draw.size(30);
+  const int64_t units = draw.size(draw.chance(0.2) ? 150 : 30);
+  const int64_t layers = draw.between(1, 2);
+  const int64_t directions = draw.chance(0.3) ? 2 : 1;
+  const bool has_biases = draw.chance(0.8);
+  const bool is_batch_first = draw.chance(0.5);
+  const at::Tensor input = draw.input({draw.size(14), draw.size(14), features}, 0.3);
+  const Shape state = {layers * directions, input.size(is_batch_first ? 0 : 1), units};
+  const TensorList states = {draw.input(state, 0.2, 0.4), draw.input(state, 0.2, 0.4)};
+  TensorList weights;
+  for (int64_t index = 0; index < layers * directions; ++index) {
+    for (const int64_t width : {index < directions ? features : directions * units, units}) {
+      weights.push_back(draw.input({4 * units, width}, 0));
+      weights.back().detach().div_(std::sqrt(width));
+    }
+    for (int64_t bias = 0; has_biases && bias < 2; ++bias) {
+      weights.push_back(draw.input({4 * units}, 0));
+    }
+  }
+  const bool takes_states = draw.chance(0.4);
+  return [=] {
+    const auto [output, hidden, cell] =
+        at::lstm(input, states, weights, has_biases, layers, 0, true, directions == 2, is_batch_first);
+    return takes_states ? at::cat({hidden, cell}) : output;
+  };
+}
+
 struct CallOutcome {
   bool is_valid = false;
   bool reached_kernels = false;
@@ -191,8 +286,9 @@ TensorList differentiate(const at::Tensor& result, CallDraws& draw, const std::f
 
 /// With `edits`, an input or the result is changed in place between the forward and backward passes.
 CallOutcome make_call(uint64_t seed, bool substitutes, bool edits) {
-  const std::array kinds = {draw_linear,    draw_linear,    draw_activation, draw_dropout,
-                            draw_attention, draw_attention, draw_layer_norm, draw_cross_entropy};
+  const std::array kinds = {draw_linear,      draw_linear,     draw_activation, draw_dropout,
+                            draw_attention,   draw_attention,  draw_layer_norm, draw_cross_entropy,
+                            draw_convolution, draw_batch_norm, draw_max_pool,   draw_lstm};
   CallDraws draw(seed);
   const auto draw_call = kinds.at(seed % kinds.size());
   const Call call = draw_call(draw);

@@ -6,8 +6,8 @@
 namespace stoker::test {
 namespace {
 
-constexpr auto kActivations =
-    std::to_array({Activation::None, Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu});
+constexpr auto kActivations = std::to_array(
+    {Activation::None, Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Tanh});
 
 /// Returns the factors that the next dropout will multiply by.
 at::Tensor next_dropout_factors(at::IntArrayRef shape, double probability) {

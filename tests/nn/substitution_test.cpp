@@ -1,11 +1,15 @@
 #include "kernels/substitution.h"
 
+#include <set>
 #include <thread>
+
+#include <ATen/Version.h>
 
 #include <stoker/nn/recompute.h>
 
 #include "kernels/cpu/dispatch.h"
 #include "nn/plain_form.h"
+#include "runtime/scopes.h"
 #include "support/models.h"
 #include "support/tensor_memory.h"
 
@@ -203,6 +207,92 @@ TEST_F(Substitution, SaysOnceThatOperatorsAreReplaced) {
     config.logger = log.logger();
     Trainer(config).train();
     EXPECT_EQ(log.count(std::string(cpu_kernels().instruction_set) + " kernels"), is_on ? 1 : 0);
+  }
+}
+
+TEST_F(Substitution, WarnsOnceWhereBfloat16IsEmulated) {
+  const LogCapture log;
+  TrainerConfig config = saving_config("", {{"log_level", "warning"}, {"bf16", true}});
+  config.logger = log.logger();
+  Trainer(config).train();
+  EXPECT_EQ(log.count("neither AVX512-BF16 nor AMX"), cpu_emulates_bfloat16() ? 1 : 0);
+  EXPECT_TRUE(cpu_emulates_bfloat16() || at::get_cpu_capability() == "AVX512");
+}
+
+TEST_F(Substitution, ConvolvesWithinRoundingOfFloat64AndWithTheSameBitsOnAnyThreads) {
+  const auto convolve = [](const TensorList& in) { return at::conv2d(in[0], in[1], in[2], 1, 1); };
+  // The first is split by its tiles, and the second by its channels.
+  for (const auto& [side, channels] : {std::pair<int64_t, int64_t>{41, 20}, {7, 130}}) {
+    const TensorList inputs = {at::randn({3, channels, side, side}), at::randn({channels + 3, channels, 3, 3}),
+                               at::randn({channels + 3})};
+    const fused::SubstitutionScope scope(true);
+    const at::Tensor expected = convolve(inputs);
+    for (const int threads : {1, 2, 6}) {
+      const ScopeExit count = thread_count_scope(threads);
+      EXPECT_TRUE(agrees_with_plain_form(convolve, inputs));
+      EXPECT_TRUE(convolve(inputs).equal(expected));
+    }
+  }
+}
+
+TEST_F(Substitution, PoolsNanAndInfinitiesAsLibTorchDoes) {
+  const at::Tensor input = at::full({1, 8, 5, 5}, -INFINITY);
+  input[0][1][2].fill_(NAN);
+  input[0][2].fill_(INFINITY);
+  const auto pool = [&](bool substitutes) {
+    const fused::SubstitutionScope scope(substitutes);
+    const at::Tensor leaf = input.detach().requires_grad_();
+    const at::Tensor output = at::max_pool2d(leaf, 3, 2, 1);
+    EXPECT_EQ(ran_on_kernels(output), substitutes);
+    output.backward(at::ones_like(output));
+    return TensorDict{{"output", output.detach().nan_to_num(7)}, {"gradient", leaf.grad()}};
+  };
+  EXPECT_TRUE(are_close(pool(true), pool(false), 0));
+}
+
+struct ConvolutionalRun {
+  TensorDict state;
+  double loss;
+};
+
+ConvolutionalRun train_convolutional(const JsonObject& changes, std::vector<std::shared_ptr<Callback>> callbacks = {}) {
+  namespace nn = torch::nn;
+  set_seed(0);
+  const nn::Sequential net(nn::Conv2d(16, 16, 3), nn::BatchNorm2d(16), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(),
+                           nn::Linear(256, 3));
+  TrainingArguments args = sgd_args({{"per_device_train_batch_size", 4}, {"learning_rate", 0.01}});
+  args.update(changes);
+  const auto data =
+      tensor_dataset({{"inputs", at::randn({16, 16, 10, 10})}, {"labels", at::randint(3, {16}, at::kLong)}});
+  Trainer trainer({.model = supervised(net, "cross_entropy"),
+                   .args = args,
+                   .train_dataset = data,
+                   .callbacks = std::move(callbacks)});
+  trainer.train();
+  return {copy_state_dict(trainer.model()), trainer.evaluate(data).at("eval_loss")};
+}
+
+TEST_F(Substitution, TrainsEvaluatesAndResumesAConvolutionalNetwork) {
+  const ConvolutionalRun on = train_convolutional({});
+  const ConvolutionalRun off = train_convolutional({{"use_fused_kernels", false}});
+  EXPECT_TRUE(are_close(on.state, off.state, 1e-5));
+  EXPECT_NEAR(on.loss, off.loss, 1e-5);
+  const TempFolder folder;
+  const JsonObject resuming = {{"output_dir", folder.path()}, {"resume_from_checkpoint", "auto"}};
+  train_convolutional(resuming, {interrupt_at(2)});
+  EXPECT_TRUE(are_close(train_convolutional(resuming).state, on.state, 0));
+}
+
+TEST_F(Substitution, AppliesInEvaluationUnlessTurnedOff) {
+  for (const bool is_on : {true, false}) {
+    TrainerConfig config = saving_config("", {{"use_fused_kernels", is_on}});
+    std::set<bool> seen;
+    config.model = from_module(torch::nn::Linear(1, 1), [&](const Batch& /*batch*/) {
+      seen.insert(fused::SubstitutionScope::is_active());
+      return at::zeros({});
+    });
+    Trainer(config).evaluate(config.train_dataset);
+    EXPECT_THAT(seen, ElementsAre(is_on));
   }
 }
 

@@ -28,9 +28,7 @@ TEST(ShardedState, ThreeRanksEachHoldAThirdAndGiveTheWeightsOfDdp) {
     plain.train();
     EXPECT_TRUE(are_close(state_dict(sharded.model()), state_dict(plain.model()), 1e-7)) << optim;
     EXPECT_TRUE(is_same_on_all_ranks(state_dict(sharded.model()))) << optim;
-    EXPECT_NEAR(state_bytes(sharded.optimizer()) / state_bytes(plain.optimizer()), 1.0 / 3,
-                0.02)
-        << optim;
+    EXPECT_NEAR(state_bytes(sharded.optimizer()) / state_bytes(plain.optimizer()), 1.0 / 3, 0.02) << optim;
   }
   EXPECT_TRUE(are_close(weights_from(sharded_config("adamw")),
                         weights_from(wide_config("adamw", {{"ddp_enabled", false}})), 1e-5));

@@ -101,6 +101,28 @@ TEST(HostMetric, ChoosesTheBestWeightsAndStopsTheRun) {
   EXPECT_THAT(checkpoints_in(folder.path()), ElementsAre(1, 2, 5, 6));
 }
 
+TEST(HostMetric, CountsOnceThoughAResumedLoopLogsItAgain) {
+  const std::vector<double> rewards = {0, 1, 2, 5, 3, 2, 9, 1};
+  const TempFolder folder;
+  const auto best_until = [&](int64_t crash) {
+    Trainer trainer({.model = std::make_shared<LineModel>(),
+                     .args = sgd_args({{"max_steps", 8},
+                                       {"metric_for_best_model", "reward"},
+                                       {"load_best_model_at_end", true},
+                                       {"output_dir", folder.path()},
+                                       {"save_strategy", "steps"},
+                                       {"resume_from_checkpoint", "auto"}}),
+                     .callbacks = {std::make_shared<EarlyStoppingCallback>(EarlyStoppingOptions{.patience = 3})}});
+    for (TrainingRun run = trainer.begin(); !run.should_stop() && trainer.state().global_step != crash;) {
+      trainer.log({{"reward", rewards.at(static_cast<size_t>(trainer.state().global_step))}});
+      run.step(line_batch({1}));
+    }
+    return trainer.state().best_metric;
+  };
+  EXPECT_EQ(best_until(5), 5);
+  EXPECT_EQ(best_until(-1), 9);
+}
+
 TEST(HostMetric, RankZerosValueDecides) {
   if (!is_rank_of(2)) {
     return;

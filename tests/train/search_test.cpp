@@ -166,6 +166,19 @@ TEST(Search, TrainsPrunesAndResumesTrainers) {
               read_bytes(folder / "whole/trial-2/model.safetensors"));
 }
 
+TEST(Search, RepeatsNoPointWhileOthersAreLeft) {
+  std::set<int64_t> tried;
+  const auto note = [&](Trial& trial) { return static_cast<double>(*tried.insert(trial.get<int64_t>("x")).first); };
+  hyperparameter_search(note, {.args = bowl_options("", 1).args, .space = {{"x", IntRange{1, 15}}}, .n_trials = 15});
+  EXPECT_EQ(tried.size(), 15);
+}
+
+TEST(Search, KeepsASingleRunOutOfItsFolder) {
+  const TempFolder folder;
+  hyperparameter_search(bowl, bowl_options(folder.path(), 1));
+  EXPECT_TRUE(fails<ArgumentError>([&] { Trainer(saving_config(folder.path())).train(); }, {"holds a search"}));
+}
+
 TEST(Search, RefusesAtOnceWhatEveryTrialWouldMeet) {
   const auto refuses = [](const SearchSpace& space, std::string_view cause,
                           SearchSampler sampler = SearchSampler::Tpe) {

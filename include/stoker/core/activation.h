@@ -4,6 +4,6 @@
 
 namespace stoker {
 
-enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu };
+enum class Activation : uint8_t { None, Relu, Gelu, GeluTanh, Silu, Tanh };
 
 }  // namespace stoker

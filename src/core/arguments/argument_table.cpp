@@ -288,9 +288,9 @@ std::vector<ArgumentField> make_table() {
   add_group(
       rows, "Speed",
       {
-          fixed(
-              make(FIELD(use_fused_kernels),
-                   "On a CPU, trains LibTorch's own linear, norm, dropout and attention layers on Stoker's kernels.")),
+          fixed(make(FIELD(use_fused_kernels),
+                     "On a CPU, runs many of LibTorch's own layers on Stoker's kernels, and small backward passes "
+                     "without its engine.")),
           fixed_on_gpu(make(FIELD(use_cuda_kernels),
                             "On CUDA, runs the fused layers' loss, norm, dropout and activation on Stoker's kernels.")),
           fixed_on_gpu(make(FIELD(cuda_graphs),

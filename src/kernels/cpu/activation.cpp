@@ -31,10 +31,20 @@ at::Tensor activation_backward(const at::Tensor& saved, const at::Tensor& given,
   });
 }
 
+at::Tensor activation_backward_from_output(const at::Tensor& output, const at::Tensor& given, Activation activation) {
+  const at::Tensor gradient = given.contiguous();
+  return fill_by_spans(output, [&, from = floats_of(output), beside = floats_of(gradient)](Span span, float* to) {
+    cpu_kernels().activate_backward_from_output(activation, from + span.begin, beside + span.begin, span.size(), to);
+  });
+}
+
 }  // namespace
 
 ActivationKernel activation_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = activation_forward, .backward = activation_backward};
+  return {.accepts = fit_cpu_kernels,
+          .forward = activation_forward,
+          .backward = activation_backward,
+          .backward_from_output = activation_backward_from_output};
 }
 
 }  // namespace stoker::fused::cpu

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <ATen/Version.h>
 
 #include "torch_compat/cpu_tensors.h"
@@ -29,6 +33,19 @@ const simd::Kernels* chosen_kernels() {
 
 bool has_cpu_kernels() {
   return chosen_kernels() != nullptr;
+}
+
+bool cpu_emulates_bfloat16() {
+#ifdef __x86_64__
+  // Every processor with AMX has AVX512-BF16 too.
+  constexpr unsigned kAvx512Bf16 = 1U << 5U;
+  unsigned features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return at::get_cpu_capability() != "AVX512" || (features & kAvx512Bf16) == 0;
+#else
+  return false;
+#endif
 }
 
 bool fit_cpu_kernels(at::ArrayRef<at::Tensor> tensors) {

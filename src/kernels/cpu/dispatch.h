@@ -9,6 +9,8 @@ namespace stoker {
 
 /// Returns whether the SIMD kernels support this processor.
 bool has_cpu_kernels();
+/// Returns whether this is an x86-64 processor on which LibTorch must emulate bf16 products.
+bool cpu_emulates_bfloat16();
 /// Returns whether this processor has kernels, and each of `tensors` is either undefined or an ordinary, non-empty
 /// float32 CPU tensor.
 bool fit_cpu_kernels(at::ArrayRef<at::Tensor> tensors);

@@ -40,7 +40,7 @@ LinearKernel::Output linear_forward(const Tensors& inputs, Activation activation
 /// Returns the gradient before the activation, and also its sum over the rows if `sums_rows`.
 std::pair<at::Tensor, at::Tensor> through_activation(const at::Tensor& given, const LinearKernel::Saved& saved,
                                                      bool sums_rows) {
-  const at::Tensor& kept = saved.activation;
+  const at::Tensor& kept = saved.activated;
   if (!kept.defined() && !sums_rows) {
     return {given, {}};
   }
@@ -56,7 +56,7 @@ std::pair<at::Tensor, at::Tensor> through_activation(const at::Tensor& given, co
   for_each_row(gradient.numel() / width, parts, [&](int64_t row, int64_t part) {
     float* sum = sums_rows ? sums.of(part) : nullptr;
     if (factors.data != nullptr && !saved.has_slopes) {
-      table.activate_backward(Activation::Relu, factors[row], from[row], width, to[row]);
+      table.activate_backward_from_output(saved.activation, factors[row], from[row], width, to[row]);
       table.chain(to[row], nullptr, width, nullptr, sum);
     } else {
       table.chain(from[row], factors[row], width, to[row], sum);

@@ -79,7 +79,8 @@ class Adam8BitRule final : public UpdateRule {
                                   .frac_();
     const at::Tensor squared = mean.abs().div_(mean_scale).mul_(kLargestMeanCode * kLargestMeanCode);
     const at::Tensor below = squared.sqrt().floor_();
-    const at::Tensor mean_codes = squared.sub_(below.square()).div_(below.mul(2).add_(1)).add_(dither).trunc_().add_(below);
+    const at::Tensor mean_codes =
+        squared.sub_(below.square()).div_(below.mul(2).add_(1)).add_(dither).trunc_().add_(below);
     const at::Tensor square_codes = square.div(square_scale).sqrt_().sqrt_().mul_(kLargestSquareCode).add_(dither);
     return {updated[0], mean_codes.mul_(mean.sign()).to(at::kChar), square_codes.clamp_min_(1).to(at::kByte),
             at::cat({mean_scale, square_scale}, 1)};

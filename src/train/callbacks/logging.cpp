@@ -9,6 +9,7 @@
 #include "core/messages/text.h"
 #include "core/tensors/ties.h"
 #include "io/files/file.h"
+#include "kernels/cpu/dispatch.h"
 #include "kernels/substitution.h"
 #include "runtime/device/placement.h"
 #include "train/trainer_parts.h"
@@ -38,6 +39,9 @@ void LoggingCallback::on_train_begin(const CallbackContext& context) {
   const bool substitutes = args.use_fused_kernels && context.trainer.device().is_cpu() && !mixed_precision(args);
   if (const char* instruction_set = substitutes ? fused::SubstitutionScope::instruction_set() : nullptr) {
     context.logger.info(fmt::format("Stoker's {} kernels replace some operators (use_fused_kernels)", instruction_set));
+  }
+  if (args.bf16 && context.trainer.device().is_cpu() && cpu_emulates_bfloat16()) {
+    context.logger.warn("bf16 is slower than float32 here, since this processor has neither AVX512-BF16 nor AMX");
   }
   if (args.log_model_summary) {
     const std::string summary = summarize(context.model);

@@ -51,17 +51,32 @@ void BestModel::begin_run() {
   best_ = {};
   weights_ = {};
   logged_.clear();
+  latest_step_ = {};
 }
 
 std::optional<MetricReading> BestModel::read_logged(const Metrics& logs) {
-  const bool counts = watches_logs_ && state_->in_training && state_->global_step > 0;
+  const bool counts = watches_logs_ && state_->in_training && state_->global_step > 0 && !latest_step_.is_replay;
   return counts && logs.contains(args_->metric_for_best_model.value_or("")) ? read(logs) : std::nullopt;
 }
 
 void BestModel::note_logged(const Metrics& logs) {
-  if (const std::optional<MetricReading> reading = read_logged(logs)) {
-    logged_.push_back(reading->value);
+  latest_step_.is_replay = false;
+  const std::optional<MetricReading> reading = read_logged(logs);
+  if (!reading) {
+    return;
   }
+  if (latest_step_.step != state_->global_step) {
+    latest_step_ = {.step = state_->global_step};
+  }
+  std::vector<double>& values = latest_step_.values;
+  latest_step_.is_replay = latest_step_.position < values.size() && values[latest_step_.position] == reading->value;
+  if (latest_step_.is_replay) {
+    ++latest_step_.position;
+    return;
+  }
+  values.push_back(reading->value);
+  latest_step_.position = values.size();
+  logged_.push_back(reading->value);
 }
 
 std::vector<Metrics> BestModel::take_logged() {
@@ -188,6 +203,9 @@ void BestModel::save_state(SavedState& saved) const {
   if (!logged_.empty()) {
     saved.values.set("logged_metric", logged_);
   }
+  if (latest_step_.step == state_->global_step) {
+    saved.values.update({{"logged_step", latest_step_.step}, {"logged_at_step", latest_step_.values}});
+  }
   add_under(kBestWeights, weights_, saved.tensors);
 }
 
@@ -195,6 +213,11 @@ void BestModel::load_state(const SavedState& saved) {
   best_ = EvaluationResult::from_json(member(saved.values.json(), "best_evaluation"));
   logged_ = saved.values.contains("logged_metric") ? saved.values.get<std::vector<double>>("logged_metric")
                                                    : std::vector<double>();
+  latest_step_ = {};
+  if (saved.values.contains("logged_step")) {
+    latest_step_ = {.step = saved.values.get<int64_t>("logged_step"),
+                    .values = saved.values.get<std::vector<double>>("logged_at_step")};
+  }
   weights_ = those_under(kBestWeights, saved.tensors);
 }
 

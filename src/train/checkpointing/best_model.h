@@ -60,6 +60,16 @@ class BestModel {
   WatchedMetric watched_;
   bool watches_logs_;
   std::vector<double> logged_;
+  /// A checkpoint may come after what the host logged at its step. A resumed loop logs that again, and it must not
+  /// count twice.
+  struct LoggedAtStep {
+    int64_t step = -1;
+    std::vector<double> values{};
+    /// This process has logged that many of them.
+    size_t position = 0;
+    bool is_replay = false;
+  };
+  LoggedAtStep latest_step_;
   EvaluationResult best_;
   TensorDict weights_;
 };

@@ -66,6 +66,10 @@ void Checkpointer::check_folder_is_free(const std::optional<std::filesystem::pat
     return;
   }
   context_->ranks().on_main("checking output_dir", [this] {
+    if (is_file(folder() / layout::kStudy) && is_folder(folder() / "trial-0")) {
+      throw ArgumentError(
+          fmt::format("'{}' holds a search; choose another output_dir for a single run", to_utf8(folder())));
+    }
     if (const auto others = layout::list_checkpoints(folder()); !others.empty()) {
       throw ArgumentError(fmt::format(
           "'{}' holds another run's checkpoints, up to {}; set resume_from_checkpoint to auto to go on with that run, "

@@ -9,6 +9,7 @@
 #include <stoker/io/text_file.h>
 #include <stoker/train/comparison.h>
 
+#include "checkpoint/layout.h"
 #include "checkpoint/watched_metric.h"
 #include "core/json/json_values.h"
 #include "core/messages/suggest.h"
@@ -46,8 +47,8 @@ std::optional<FoundRun> read_run(const std::filesystem::path& folder) {
     run.record.status = kStatuses.at(static_cast<size_t>(result.state));
     run.record.stop_message = result.error.empty() ? run.record.stop_message : result.error;
   }
-  if (is_file(folder / ".." / kStudyFile)) {
-    const JsonObject study = read_json_file(folder / ".." / kStudyFile);
+  if (is_file(folder / ".." / layout::kStudy)) {
+    const JsonObject study = read_json_file(folder / ".." / layout::kStudy);
     const auto name = study.get<std::string>("metric");
     run.of_study = {.name = run.record.results.contains("eval_" + name) ? "eval_" + name : name,
                     .greater_is_better = study.get<bool>("greater_is_better")};
@@ -79,7 +80,7 @@ std::vector<FoundRun> find_runs(const std::vector<std::filesystem::path>& folder
       throw IoError(fmt::format("'{}' is not a folder; give a run's output_dir", to_utf8(folder)));
     }
     const size_t before = runs.size();
-    const bool is_study = is_file(folder / kStudyFile);
+    const bool is_study = is_file(folder / layout::kStudy);
     if (!is_study && list_folder(folder).size() > 10 * kMaxComparedRuns) {
       throw ArgumentError(fmt::format("'{}' has too many entries, since a page has at most {} runs", to_utf8(folder),
                                       kMaxComparedRuns));

@@ -43,7 +43,8 @@ std::vector<std::string> differing_settings(const std::vector<ComparedRun>& runs
       }
     }
   }
-  for (const char* of_every_run : {"output_dir", "resume_from_checkpoint", "overwrite_output_dir"}) {
+  for (const char* of_every_run :
+       {"output_dir", "resume_from_checkpoint", "overwrite_output_dir", "log_level", "disable_tqdm"}) {
     names.erase(of_every_run);
   }
   return {names.begin(), names.end()};

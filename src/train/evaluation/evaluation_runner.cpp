@@ -12,6 +12,7 @@
 #include "core/messages/range.h"
 #include "eval/evaluator.h"
 #include "kernels/cuda/scope.h"
+#include "kernels/substitution.h"
 #include "kernels/weight_casts.h"
 #include "nn/state/carried_state.h"
 #include "optim/gradients.h"
@@ -230,6 +231,7 @@ ModelOutput EvaluationRunner::run_batch(const Batch& batch, const EvaluationPass
     const c10::AutoGradMode gradients(context_->args().eval_with_gradients);
     const AutocastScope autocast(device.type(), precision);
     const fused::CudaKernelsScope cuda_kernels(context_->args().use_cuda_kernels);
+    const fused::SubstitutionScope substitution(context_->args().use_fused_kernels && device.is_cpu());
     const auto step = [&] { return trainer_->prediction_step(batch, pass); };
     output = is_first ? callbacks_->observe(batch, pass.metric_key_prefix, step) : step();
   } catch (...) {

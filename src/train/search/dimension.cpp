@@ -30,7 +30,7 @@ Dimension::Dimension(std::string name, const SearchSpace::mapped_type& values) :
                  : std::get<FloatRange>(values);
     const Range lows = range_.log ? Range::above(0) : Range::at_least(-1e15);
     lows.check(fmt::format("the low end of '{}'{}", name_, range_.log ? ", on a log scale," : ""), range_.low);
-    Range::between(range_.low, 1e15).check(fmt::format("the high end of '{}'", name_), range_.high);
+    Range::between(range_.low, 1e15).check(fmt::format("the high end of '{}', given its low end,", name_), range_.high);
   }
   if (name_ == "output_dir" || name_ == "resume_from_checkpoint") {
     throw ArgumentError(fmt::format("'{}' cannot be searched, since the search sets it for each trial", name_));

@@ -75,8 +75,8 @@ class Search {
  private:
   void run_trial(RunningTrial& trial, const std::function<double(RunningTrial&)>& objective) {
     TrialResult& result = trial.record().result;
-    log_wrapped(logger_,
-                fmt::format("trial {} of {} has{}", result.number, plan_.n_trials(), describe_values(result.values)));
+    log_wrapped(logger_, fmt::format("trial {} (of 0 to {}) has{}", result.number, plan_.n_trials() - 1,
+                                     describe_values(result.values)));
     const auto fail = [&](std::string error) {
       result.state = TrialState::Failed;
       result.error = std::move(error);
@@ -111,9 +111,9 @@ class Search {
       return;
     }
     if (const std::vector<std::string> names = trial.unread_names(); !names.empty()) {
-      logger_.warn(
-          fmt::format("the search space has {}, which no training argument is named, and which trial {} did not get",
-                      fmt::join(names, ", "), trial.number()));
+      logger_.warn(fmt::format(
+          "the search space has {}, but that is no training argument, and trial {} never read it with trial.get",
+          fmt::join(names, ", "), trial.number()));
     }
     if (plan_.options().pruning && trial.record().rungs.empty()) {
       logger_.warn(fmt::format("pruning has no effect unless a trial logs {} before its end; set eval_strategy",

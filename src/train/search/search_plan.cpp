@@ -22,6 +22,7 @@ namespace {
 
 constexpr double kMaxTrials = 10'000;
 constexpr size_t kMaxDimensions = 100;
+constexpr int kAttemptsAtNewPoint = 100;
 
 void check_search_options(const SearchOptions& options) {
   const TrainingArguments& args = options.args;
@@ -125,8 +126,15 @@ JsonObject SearchPlan::propose(std::span<const TrialRecord> trials) const {
     }
     point = propose_with_tpe(dimensions_, points, scored, rng);
   }
-  for (size_t d = 0; d < point.size(); ++d) {
-    values[dimensions_[d].name()] = dimensions_[d].value_at(point[d]);
+  // A trial that repeats another would give the same result, so a random point replaces it while any are left.
+  for (int attempt = 0; attempt < kAttemptsAtNewPoint; ++attempt) {
+    for (size_t d = 0; d < point.size(); ++d) {
+      values[dimensions_[d].name()] = dimensions_[d].value_at(point[d]);
+    }
+    if (std::ranges::none_of(trials, [&](const TrialRecord& trial) { return trial.result.values.json() == values; })) {
+      break;
+    }
+    std::ranges::generate(point, [&] { return rng.uniform(); });
   }
   return JsonObject::from_json(std::move(values));
 }

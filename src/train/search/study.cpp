@@ -40,7 +40,8 @@ Study::Study(const SearchPlan& plan) : plan_(&plan), folder_(plan.options().args
     return;
   }
   make_writable_folder(folder_);
-  if (!is_file(folder_ / kStudyFile) && (is_file(folder_ / "run.json") || !layout::list_checkpoints(folder_).empty())) {
+  if (!is_file(folder_ / layout::kStudy) &&
+      (is_file(folder_ / "run.json") || !layout::list_checkpoints(folder_).empty())) {
     throw ArgumentError(
         fmt::format("'{}' holds a single run; choose another output_dir for the search", to_utf8(folder_)));
   }
@@ -49,7 +50,7 @@ Study::Study(const SearchPlan& plan) : plan_(&plan), folder_(plan.options().args
   if (!trials_.empty()) {
     require_same_definition();
   }
-  write_text_file(folder_ / kStudyFile, dump_json(plan.definition().json(), 2) + "\n");
+  write_text_file(folder_ / layout::kStudy, dump_json(plan.definition().json(), 2) + "\n");
 }
 
 /// A mistake in the setup fails every trial, and must not use the study up.
@@ -71,25 +72,26 @@ void Study::retry_if_all_failed() {
 }
 
 void Study::require_same_definition() const {
-  const auto require_same = [&](const std::string& name, const nlohmann::json& before, const nlohmann::json& now) {
+  const auto require_same = [&](const std::string& name, const nlohmann::json& before, const nlohmann::json& now,
+                                const char* remedy) {
     if (before != now) {
       throw ArgumentError(
-          fmt::format("the study in '{}' has {} {}, but this search has {}; undo that, or choose another output_dir",
-                      to_utf8(folder_), name, shorten(dump_json(before)), shorten(dump_json(now))));
+          fmt::format("the study in '{}' has {} {}, but this search has {}; undo that, {}or choose another output_dir",
+                      to_utf8(folder_), name, shorten(dump_json(before)), shorten(dump_json(now)), remedy));
     }
   };
-  const JsonObject saved = read_json_file(folder_ / kStudyFile);
+  const JsonObject saved = read_json_file(folder_ / layout::kStudy);
   const JsonObject own = plan_->definition();
   for (const auto& item : own.json().items()) {
     if (item.key() != "arguments") {
-      require_same(item.key(), saved.json().value(item.key(), nlohmann::json()), item.value());
+      require_same(item.key(), saved.json().value(item.key(), nlohmann::json()), item.value(), "");
     }
   }
   // An argument that an earlier release did not have is no difference.
   const nlohmann::json arguments = saved.json().value("arguments", nlohmann::json::object());
   for (const auto& item : own.json()["arguments"].items()) {
     if (!plan_->options().args.allow_inexact_resume && arguments.contains(item.key())) {
-      require_same(item.key(), arguments[item.key()], item.value());
+      require_same(item.key(), arguments[item.key()], item.value(), "set allow_inexact_resume, ");
     }
   }
 }

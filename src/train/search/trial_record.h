@@ -10,8 +10,6 @@
 
 namespace stoker {
 
-inline constexpr const char* kStudyFile = "study.json";
-
 /// Holds what a study knows of one trial. It is kept in the trial's folder as trial.json.
 struct TrialRecord {
   TrialResult result{};

@@ -11,7 +11,10 @@
 #include <stoker/core/error.h>
 
 #include "core/messages/rethrow.h"
+#include "kernels/cross_entropy.h"
+#include "kernels/operation.h"
 #include "optim/gradients.h"
+#include "torch_compat/inline_backward.h"
 
 namespace stoker {
 
@@ -135,8 +138,15 @@ void Step::differentiate(const at::Tensor& loss, const BackwardOptions& options)
     after_forward.emplace(parts_.model).remember();
   }
   const at::Tensor factor = (current_.weight * gradient_scale().loss_scale).to_tensor(loss.options());
-  loss.backward(loss.dim() == 0 ? factor : factor.expand_as(loss), options.retain_graph,
-                /*create_graph=*/false, inputs.empty() ? std::nullopt : std::optional<at::TensorList>(inputs));
+  const at::Tensor gradient = loss.dim() == 0 ? factor : factor.expand_as(loss);
+  const auto is_kernel = [](const std::type_info& node) {
+    return fused::is_operation_node(node) || is_cross_entropy_node(node);
+  };
+  const bool may_run_inline = parts_.args.use_fused_kernels && inputs.empty() && !options.retain_graph;
+  if (!may_run_inline || !backward_inline(loss, gradient, is_kernel)) {
+    loss.backward(gradient, options.retain_graph, /*create_graph=*/false,
+                  inputs.empty() ? std::nullopt : std::optional<at::TensorList>(inputs));
+  }
   if (after_forward) {
     after_forward->restore();
   }

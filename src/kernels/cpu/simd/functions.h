@@ -28,6 +28,19 @@ inline Floats logistic(Floats x) {
   return x < -60.0F ? Floats{} : 1.0F / (1.0F + exponential(-x));
 }
 
+/// Near 0 the quotient would cancel, so the Taylor series serves there.
+inline Floats hyperbolic_tangent(Floats x) {
+  const Floats size = x < 0.0F ? -x : x;
+  const Floats far = 1.0F - (2.0F / (exponential(size > 20.0F ? splat(40) : size + size) + 1.0F));
+  const Floats square = x * x;
+  Floats series = splat(62.0F / 2835);
+  for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
+    series = (series * square) + coefficient;
+  }
+  const Floats signed_far = x < 0.0F ? -far : far;
+  return size < 0.3F ? series * x : signed_far;
+}
+
 struct Activated {
   Floats value;
   Floats slope;
@@ -67,6 +80,11 @@ inline Activated silu(Floats x) {
   return {value, gate + (value * (1.0F - gate))};
 }
 
+inline Activated tanh(Floats x) {
+  const Floats value = hyperbolic_tangent(x);
+  return {value, 1.0F - (value * value)};
+}
+
 /// Calls `visit` with the activation function. Each function has its own type, so that it is inlined.
 template <class Visit>
 void with_function(Activation activation, const Visit& visit) {
@@ -79,6 +97,8 @@ void with_function(Activation activation, const Visit& visit) {
       return visit([](Floats x) { return gelu_tanh(x); });
     case Activation::Silu:
       return visit([](Floats x) { return silu(x); });
+    case Activation::Tanh:
+      return visit([](Floats x) { return tanh(x); });
     case Activation::None:
       break;
   }
@@ -107,6 +127,16 @@ inline void activate_backward(Activation activation, const float* input, const f
     for_each_vector(count, [=](int64_t i, auto part) {
       store(output + i, through(load(gradient + i, part), function(load(input + i, part)).slope), part);
     });
+  });
+}
+
+inline void activate_backward_from_output(Activation activation, const float* output, const float* gradient,
+                                          int64_t count, float* result) {
+  for_each_vector(count, [=](int64_t i, auto part) {
+    const Floats value = load(output + i, part);
+    const Floats given = load(gradient + i, part);
+    store(result + i,
+          activation == Activation::Tanh ? given * (1.0F - (value * value)) : through(given, relu(value).slope), part);
   });
 }
 

@@ -104,6 +104,24 @@ inline void multiply_few_rows(const GemmProblem& problem, float* scratch) {
   }
 }
 
+inline void pack_panel(const Matrix& right, int64_t depth, int64_t columns, float* panel) {
+  pack_right(right, depth, columns, panel);
+}
+
+inline void multiply_panel(const PanelProblem& problem) {
+  constexpr int64_t kDepthInL1 = 128;
+  for (int64_t done = 0; done < problem.depth; done += kDepthInL1) {
+    const int64_t depth = std::min(kDepthInL1, problem.depth - done);
+    multiply_block({.rows = problem.rows,
+                    .columns = problem.columns,
+                    .depth = depth,
+                    .left = {problem.left.data + done, problem.left.stride, 1},
+                    .right = {problem.panel + (done * kTileColumns), depth},
+                    .result = problem.result,
+                    .start = {problem.result.data, problem.result.stride}});
+  }
+}
+
 inline void gemm(const GemmProblem& problem, float* scratch) {
   const bool has_few_rows = problem.rows <= kFewRows && problem.columns >= 2 * problem.rows &&
                             problem.right.row_stride == 1 && !problem.accumulates &&

@@ -4,6 +4,7 @@
 
 #include <stoker/core/activation.h>
 
+#include "kernels/cpu/simd/image_problems.h"
 #include "kernels/dropout_mask.h"
 
 // This header declares Stoker's float32 SIMD kernels. Each call runs on one thread, over memory that the caller has
@@ -48,6 +49,16 @@ struct GemmProblem {
   OutputRows slopes{};
 };
 inline constexpr int64_t kGemmScratch = int64_t{1} << 18;
+
+/// Describes `result += left * panel`, where `pack_panel` has made the panel.
+struct PanelProblem {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  Rows left{};
+  const float* panel = nullptr;
+  OutputRows result{};
+};
 
 /// Describes one row of `norm(dropout(input) + residual)`. `residual` and `bias` may be null.
 struct NormRow {
@@ -147,6 +158,21 @@ struct LogitRow {
   float gradient_scale = 0;
 };
 
+/// Describes some units of an LSTM, in one row and at one time step.
+struct LstmUnits {
+  int64_t count = 0;
+  /// The input, forget, cell and output gates lie this far apart.
+  int64_t gate_stride = 0;
+  const float* previous_cell = nullptr;
+};
+
+/// The kernel reads `output`, and turns `cell` from this step's gradient into that of the step before.
+struct LstmGradients {
+  const float* output = nullptr;
+  float* cell = nullptr;
+  float* gates = nullptr;
+};
+
 struct AdamStep {
   float gradient_scale = 1;
   /// The parameter times this is added to the gradient.
@@ -185,11 +211,17 @@ struct Kernels {
   int64_t tile_rows;
   int64_t tile_columns;
   void (*gemm)(const GemmProblem& problem, float* scratch);
+  /// Packs at most `tile_columns` columns, into `depth * tile_columns` floats.
+  void (*pack_panel)(const Matrix& right, int64_t depth, int64_t columns, float* panel);
+  void (*multiply_panel)(const PanelProblem& problem);
 
   /// `slopes` may be null.
   void (*activate)(Activation activation, const float* input, int64_t count, float* output, float* slopes);
   void (*activate_backward)(Activation activation, const float* input, const float* gradient, int64_t count,
                             float* output);
+  /// The activation is ReLU or tanh.
+  void (*activate_backward_from_output)(Activation activation, const float* output, const float* gradient,
+                                        int64_t count, float* result);
   /// Sets `output = gradient * slopes`, unless `slopes` is null. Then adds that gradient to `sums`, unless it is null.
   void (*chain)(const float* gradient, const float* slopes, int64_t count, float* output, float* sums);
   void (*gate)(const GatedSpan& span, float* output);
@@ -206,6 +238,25 @@ struct Kernels {
   void (*attend_backward)(const Head& head, const Rows& gradient, const HeadGradients& gradients, float* scratch);
   /// `scratch` must hold `heads * (num_tokens + kMostLanes)` floats.
   void (*attend_cached)(const CachedQuery& query, float* output, float* scratch);
+
+  int64_t (*convolution_scratch)(const Images& input, const ConvolutionPart& part);
+  void (*convolve)(const Convolution& convolution, const ConvolutionPart& part, float* scratch);
+  void (*convolve_backward)(const WeightGradient& problem, const ConvolutionPart& part, float* scratch);
+  ChannelMoments (*channel_moments)(const Channel& channel, const float* input);
+  void (*batch_norm)(const NormalizedChannel& channel, float* output);
+  ChannelSums (*batch_norm_backward)(const NormalizedChannel& channel, const ChannelGradients& gradients);
+  int64_t (*pooling_scratch)(const Pooling& pooling);
+  /// These two pool the channels of one image from `first_channel`, a multiple of `kMostLanes`, up to the next.
+  void (*max_pool)(const Pooling& pooling, int64_t image, int64_t first_channel, const OutputImages& output,
+                   float* scratch);
+  void (*max_pool_backward)(const Pooling& pooling, int64_t image, int64_t first_channel, const Images& gradient,
+                            const OutputImages& of_input, float* scratch);
+
+  /// Activates the gates in place.
+  void (*lstm_cell)(const LstmUnits& units, float* gates, float* cell, float* output);
+  /// It also computes the step's `output` again.
+  void (*lstm_cell_backward)(const LstmUnits& units, const float* gates, const float* cell,
+                             const LstmGradients& gradients, float* output);
 
   float (*cross_entropy)(const LogitRow& row);
   /// Returns the first index from `start` whose value is above `threshold`, or `count` if there is none.

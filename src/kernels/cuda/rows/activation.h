@@ -36,6 +36,8 @@ STOKER_DEVICE Floats activated(Activation activation, const Floats& x) {
       return pack_of([&](int i) { return x[i] * gelu_tanh_gate(x[i]); });
     case Activation::Silu:
       return pack_of([&](int i) { return x[i] * sigmoid(x[i]); });
+    case Activation::Tanh:
+      return pack_of([&](int i) { return tanhf(x[i]); });
     case Activation::None:
       break;
   }
@@ -60,6 +62,8 @@ STOKER_DEVICE Floats gradient_through(Activation activation, const Floats& x, co
         const float gate = sigmoid(x[i]);
         return given[i] * gate * (1 + (x[i] * (1 - gate)));
       });
+    case Activation::Tanh:
+      return pack_of([&](int i) { return given[i] * (1 - (tanhf(x[i]) * tanhf(x[i]))); });
     case Activation::None:
       break;
   }

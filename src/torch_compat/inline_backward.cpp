@@ -1,0 +1,153 @@
+#include "torch_compat/inline_backward.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/anomaly_mode.h>
+#include <torch/csrc/autograd/engine.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
+#include "torch_compat/autograd_state.h"
+
+namespace stoker {
+namespace {
+
+/// Nodes are found by a linear search. A larger graph's arithmetic hides the engine's cost anyway.
+constexpr size_t kMostInlineNodes = 96;
+
+thread_local bool is_running_inline = false;
+
+/// Runs a graph's nodes in the engine's order, so that sums of gradients have the same bits.
+class InlineGraph {
+ public:
+  using Node = torch::autograd::Node;
+
+  /// Returns false if the graph needs the engine.
+  bool collect(Node& root, bool (*is_plain)(const std::type_info&)) {
+    tasks_.reserve(kMostInlineNodes);
+    tasks_.push_back({.node = &root});
+    for (size_t next = 0; next < tasks_.size(); ++next) {
+      Node& node = *tasks_[next].node;
+      const bool is_trusted = typeid(node) == typeid(torch::autograd::AccumulateGrad) || is_plain(typeid(node));
+      // LibTorch's own derivatives all have this base class.
+      if (!(is_trusted || dynamic_cast<torch::autograd::TraceableFunction*>(&node) != nullptr) || needs_engine(node)) {
+        return false;
+      }
+      for (const torch::autograd::Edge& edge : node.next_edges()) {
+        if (edge.is_valid() && !count_edge_to(*edge.function)) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  void run(const at::Tensor& gradient, uint32_t position) {
+    add(tasks_.front(), position, gradient);
+    for (std::vector<Task*> ready = {&tasks_.front()}; !ready.empty();) {
+      const auto latest =
+          std::ranges::max_element(ready, {}, [](const Task* task) { return task->node->sequence_nr(); });
+      Task& task = **latest;
+      ready.erase(latest);
+      torch::autograd::variable_list results = apply(task);
+      for (size_t i = 0; i < task.node->num_outputs(); ++i) {
+        if (const torch::autograd::Edge& edge = task.node->next_edge(i); edge.is_valid()) {
+          Task& next = *find(*edge.function);
+          add(next, edge.input_nr, std::move(results.at(i)));
+          if (--next.edges_awaited == 0) {
+            ready.push_back(&next);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  struct Task {
+    Node* node;
+    int edges_awaited = 0;
+    torch::autograd::variable_list gradients{};
+  };
+
+  static bool needs_engine(Node& node) {
+    bool is_on_cpu = true;
+    for (size_t i = 0; i < node.num_inputs(); ++i) {
+      is_on_cpu =
+          is_on_cpu && (node.input_metadata(i).was_default_constructed() || node.input_metadata(i).device().is_cpu());
+    }
+    return !is_on_cpu || !node.pre_hooks().empty() || !node.post_hooks().empty() || !node.tensor_pre_hooks().empty() ||
+           !node.retains_grad_hooks().empty() || node.tensor_post_acc_grad_hooks() != nullptr;
+  }
+
+  std::vector<Task>::iterator find(const Node& node) { return std::ranges::find(tasks_, &node, &Task::node); }
+
+  bool count_edge_to(Node& node) {
+    if (const auto found = find(node); found != tasks_.end()) {
+      ++found->edges_awaited;
+    } else {
+      tasks_.push_back({.node = &node, .edges_awaited = 1});
+    }
+    return tasks_.size() < kMostInlineNodes;
+  }
+
+  static void add(Task& task, uint32_t position, at::Tensor gradient) {
+    task.gradients.resize(task.node->num_inputs());
+    at::Tensor& sum = task.gradients.at(position);
+    if (!sum.defined()) {
+      sum = std::move(gradient);
+    } else if (gradient.defined()) {  // A sparse tensor can be added to a dense one, but not the other way round.
+      sum = sum.layout() == at::kStrided ? sum.add(gradient) : gradient.add(sum);
+    }
+  }
+
+  static bool fit_edges(const Node& node, const torch::autograd::variable_list& gradients) {
+    return std::ranges::equal(
+        node.next_edges(), gradients, [](const torch::autograd::Edge& edge, const at::Tensor& gradient) {
+          if (!edge.is_valid() || !gradient.defined()) {
+            return true;
+          }
+          const auto& expected = edge.function->input_metadata(edge.input_nr);
+          return gradient.layout() == at::kStrided && expected.layout() == at::kStrided && gradient.is_cpu() &&
+                 gradient.dtype() == expected.dtype() && expected.is_same_shape(gradient);
+        });
+  }
+
+  static torch::autograd::variable_list apply(Task& task) {
+    Node& node = *task.node;
+    node.will_release_variables();
+    torch::autograd::variable_list results = node(std::exchange(task.gradients, {}));
+    if (!fit_edges(node, results)) {  // A derivative may leave it to the engine to undo broadcasting, or to cast.
+      torch::autograd::validate_outputs(node.next_edges(), results, [&](const std::string& fault) {
+        return "Function " + node.name() + " returned an " + fault;
+      });
+    }
+    node.release_variables();
+    return results;
+  }
+
+  std::vector<Task> tasks_;
+};
+
+}  // namespace
+
+bool backward_inline(const at::Tensor& loss, const at::Tensor& gradient, bool (*is_plain)(const std::type_info& node)) {
+  InlineGraph graph;
+  if (!loss.is_cpu() || !loss.grad_fn() || in_backward_pass() || torch::autograd::AnomalyMode::is_enabled() ||
+      !graph.collect(*loss.grad_fn(), is_plain)) {
+    return false;
+  }
+  const c10::NoGradGuard no_grad;
+  is_running_inline = true;
+  const auto end = c10::make_scope_exit([] { is_running_inline = false; });
+  graph.run(gradient, static_cast<uint32_t>(loss.output_nr()));
+  return true;
+}
+
+bool in_inline_backward() {
+  return is_running_inline;
+}
+
+}  // namespace stoker
