@@ -1,6 +1,7 @@
 #include "torch_compat/inline_backward.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,13 @@ constexpr size_t kMostInlineNodes = 96;
 
 thread_local bool is_running_inline = false;
 
+/// The operators' derivatives share no base class, only a namespace. The two spellings are those of the two C++ ABIs.
+bool is_libtorchs(const std::type_info& node) {
+  const std::string_view name = node.name();
+  return name.starts_with("N5torch8autograd9generated") || name.starts_with("struct torch::autograd::generated::") ||
+         node == typeid(torch::autograd::AccumulateGrad);
+}
+
 /// Runs a graph's nodes in the engine's order, so that sums of gradients have the same bits.
 class InlineGraph {
  public:
@@ -31,9 +39,7 @@ class InlineGraph {
     tasks_.push_back({.node = &root});
     for (size_t next = 0; next < tasks_.size(); ++next) {
       Node& node = *tasks_[next].node;
-      const bool is_trusted = typeid(node) == typeid(torch::autograd::AccumulateGrad) || is_plain(typeid(node));
-      // LibTorch's own derivatives all have this base class.
-      if (!(is_trusted || dynamic_cast<torch::autograd::TraceableFunction*>(&node) != nullptr) || needs_engine(node)) {
+      if (!(is_libtorchs(typeid(node)) || is_plain(typeid(node))) || needs_engine(node)) {
         return false;
       }
       for (const torch::autograd::Edge& edge : node.next_edges()) {
