@@ -35,7 +35,7 @@ struct CartPole {
 torch::nn::Sequential make_network(int64_t outputs) {
   using torch::nn::Linear;
   using torch::nn::Tanh;
-  return torch::nn::Sequential(Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, outputs));
+  return {Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, outputs)};
 }
 
 struct Agent : torch::nn::Module {

@@ -115,9 +115,10 @@ std::optional<std::tuple<at::Tensor, at::Tensor, at::Tensor>> lstm_on_kernels(co
   Tensors all = {call.input};
   all.insert(all.end(), call.states.begin(), call.states.end());
   all.insert(all.end(), call.weights.begin(), call.weights.end());
+  const bool is_probability = call.dropout >= 0 && call.dropout < 1;
   if (find_kernel(&DeviceKernels::lstm, all) == nullptr || !std::ranges::all_of(all, &at::Tensor::defined) ||
       !has_lstm_shapes(call) || call.input.size(0) * call.input.size(1) < kFewestTokens ||
-      call.states[0].size(2) < kFewestUnits || !(call.dropout >= 0 && call.dropout < 1)) {
+      call.states[0].size(2) < kFewestUnits || !is_probability) {
     return std::nullopt;
   }
   const auto operation = std::make_shared<LstmOperation>(kernels_of(call.input.device()));

@@ -59,12 +59,12 @@ at::Tensor activate(const at::Tensor& input, Activation activation) {
   return input;
 }
 
-at::Tensor gradient_from_output(const at::Tensor& output, const at::Tensor& gradient, Activation activation) {
+at::Tensor gradient_from_output(const at::Tensor& result, const at::Tensor& gradient, Activation activation) {
   if (activation == Activation::None) {
     return gradient;
   }
-  return activation == Activation::Tanh ? at::tanh_backward(gradient, output)
-                                        : at::threshold_backward(gradient, output, 0);
+  return activation == Activation::Tanh ? at::tanh_backward(gradient, result)
+                                        : at::threshold_backward(gradient, result, 0);
 }
 
 at::Tensor normalize(const at::Tensor& input, const Norm& norm) {

@@ -11,7 +11,7 @@ inline constexpr int64_t kScoresAtOnce = int64_t{1} << 24;
 
 at::Tensor activate(const at::Tensor& input, Activation activation);
 /// Returns the gradient before ReLU, tanh or no activation.
-at::Tensor gradient_from_output(const at::Tensor& output, const at::Tensor& gradient, Activation activation);
+at::Tensor gradient_from_output(const at::Tensor& result, const at::Tensor& gradient, Activation activation);
 at::Tensor normalize(const at::Tensor& input, const Norm& norm);
 /// `hidden` is [rows, features], and `labels` has one label for each row.
 LossValue linear_cross_entropy(const at::Tensor& hidden, const at::Tensor& weight, const at::Tensor& labels,

@@ -58,8 +58,8 @@ nlohmann::json Client::call(const std::string& method, const std::string& path, 
   nlohmann::json answer;
   try {
     answer = parse_json(response.body.empty() ? "{}" : response.body);
-  } catch (
-      const ArgumentError&) {  // NOLINT(bugprone-empty-catch): a proxy answers in HTML, and the status tells enough.
+  } catch (const ArgumentError&) {
+    answer = nullptr;  // A proxy answers in HTML, and the status tells enough.
   }
   if (response.ok() && answer.is_object()) {
     return answer;

@@ -87,7 +87,7 @@ bool Outbox::flush(std::chrono::duration<double> limit) {
   std::unique_lock lock(mutex_);
   is_urgent_ = true;
   changed_.notify_all();
-  const bool is_sent = changed_.wait_for(lock, has_timed_out_ ? limit.zero() : limit,
+  const bool is_sent = changed_.wait_for(lock, has_timed_out_ ? std::chrono::duration<double>::zero() : limit,
                                          [this] { return waiting_.empty() && !is_sending_; });
   is_urgent_ = false;
   has_timed_out_ = !is_sent;
@@ -126,11 +126,13 @@ void Outbox::work() {
 }
 
 bool Outbox::send(const Letter& letter) try {
-  if (!run_) {
-    note(LogLevel::Info, "MLflow shows the run at " + run_.emplace(client_, identity_).page());
+  const bool is_new = !run_;
+  auto& run = run_ ? *run_ : run_.emplace(client_, identity_);
+  if (is_new) {
+    note(LogLevel::Info, "MLflow shows the run at " + run.page());
   }
   try {
-    letter.action ? letter.action(*run_) : run_->log_metrics(letter.points);
+    letter.action ? letter.action(run) : run.log_metrics(letter.points);
   } catch (const Refusal& refusal) {
     note(LogLevel::Warning, fmt::format("MLflow has refused a part of the run: {}", refusal.what()));
   }

@@ -94,7 +94,7 @@ std::shared_ptr<Optimizer> fused_optimizer(std::string name, const std::vector<P
                                            const auto& options, Rule rule) {
   FusedOptimizer::Setup setup{std::move(name), options.learning_rate, options.weight_decay, {}};
   if constexpr (std::is_convertible_v<Rule, SharedRule>) {
-    setup.rule_for = [rule](const at::Tensor& /*parameter*/) { return rule; };
+    setup.rule_for = [rule = SharedRule(std::move(rule))](const at::Tensor& /*parameter*/) { return rule; };
   } else {
     setup.rule_for = std::move(rule);
   }

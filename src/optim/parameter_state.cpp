@@ -154,8 +154,11 @@ TensorDict ParameterState::join(const std::vector<TensorDict>& shards) const {
   TensorDict whole = shards.at(static_cast<size_t>(partition_.owner));
   for (const auto& [name, first] : TensorDict(whole)) {
     if (partition_.dim && first.dim() > 0) {
-      std::vector<at::Tensor> parts(shards.size());
-      std::ranges::transform(shards, parts.begin(), [&name](const TensorDict& shard) { return shard[name]; });
+      std::vector<at::Tensor> parts;
+      parts.reserve(shards.size());
+      for (const TensorDict& shard : shards) {
+        parts.push_back(shard[name]);
+      }
       whole.set(name, at::cat(parts, *partition_.dim));
     }
   }

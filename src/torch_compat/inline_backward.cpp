@@ -37,8 +37,8 @@ class InlineGraph {
   bool collect(Node& root, bool (*is_plain)(const std::type_info&)) {
     tasks_.reserve(kMostInlineNodes);
     tasks_.push_back({.node = &root});
-    for (size_t next = 0; next < tasks_.size(); ++next) {
-      Node& node = *tasks_[next].node;
+    for (size_t visited = 0; visited < tasks_.size();) {  // The list grows meanwhile.
+      Node& node = *tasks_[visited++].node;
       if (!(is_libtorchs(typeid(node)) || is_plain(typeid(node))) || needs_engine(node)) {
         return false;
       }

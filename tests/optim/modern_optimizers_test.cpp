@@ -93,9 +93,9 @@ std::vector<std::string> names_for_muon(const Model& model, const JsonObject& op
   const auto optimizer = get_optimizer({"muon", options}, parameter_groups(model), {.model = &model});
   const std::vector<at::Tensor> chosen = dynamic_cast<FusedOptimizer&>(*optimizer).parameters_with("momentum");
   std::vector<std::string> names;
-  for (const auto& [name, parameter] : model.named_parameters()) {
-    if (std::ranges::any_of(chosen, [&](const at::Tensor& each) { return each.is_same(parameter); })) {
-      names.push_back(name);
+  for (const auto& named : model.named_parameters()) {
+    if (std::ranges::any_of(chosen, [&](const at::Tensor& each) { return each.is_same(named.second); })) {
+      names.push_back(named.first);
     }
   }
   return names;

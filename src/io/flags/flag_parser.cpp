@@ -78,7 +78,8 @@ std::string name_of_flag(std::string_view flag) {
 std::string help_entry(const std::string& name, const std::string& type, const json& default_value,
                        const std::string& help) {
   constexpr size_t kColumns = 80;
-  const std::string shown = default_value == "" ? "none" : as_plain_text(default_value);
+  const std::string text = as_plain_text(default_value);
+  const std::string shown = text.empty() ? "none" : text;
   const std::string usage = fmt::format("  --{} {}", name, type);
   const std::string remark = fmt::format("(default: {})", shown);
   const bool fits = usage.size() + remark.size() < kColumns;
@@ -124,12 +125,7 @@ void FlagParser::read(const std::vector<std::string>& words) {
     const std::string name = name_of_flag(flag);
     const std::string type = name == "config" ? "" : type_of(name);
     const bool is_own = find_own(name) != nullptr;
-    // A program's own text, such as a prompt, may begin with dashes.
-    const auto has_value = [&] {
-      return i + 1 < words.size() && words[i + 1] != "-h" &&
-             (is_own && type == "text" ? !is_flag(words[i + 1].substr(0, words[i + 1].find('=')))
-                                       : !words[i + 1].starts_with("--"));
-    };
+    const auto has_value = [&] { return i + 1 < words.size() && is_value(words[i + 1], is_own && type == "text"); };
     if (equals == std::string::npos && !has_value() && type != kSwitch) {
       throw ArgumentError(fmt::format("{} needs a value", flag));
     }
@@ -150,12 +146,7 @@ void FlagParser::read(const std::vector<std::string>& words) {
       values[is_own ? name : find_argument(name)->name] = value;
     }
   }
-  if (values.contains(kRecorded)) {
-    set_recorded(values[kRecorded]);
-  }
-  for (const auto& [name, value] : values) {
-    set(name, value);
-  }
+  set_all(values);
 }
 
 void FlagParser::read_config(const std::filesystem::path& path) {
@@ -233,6 +224,20 @@ bool FlagParser::is_flag(const std::string& word) const {
   const std::string name = name_of_flag(word);
   return word.starts_with("--") &&
          (name == "config" || name == "help" || find_own(name) != nullptr || find_argument(name) != nullptr);
+}
+
+/// A program's own text, such as a prompt, may begin with dashes.
+bool FlagParser::is_value(const std::string& word, bool is_own_text) const {
+  return word != "-h" && (is_own_text ? !is_flag(word.substr(0, word.find('='))) : !word.starts_with("--"));
+}
+
+void FlagParser::set_all(const std::map<std::string, json>& values) {
+  if (values.contains(kRecorded)) {
+    set_recorded(values.at(kRecorded));
+  }
+  for (const auto& [name, value] : values) {
+    set(name, value);
+  }
 }
 
 void FlagParser::refuse(const std::string& flag) const {

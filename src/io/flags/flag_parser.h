@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -44,6 +45,8 @@ class FlagParser {
   void set_recorded(const nlohmann::json& recorded);
   const ProgramFlag* find_own(std::string_view name) const;
   bool is_flag(const std::string& word) const;
+  bool is_value(const std::string& word, bool is_own_text) const;
+  void set_all(const std::map<std::string, nlohmann::json>& values);
   [[noreturn]] void refuse(const std::string& flag) const;
 
   std::vector<ProgramFlag> own_flags_;

@@ -112,7 +112,8 @@ std::string choose_metric(const std::vector<FoundRun>& runs, const std::optional
     for (const auto& [name, value] : run.record.results) {
       names.insert(name);
     }
-    candidates.push_back(run.of_study ? run.of_study->name : run.record.watched_metric);
+    const auto& of_study = run.of_study;
+    candidates.push_back(of_study ? of_study->name : run.record.watched_metric);
   }
   candidates.insert(candidates.end(), {"eval_loss", "train_loss", "loss"});
   if (asked) {

@@ -149,7 +149,7 @@ std::string figure_of(const std::string& title, const std::string& svg) {
                      svg);
 }
 
-std::string render_overlaid_curves(const Comparison& comparison) {
+std::set<std::string> plotted_names(const Comparison& comparison) {
   std::set<std::string> names;
   for (const ComparedRun& run : comparison.runs) {
     for (const auto& [name, curve] : run.record.curves) {
@@ -158,8 +158,12 @@ std::string render_overlaid_curves(const Comparison& comparison) {
       }
     }
   }
+  return names;
+}
+
+std::string render_overlaid_curves(const Comparison& comparison) {
   std::string html;
-  for (const std::string& name : in_order_of_interest(names, comparison.metric)) {
+  for (const std::string& name : in_order_of_interest(plotted_names(comparison), comparison.metric)) {
     Chart chart{.title = name == "loss" ? "Training loss" : readable_title(name), .allows_log_scale = true};
     for (const ComparedRun& run : comparison.runs) {
       chart.x_end =

@@ -150,10 +150,10 @@ std::optional<TrialRecord> Study::claim() {
   if (std::ssize(trials_) >= plan_->n_trials() || !try_to_hold(trials_.size())) {
     return std::nullopt;
   }
-  const TrialRecord trial{.result = {.number = std::ssize(trials_),
-                                     .values = plan_->propose(trials_),
-                                     .output_dir = folder_of(trials_.size()).string()},
-                          .starts = 1};
+  TrialRecord trial{.result = {.number = std::ssize(trials_),
+                               .values = plan_->propose(trials_),
+                               .output_dir = folder_of(trials_.size()).string()},
+                    .starts = 1};
   trials_.emplace_back();
   store(trial);
   return trial;
