@@ -35,7 +35,8 @@ struct CartPole {
 torch::nn::Sequential make_network(int64_t outputs) {
   using torch::nn::Linear;
   using torch::nn::Tanh;
-  return {Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, outputs)};
+  torch::nn::Sequential layers(Linear(4, 64), Tanh(), Linear(64, 64), Tanh(), Linear(64, outputs));
+  return layers;
 }
 
 struct Agent : torch::nn::Module {

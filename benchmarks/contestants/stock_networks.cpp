@@ -13,7 +13,8 @@ namespace nn = torch::nn;
 constexpr int64_t kClasses = 10;
 
 nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t size, int64_t stride) {
-  return {nn::Conv2dOptions(inputs, outputs, size).stride(stride).padding(size / 2).bias(false)};
+  nn::Conv2d layer(nn::Conv2dOptions(inputs, outputs, size).stride(stride).padding(size / 2).bias(false));
+  return layer;
 }
 
 struct ResidualBlock : nn::Module {
@@ -74,7 +75,8 @@ nn::Sequential vgg() {
 }
 
 nn::Sequential policy() {
-  return {nn::Linear(8, 64), nn::Tanh(), nn::Linear(64, 64), nn::Tanh(), nn::Linear(64, kClasses)};
+  nn::Sequential net(nn::Linear(8, 64), nn::Tanh(), nn::Linear(64, 64), nn::Tanh(), nn::Linear(64, kClasses));
+  return net;
 }
 
 struct Recurrent : nn::Module {
