@@ -126,14 +126,13 @@ void FlagParser::read(const std::vector<std::string>& words) {
     const std::string type = name == "config" ? "" : type_of(name);
     const bool is_own = find_own(name) != nullptr;
     const auto has_value = [&] { return i + 1 < words.size() && is_value(words[i + 1], is_own && type == "text"); };
-    if (equals == std::string::npos && !has_value() && type != kSwitch) {
-      throw ArgumentError(fmt::format("{} needs a value", flag));
-    }
     std::string value = "true";
     if (equals != std::string::npos) {
       value = words[i].substr(equals + 1);
     } else if (has_value()) {
       value = words[++i];
+    } else if (type != kSwitch) {
+      throw ArgumentError(fmt::format("{} needs a value", flag));
     }
     if (name == "config") {
       read_config(value);
