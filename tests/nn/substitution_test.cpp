@@ -227,7 +227,8 @@ TEST_F(Substitution, ConvolvesWithinRoundingOfFloat64AndWithTheSameBitsOnAnyThre
                                at::randn({channels + 3})};
     const fused::SubstitutionScope scope(true);
     const at::Tensor expected = convolve(inputs);
-    for (const int threads : {1, 2, 6}) {
+    // LLVM's OpenMP leaks when a team outgrows twice the cores, which LeakSanitizer would report.
+    for (const int threads : {1, 2, 3, 4}) {
       const ScopeExit count = thread_count_scope(threads);
       EXPECT_TRUE(agrees_with_plain_form(convolve, inputs));
       EXPECT_TRUE(convolve(inputs).equal(expected));
