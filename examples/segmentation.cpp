@@ -53,7 +53,7 @@ int main(int argc, char** argv) try {
   const auto [train, test] = vision::images_with_masks(argv[1], argv[2], {.mask_classes = {{255, 1}}}).split();
   // The masks move with their images, and the corners that a rotation brings in count for no class.
   const vision::Transform augment = vision::compose(
-      {vision::random_resized_crop(kSide, {.min_area = 0.5}), vision::random_horizontal_flip(),
+      {vision::random_resized_crop(kSide, {.min_crop_area = 0.5}), vision::random_horizontal_flip(),
        vision::random_rotation(15), vision::color_jitter({.brightness = 0.2, .contrast = 0.2}), vision::normalize()});
 
   stoker::set_seed(0);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -35,8 +36,9 @@ std::map<std::string, std::optional<at::ScalarType>> float_dtypes() {
 }
 
 stoker::TrainingArguments defaults_for(const ChatFlags& flags) {
+  constexpr int64_t kAnswersInReport = 4;
   if (flags.train.empty()) {
-    return {.output_dir = ""};
+    return {.output_dir = "", .log_generated_texts = kAnswersInReport};
   }
   return {.output_dir = "runs/chat",
           .learning_rate = flags.trains_adapters() ? 3e-4 : 2e-5,
@@ -46,7 +48,8 @@ stoker::TrainingArguments defaults_for(const ChatFlags& flags) {
                                                                       : stoker::IntervalStrategy::Epoch,
           .save_steps = 100,
           .save_total_limit = 2,
-          .stop_on_signal = true};
+          .stop_on_signal = true,
+          .log_generated_texts = kAnswersInReport};
 }
 
 void check_combinations(const ChatFlags& flags, const CommandLine& command_line) {
@@ -68,11 +71,11 @@ void check_combinations(const ChatFlags& flags, const CommandLine& command_line)
   require(has_chats, "with --train FILE or --eval FILE", {"--max_length", "--packing"});
   require(evaluates, "with chats to evaluate on", {"--answers"});
   require(has_report || flags.samples == 0, "with chats to evaluate on, and an --output_dir for the report",
-          {"--samples"});
+          {"--log_generated_texts"});
   require(has_report || !(flags.answers + flags.prompt).empty(), "to answers, as with --prompt or --answers",
           {"--temperature", "--max_new_tokens"});
   require(has_chats || !flags.prompt.empty(), "with --train, --eval or --prompt",
-          {"--chat_template_kwargs", "--parse_special_tokens"});
+          {"--chat_template_kwargs", "--split_special_tokens"});
   require(!flags.prompt.empty(), "with --prompt TEXT", {"--system"});
   require(!flags.gguf.empty(), "with --gguf FILE", {"--gguf_type"});
   if (flags.train.empty() && (flags.adapter.is_on() || flags.args.push_to_hub)) {
@@ -93,7 +96,6 @@ void check(const ChatFlags& flags) {
   }
   check_at_least("--max_length", flags.max_length.value_or(2), 2);
   check_at_least("--max_new_tokens", flags.max_new_tokens.value_or(1), 1);
-  check_at_least("--samples", flags.samples, 0);
   if (const double fraction = flags.test_size.value_or(0); std::isnan(fraction) || fraction < 0 || fraction >= 1) {
     throw ArgumentError(fmt::format("--test_size must be at least 0 and below 1, but is {}", fraction));
   }
@@ -123,8 +125,8 @@ void add_flags(ChatFlags& flags, CommandLine& command_line) {
   command_line.add("--chat_template", flags.chat_template, "A Jinja file to use in place of the model's template.");
   command_line.add("--chat_template_kwargs", flags.chat_template_kwargs,
                    R"(Variables for the template, such as '{"enable_thinking": false}'.)");
-  command_line.add("--parse_special_tokens", flags.parse_special_tokens,
-                   "Lets the chats' text spell special tokens, such as <|im_end|>.");
+  command_line.add("--split_special_tokens", flags.split_special_tokens,
+                   "Keeps it as text where a chat spells a special token, such as <|im_end|>.");
   command_line.add("--resize_token_embeddings", flags.resize_token_embeddings, kResizeHelp);
   command_line.add("--adapter", flags.adapter.kind,
                    "none trains every weight, at a rate of 2e-5. lora trains adapters, at 3e-4.");
@@ -141,8 +143,6 @@ void add_flags(ChatFlags& flags, CommandLine& command_line) {
   command_line.add("--system", flags.system, "A system message to put before --prompt.");
   command_line.add("--answers", flags.answers,
                    "A JSON Lines file for an answer to each evaluation chat. It adds eval_exact_match.");
-  command_line.add("--samples", flags.samples,
-                   "This many evaluation chats are answered at each evaluation, for the report.");
   command_line.add("--max_new_tokens", flags.max_new_tokens,
                    "The most tokens in an answer. Default: 256, and 64 in the samples.");
   command_line.add("--temperature", flags.temperature, "Above 0, answers are sampled. Otherwise they are greedy.");
@@ -182,6 +182,7 @@ std::optional<ChatFlags> read_chat_flags(int argc, char** argv) {
     return std::nullopt;
   }
   flags.args = *args;
+  flags.samples = std::exchange(flags.args.log_generated_texts, 0);  // A callback answers them, and not the Trainer.
   check(flags);
   check_combinations(flags, command_line);
   return flags;

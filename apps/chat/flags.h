@@ -20,7 +20,7 @@ struct ChatFlags {
   bool packing = false;
   std::string chat_template{};
   std::string chat_template_kwargs{};
-  bool parse_special_tokens = false;
+  bool split_special_tokens = true;
   bool resize_token_embeddings = false;
 
   AdapterFlags adapter{};
@@ -31,7 +31,7 @@ struct ChatFlags {
   std::string prompt{};
   std::string system{};
   std::string answers{};
-  int64_t samples = 4;
+  int64_t samples = 0;
   std::optional<int64_t> max_new_tokens{};
   double temperature = 0;
 

@@ -84,7 +84,7 @@ Assistant load_assistant(const ChatFlags& flags, const stoker::Logger& logger) {
   if (!model->tokenizer().chat_template().empty() && (!only_converts || !flags.chat_template.empty())) {
     assistant.chat_template.emplace(model->tokenizer(),
                                     models::ChatTemplateOptions{.variables = flags.chat_template_kwargs,
-                                                                .parse_special_tokens = flags.parse_special_tokens,
+                                                                .split_special_tokens = flags.split_special_tokens,
                                                                 .now = date_of_training_file(flags)});
     stop_at_end_of_turn(assistant, *assistant.chat_template, logger);
   }
@@ -171,7 +171,7 @@ stoker::TrainerConfig trainer_config(const Assistant& assistant, const models::C
     config.resume_settings = {
         {"max_length", options.max_length},
         {"packing", flags.packing},
-        {"parse_special_tokens", flags.parse_special_tokens},
+        {"split_special_tokens", flags.split_special_tokens},
         {"template_checksum",
          app::add_to_checksum(0, chat_template.tokenizer().chat_template() + flags.chat_template_kwargs)},
         {"train_checksum", chats.checksum},

@@ -194,7 +194,7 @@ void run(const ClassifyFlags& flags) {
 
   stoker::set_seed(flags.args.seed);
   const Bert bert = load_model(flags, labels, logger);
-  const int64_t max_length = std::min(flags.max_length, bert->config().max_length());
+  const int64_t max_length = std::min(flags.max_length, bert->config().context_length());
   const auto tokenize = [&](const LabelledTexts& texts) {
     return std::make_shared<app::TextDataset>(texts, bert->tokenizer(), max_length, logger);
   };

@@ -15,8 +15,9 @@ namespace app {
 namespace {
 
 constexpr const char* kFashionMnist = "/usr/share/datasets/fashion-mnist";
-constexpr std::array kFlagsForTraining = {"--test_size", "--adapter",         "--adapter_rank", "--min_crop_area",
-                                          "--flip",      "--trivial_augment", "--mixup",        "--balance_classes"};
+constexpr std::array kFlagsForTraining = {"--test_size",     "--adapter",         "--adapter_rank",
+                                          "--min_crop_area", "--horizontal_flip", "--trivial_augment",
+                                          "--mixup",         "--balance_classes"};
 constexpr std::array kFlagsForTables = {"--image_column", "--label_column", "--image_root", "--has_header",
                                         "--delimiter",    "--escape_char",  "--json_field"};
 
@@ -44,7 +45,8 @@ void add_flags(CommandLine& line, VisionFlags& flags) {
   line.add("--adapter", flags.adapter.kind, "lora or bottleneck: trains only adapters and the head of a transformer.");
   line.add("--adapter_rank", flags.adapter.rank, "LoRA's rank, or the bottleneck's width.");
   line.add("--min_crop_area", flags.min_crop_area, "Random crops cover at least this fraction of an image.");
-  line.add("--flip", flags.flip, "Mirrors half of the training images. Turn it off where left and right matter.");
+  line.add("--horizontal_flip", flags.horizontal_flip,
+           "Mirrors half of the training images. Turn it off where left and right matter.");
   line.add("--trivial_augment", flags.trivial_augment, "Adds TrivialAugment and random erasing, for longer runs.");
   line.add("--mixup", flags.mixup, "Adds Mixup and CutMix, for longer runs.");
   line.add("--balance_classes", flags.balance_classes, "Draws every class equally often.");

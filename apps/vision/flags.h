@@ -35,7 +35,7 @@ struct VisionFlags {
   AdapterFlags adapter{};
 
   double min_crop_area = 0.6;
-  bool flip = true;
+  bool horizontal_flip = true;
   bool trivial_augment = false;
   bool mixup = false;
   bool balance_classes = false;

@@ -48,14 +48,14 @@ void add_training(stoker::TrainerConfig& config, const vision::ImageClassifier& 
   const vision::Preprocessing& preprocessing = model->preprocessing();
   const auto images =
       train.dataset(preprocessing.for_training({.min_crop_area = flags.min_crop_area,
-                                                .horizontal_flip = flags.flip,
+                                                .horizontal_flip = flags.horizontal_flip,
                                                 .trivial_augment = flags.trivial_augment,
                                                 .erasing_probability = flags.trivial_augment ? 0.1 : 0}));
   config.train_dataset = flags.balance_classes
                              ? stoker::weighted_sampling(images, stoker::class_balanced_weights(train.labels()))
                              : images;
   if (flags.mixup) {
-    config.data_collator = vision::mixup_collator(std::ssize(model->labels()));
+    config.data_collator = vision::mixup_collator(std::ssize(model->class_names()));
   }
   config.callbacks = {std::make_shared<PreviewCallback>(model), std::make_shared<stoker::hub::PushCallback>()};
   if (flags.adapter.is_on() && !config.args.output_dir.empty()) {
@@ -66,7 +66,7 @@ void add_training(stoker::TrainerConfig& config, const vision::ImageClassifier& 
                             {"image_mean", preprocessing.mean},
                             {"image_std", preprocessing.std},
                             {"min_crop_area", flags.min_crop_area},
-                            {"flip", flags.flip},
+                            {"horizontal_flip", flags.horizontal_flip},
                             {"trivial_augment", flags.trivial_augment},
                             {"mixup", flags.mixup},
                             {"balance_classes", flags.balance_classes},
@@ -81,8 +81,8 @@ void add_evaluation(stoker::TrainerConfig& config, const vision::ImageClassifier
   constexpr size_t kMostClassesForMatrix = 2000;
   config.eval_dataset = eval.dataset(model->preprocessing().for_evaluation());
   config.metrics = {stoker::accuracy(), stoker::f1()};
-  if (model->labels().size() <= kMostClassesForMatrix) {
-    config.metrics.push_back(stoker::confusion_matrix(model->labels()));
+  if (model->class_names().size() <= kMostClassesForMatrix) {
+    config.metrics.push_back(stoker::confusion_matrix(model->class_names()));
   }
 }
 
@@ -116,7 +116,7 @@ PhotoGuesses guess_labels(stoker::Trainer& trainer, const vision::ImageClassifie
     const auto [probabilities, ids] = output.predictions.to(at::kFloat).softmax(1).max(1);
     for (const int64_t index : part) {
       guesses.files.push_back(images.path(index).string());
-      guesses.labels.push_back(model->labels().at(static_cast<size_t>(ids[index - first].item<int64_t>())));
+      guesses.labels.push_back(model->class_names().at(static_cast<size_t>(ids[index - first].item<int64_t>())));
       guesses.probabilities.push_back(probabilities[index - first].item<float>());
     }
   }
@@ -171,7 +171,7 @@ void run_on_photos(const VisionFlags& flags, const CommandLine& command_line) {
   }
   const vision::ImageClassifier model = load_photo_model(flags, train);
   if (!train && !flags.eval.empty()) {
-    eval = read_labelled_photos(flags.eval, model->labels(), flags);
+    eval = read_labelled_photos(flags.eval, model->class_names(), flags);
   }
 
   stoker::TrainerConfig config{.model = stoker::from_module(model),
@@ -190,7 +190,8 @@ void run_on_photos(const VisionFlags& flags, const CommandLine& command_line) {
   if (train && eval) {
     const vision::Size size = model->preprocessing().image_size;
     trainer.logger().info(fmt::format("training on {} images of {} classes at {} by {} pixels, and evaluating on {}",
-                                      train->size(), model->labels().size(), size.height, size.width, eval->size()));
+                                      train->size(), model->class_names().size(), size.height, size.width,
+                                      eval->size()));
   }
   if (eval) {
     const std::optional<stoker::Metrics> metrics = train ? train_and_evaluate(trainer) : trainer.evaluate();

@@ -27,7 +27,7 @@ JsonObject PretrainedModel::whole_config() const {
   return config;
 }
 
-std::vector<std::string> PretrainedModel::class_labels() const {
+std::vector<std::string> PretrainedModel::class_names() const {
   ConfigReader reader(config_json().json());
   return reader.find("id2label") != nullptr ? read_labels(reader) : std::vector<std::string>();
 }

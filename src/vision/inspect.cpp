@@ -21,7 +21,7 @@ namespace stoker::vision {
 namespace {
 
 const std::string& label_of(const ImageClassifier& model, const at::Tensor& id) {
-  return model->labels().at(static_cast<size_t>(id.item<int64_t>()));
+  return model->class_names().at(static_cast<size_t>(id.item<int64_t>()));
 }
 
 std::string with_probability(const ImageClassifier& model, const at::Tensor& probabilities, const at::Tensor& id) {
@@ -30,7 +30,7 @@ std::string with_probability(const ImageClassifier& model, const at::Tensor& pro
 
 /// Names a class, or the two classes that were mixed. Other labels, such as a regression's, are shown as numbers.
 std::string caption_of(const ImageClassifier& model, const at::Tensor& label) {
-  const int64_t classes = std::ssize(model->labels());
+  const int64_t classes = std::ssize(model->class_names());
   if (label.dim() == 0 && !label.is_floating_point() && label.item<int64_t>() >= 0 && label.item<int64_t>() < classes) {
     return label_of(model, label);
   }
@@ -73,10 +73,10 @@ std::vector<LoggedImage> worst_mistakes(const ImageClassifier& model, const Imag
                                         int64_t count) {
   const at::Tensor& labels = images.labels();
   if (!labels.defined() || labels.dim() != 1 || labels.is_floating_point() || !logits.defined() ||
-      logits.sizes() != at::IntArrayRef{images.size(), std::ssize(model->labels())}) {
+      logits.sizes() != at::IntArrayRef{images.size(), std::ssize(model->class_names())}) {
     throw ArgumentError(
         fmt::format("worst_mistakes needs a class and {} logits for each of the {} images, but has {} and {}",
-                    model->labels().size(), images.size(), describe(labels), describe(logits)));
+                    model->class_names().size(), images.size(), describe(labels), describe(logits)));
   }
   const at::Tensor log_probabilities = logits.cpu().to(at::kFloat).log_softmax(1);
   const at::Tensor guesses = log_probabilities.argmax(1);

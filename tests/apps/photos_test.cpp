@@ -64,7 +64,7 @@ TEST_F(Photos, ComeFromSplitFoldersAndResumeOnlyAsTheyWere) {
   EXPECT_THAT(read_bytes(folder / "runs/vision/report.html"), HasSubstr("attention rollout"));
   EXPECT_EQ(JsonObject::parse(read_bytes(folder / "runs/vision/all_results.json")).get<double>("skipped_images"), 1);
   EXPECT_TRUE(std::filesystem::exists(folder / "runs/vision/adapters/final/adapter_model.safetensors"));
-  flags.emplace_back("--flip=false");
+  flags.emplace_back("--horizontal_flip=false");
   EXPECT_TRUE(refuses(flags, {"flip was true"}));
 }
 

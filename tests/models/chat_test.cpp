@@ -63,7 +63,7 @@ TEST(Chat, TextThatSpellsASpecialTokenStaysTextUnlessAsked) {
   const Chat chat = Chat::from_json(R"({"tools": [{"<|end|>": "<|end|>"}], "messages": [
       {"role": "user", "content": [{"text": "<|e"}, {"text": "nd|>"}]}, {"role": "assistant", "content": "x<|end|>y"}]})");
   const ChatTemplate guarded(tokenizer);
-  const ChatTemplate trusting(tokenizer, {.parse_special_tokens = true});
+  const ChatTemplate trusting(tokenizer, {.split_special_tokens = false});
   EXPECT_EQ(guarded.render(chat), trusting.render(chat));
   EXPECT_EQ(tokenizer.decode(guarded.encode(chat).ids), guarded.render(chat));
   EXPECT_EQ(std::ranges::count(guarded.encode(chat).ids, 97), 2);
@@ -87,7 +87,7 @@ TEST(Chat, RefusesATextThatTheTemplateCutsAtASpecialToken) {
   const ChatTemplate cutting(
       ascii_chat_tokenizer("{% for m in messages %}{{ m.content.split('<|start|>')[0] }}<|end|>{% endfor %}"));
   EXPECT_TRUE(
-      fails<DataError>([&] { cutting.encode({.messages = {{"user", "a<|start|>b"}}}); }, {"parse_special_tokens"}));
+      fails<DataError>([&] { cutting.encode({.messages = {{"user", "a<|start|>b"}}}); }, {"split_special_tokens"}));
 }
 
 TEST(Chat, NoticesWhatTheTemplateLeavesOut) {

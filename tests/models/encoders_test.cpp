@@ -15,7 +15,7 @@ TEST(Encoders, EachTypeSavesAndLoadsForEveryTask) {
     tagger->save_pretrained(folder.path());
     const auto loaded = models::AutoModelForTokenClassification::from_pretrained(folder.path());
     EXPECT_TRUE(logits_of(loaded.get()).equal(logits_of(tagger))) << type;
-    EXPECT_EQ(loaded->class_labels(), config.labels);
+    EXPECT_EQ(loaded->class_names(), config.labels);
     const at::Tensor hidden = logits_of(models::AutoModel::from_pretrained(folder.path()).get());
     EXPECT_TRUE(hidden.equal(tagger->hidden_states(padded_tokens())));
     EXPECT_FALSE(hidden[1].slice(0, 3).any().item<bool>());

@@ -52,7 +52,7 @@ TEST(ImageClassifier, ComesBackFromItsFolderOrACheckpoint) {
     for (const char* saved : {"run", "run/checkpoint-6"}) {
       ImageClassifier loaded = ImageClassifier::from_pretrained(folder / saved);
       EXPECT_TRUE(are_close(loaded->logits(pixels), model->logits(pixels)));
-      EXPECT_EQ(loaded->labels(), model->labels());
+      EXPECT_EQ(loaded->class_names(), model->class_names());
       EXPECT_EQ(loaded->preprocessing().image_size, vision::Size(48));
       EXPECT_EQ(loaded->preprocessing().crop_fraction.has_value(), model->preprocessing().crop_fraction.has_value());
       EXPECT_EQ(loaded->preprocessing().mean, model->preprocessing().mean);

@@ -14,7 +14,7 @@ std::map<std::string, vision::Transform> moving_transforms() {
           {"resize_shorter_side", vision::resize_shorter_side(33)},
           {"center_crop", vision::center_crop({70, 40})},
           {"random_crop", vision::random_crop(50, 8)},
-          {"random_resized_crop", vision::random_resized_crop(48, {.min_area = 0.3})},
+          {"random_resized_crop", vision::random_resized_crop(48, {.min_crop_area = 0.3})},
           {"flips", vision::compose({vision::random_horizontal_flip(), vision::random_vertical_flip()})},
           {"random_rotation", vision::random_rotation(60)}};
 }

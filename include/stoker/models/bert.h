@@ -54,7 +54,7 @@ struct BertConfig {
   std::string model_type = "bert";
 
   /// Returns the most tokens that a row may have. RoBERTa's first positions belong to padding.
-  int64_t max_length() const;
+  int64_t context_length() const;
   /// Returns a config.json that `transformers` reads.
   JsonObject to_json() const;
   /// Returns the model's parameter count. It is a double, since sizes that are too large to build may overflow an
@@ -76,18 +76,24 @@ class EncoderModel : public PretrainedModel {
   const BertConfig& config() const { return config_; }
 
  protected:
+  JsonObject config_json() const override;
+
+ private:
+  friend class BertEncoderImpl;
+  friend class BertForEmbeddingImpl;
+  friend class BertForSequenceClassificationImpl;
+  friend class BertForTokenClassificationImpl;
+
   enum class Head : uint8_t { None, Sequences, Tokens };
 
   EncoderModel(const BertConfig& config, Head head);
 
-  JsonObject config_json() const override;
   /// Returns the state of each row's first position, as [batch, hidden_size].
   at::Tensor first_states(const Batch& batch);
   /// Returns the layer after those states in a BERT for sequences, and otherwise null.
   std::shared_ptr<LinearImpl> pooler() const;
   void set_problem_type(ProblemType type) { config_.problem_type = type; }
 
- private:
   BertConfig config_;
   Head head_;
   std::shared_ptr<BertNetwork> network_;

@@ -36,8 +36,8 @@ struct Chat {
 struct ChatTemplateOptions {
   /// This is a JSON object with variables for every chat, such as `{"enable_thinking": false}`.
   std::string variables{};
-  /// Lets a chat's own text spell special tokens, such as "<|im_end|>". Otherwise that stays text.
-  bool parse_special_tokens = false;
+  /// Keeps it as text where a chat's own text spells a special token, such as "<|im_end|>".
+  bool split_special_tokens = true;
   /// A few templates print the date, which is this time's in UTC. The default is the present.
   std::optional<std::time_t> now{};
 };

@@ -42,7 +42,7 @@ class PretrainedModel : public torch::nn::Module, public SelfSaving, public Self
   void set_evaluates_without_logits(bool without) { evaluates_without_logits_ = without; }
 
   /// Returns the name of each of a classifier's outputs. Any other model has none.
-  std::vector<std::string> class_labels() const;
+  std::vector<std::string> class_names() const;
 
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   /// Throws if the model has no tokenizer.

@@ -38,7 +38,7 @@ class ImageClassifierImpl final : public torch::nn::Module, public SelfSaving, p
   at::Tensor logits(const at::Tensor& pixels);
   at::Tensor features(const at::Tensor& pixels);
 
-  const std::vector<std::string>& labels() const { return labels_; }
+  const std::vector<std::string>& class_names() const { return labels_; }
   /// Returns the name of the last layer, such as "fc", for `freeze_except` or `modules_to_save`.
   std::string head_name() const;
   /// Returns what `from_pretrained` found. Missing weights, such as a replaced head's, need training.

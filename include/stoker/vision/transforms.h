@@ -28,7 +28,7 @@ Transform random_crop(Size size, int64_t padding = 0);
 
 struct RandomResizedCropOptions {
   /// The crop covers between this fraction of the image and all of it.
-  double min_area = 0.08;
+  double min_crop_area = 0.08;
   /// Its longer side is at most this many times its shorter side.
   double max_aspect_ratio = 4.0 / 3;
   Interpolation interpolation = Interpolation::Bilinear;

@@ -62,7 +62,7 @@ const BertVariant& variant_of(const BertConfig& config) {
   return kBertVariants.at(read_choice(config.model_type, "an encoder's model_type", bert_model_types()));
 }
 
-int64_t BertConfig::max_length() const {
+int64_t BertConfig::context_length() const {
   return max_position_embeddings - (variant_of(*this).is_roberta() ? pad_token_id.value_or(0) + 1 : 0);
 }
 

@@ -14,7 +14,7 @@ Embedding bert_embedding(const BertConfig& config, int64_t rows, std::optional<i
 
 BertNetwork::BertNetwork(torch::nn::Module& owner, const BertConfig& config, bool has_pooler)
     : title_(variant_of(config).title),
-      max_length_(config.max_length()),
+      max_length_(config.context_length()),
       dropout_(config.hidden_dropout_prob),
       position_padding_(variant_of(config).is_roberta() ? config.pad_token_id : std::nullopt),
       words_(register_at(owner, "embeddings.word_embeddings",

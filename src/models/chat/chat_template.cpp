@@ -85,7 +85,7 @@ struct ChatTemplate::Impl {
   /// A few models have another template for chats with tools.
   jinja::Template for_tools;
   jinja::Dict variables;
-  bool parses_special_tokens;
+  bool splits_special_tokens;
   std::time_t now;
 
   /// Holds one chat as the template sees it.
@@ -129,15 +129,15 @@ struct ChatTemplate::Impl {
       if (plain.render(plain.messages, add_generation_prompt).text != rendered.text ||
           !rendered.guards_only_tokens_in(all_text_of(chat), *pipeline)) {
         throw DataError(
-            "its text spells a special token that the chat template acts on; if that is meant, set "
-            "parse_special_tokens");
+            "its text spells a special token that the chat template acts on; if that is meant, turn off "
+            "split_special_tokens");
       }
     }
     return rendered.tokenize(*pipeline);
   }
 
   EncodedChat encode(const Chat& chat, size_t max_length) const {
-    const Prepared prepared = prepare(chat, !parses_special_tokens);
+    const Prepared prepared = prepare(chat, splits_special_tokens);
     const GuardedText whole = prepared.render(prepared.messages, /*add_generation_prompt=*/false);
     const tokenization::Tokens tokens = tokenize(chat, whole, /*add_generation_prompt=*/false);
     const size_t length = std::min(tokens.size(), max_length);
@@ -171,7 +171,7 @@ ChatTemplate::ChatTemplate(Tokenizer tokenizer, const ChatTemplateOptions& optio
            .usual = compile_template(parts.chat_template()),
            .for_tools = compile_template(parts.chat_template("tool_use")),
            .variables = jinja::Value::from_json(common_variables(parts, options.variables)).dict(),
-           .parses_special_tokens = options.parse_special_tokens,
+           .splits_special_tokens = options.split_special_tokens,
            .now = options.now.value_or(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()))});
 }
 
@@ -184,7 +184,7 @@ std::string ChatTemplate::render(const Chat& chat, bool add_generation_prompt) c
 
 std::vector<int64_t> ChatTemplate::encode_prompt(const Chat& chat) const {
   return for_chat(chat, [&] {
-    const Impl::Prepared prepared = impl_->prepare(chat, !impl_->parses_special_tokens);
+    const Impl::Prepared prepared = impl_->prepare(chat, impl_->splits_special_tokens);
     const GuardedText prompt = prepared.render(prepared.messages, /*add_generation_prompt=*/true);
     const tokenization::Tokens tokens = impl_->tokenize(chat, prompt, /*add_generation_prompt=*/true);
     std::vector<int64_t> ids(tokens.size());

@@ -90,10 +90,10 @@ Transform random_crop(Size size, int64_t padding) {
 
 Transform random_resized_crop(Size size, const RandomResizedCropOptions& options) {
   checked_size(size, "random_resized_crop's size");
-  Range{.low = 0, .high = 1, .excludes_low = true}.check("the least area of a random crop", options.min_area);
+  Range{.low = 0, .high = 1, .excludes_low = true}.check("the least area of a random crop", options.min_crop_area);
   Range::between(1, 100).check("random_resized_crop's max_aspect_ratio", options.max_aspect_ratio);
   return [=](const Image& image, Rng& rng) {
-    const std::optional<Box> box = random_box(image.size(), {options.min_area, 1, options.max_aspect_ratio}, rng);
+    const std::optional<Box> box = random_box(image.size(), {options.min_crop_area, 1, options.max_aspect_ratio}, rng);
     return image.resized_crop(box.value_or(largest_centred_box(image.size(), options.max_aspect_ratio)), size,
                               options.interpolation);
   };

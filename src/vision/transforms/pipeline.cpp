@@ -99,10 +99,11 @@ Transform Preprocessing::for_evaluation() const {
 }
 
 Transform Preprocessing::for_training(const AugmentationOptions& options) const {
-  return compose({random_resized_crop(image_size, {.min_area = options.min_crop_area, .interpolation = interpolation}),
-                  options.horizontal_flip ? random_horizontal_flip() : nullptr,
-                  options.trivial_augment ? trivial_augment() : nullptr, to_model_inputs(*this),
-                  random_erasing(options.erasing_probability)});
+  return compose(
+      {random_resized_crop(image_size, {.min_crop_area = options.min_crop_area, .interpolation = interpolation}),
+       options.horizontal_flip ? random_horizontal_flip() : nullptr,
+       options.trivial_augment ? trivial_augment() : nullptr, to_model_inputs(*this),
+       random_erasing(options.erasing_probability)});
 }
 
 at::Tensor Preprocessing::prepare(const Image& image) const {
