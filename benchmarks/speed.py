@@ -16,16 +16,19 @@ from typing import Any
 # This process imports no torch: a child's peak memory would count its parent's.
 
 Record = dict[str, Any]
-USUAL_PEERS = ["hugging_face", "lightning_loop", "by_hand", "libtorch", "stoker_stock"]
+USUAL_PEERS = ["hugging_face", "lightning_loop", "by_hand", "libtorch", "stoker_stock", "stoker_bf16"]
 # The quickest of a workload's `variants` is the best Python.
 COMMON = {"splits": ["train"], "learning_rate": 1e-3, "peers": USUAL_PEERS, "variants": ["eager", "compiled", "onednn"]}
 TRANSFORMER = COMMON | {"dropout": 0.0, "epsilon": 1e-5, "warmup_steps": 2}
-NETWORK = COMMON | {"learning_rate": 1e-4, "warmup_steps": 3, "peers": ["by_hand"], "variants": ["eager", "compiled"]}
-RESNET = NETWORK | {"network": "resnet", "shape": [3, 128, 128], "batch_size": 16}
+NETWORK = COMMON | {"learning_rate": 1e-4, "warmup_steps": 3, "variants": ["eager", "compiled"]}
+NETWORK |= {"peers": ["by_hand", "stoker_bf16"]}
+EXPORTED = {"peers": [*NETWORK["peers"], "stoker_exported"]}
+RESNET = NETWORK | EXPORTED | {"network": "resnet", "shape": [3, 128, 128], "batch_size": 16}
 WORKLOADS: dict[str, Record] = {
-    "resnet": RESNET | {"steps": 8, "peers": ["by_hand", "stoker_exported"]},
+    "resnet": RESNET | {"steps": 8},
     "vgg": NETWORK | {"network": "vgg", "shape": [3, 32, 32], "batch_size": 64, "steps": 15},
     "policy": NETWORK
+    | EXPORTED
     | {
         "network": "policy",
         "shape": [8],
@@ -68,14 +71,17 @@ TITLES = {
     "libtorch": "Plain LibTorch",
     "stoker_stock": "Stoker, stock module",
     "stoker_exported": "Stoker, exported model",
+    "stoker_bf16": "Stoker, bf16",
 }
-IN_CPP = ("stoker", "stoker_stock", "stoker_exported", "libtorch")
+IN_CPP = ("stoker", "stoker_stock", "stoker_exported", "stoker_bf16", "libtorch")
 # Each of these contestants is also compared with the one that differs from it in only one way.
 BASELINES = {"stoker_stock": "libtorch", "stoker_exported": "stoker_stock"}
 # The hand-written Python gets glibc's nearest thing to a caching allocator.
 KEEP_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=8000000000:glibc.malloc.hugetlb=1"
 CHECK_STEPS = 4
 TOLERANCE = 1e-4
+# bf16 has 8 bits, so it is held to the same bound as on a GPU.
+BF16_TOLERANCE = 2e-2
 
 
 def run(name: str, folder: Path, program: Path) -> Record:
@@ -119,14 +125,30 @@ def contestants_for(settings: Record, folder: Path, args: argparse.Namespace) ->
     return names
 
 
-def check(workload: str, names: list[str], folder: Path, program: Path) -> None:
-    """Compares every step's loss, the ranking's scores or the generated tokens with Stoker's."""
-    own, *others = (run(name, folder, program)["values"] for name in names)
-    for name, values in zip(names[1:], others, strict=True):
-        gaps = [abs(a - b) / (1 if workload == "t5" else max(1, abs(a))) for a, b in zip(own, values, strict=False)]
-        if not own or len(values) != len(own) or not all(gap <= TOLERANCE for gap in gaps):
-            sys.exit(f"{workload}: {name} gives\n{values}\nbut Stoker gives\n{own}")
-        print(f"{workload}: {name} agrees within {max(gaps):.1g} on {len(own)} values", flush=True)
+def gaps_between(own: list[float], other: list[float], workload: str) -> list[float]:
+    if not own or len(other) != len(own):
+        return [math.inf]
+    return [abs(a - b) / (1 if workload == "t5" else max(1, abs(a))) for a, b in zip(own, other, strict=True)]
+
+
+def check(workload: str, names: list[str], folder: Path, program: Path) -> bool:
+    """Compares the losses and the first gradient norm, the ranking's scores or the generated tokens with Stoker's."""
+    own, *others = results = [run(name, folder, program) for name in names]
+    passes = True
+    for name, other in zip(names[1:], others, strict=True):
+        gaps = gaps_between(own["values"], other["values"], workload)
+        if other["grad_norms"]:
+            gaps += gaps_between(own["grad_norms"][:1], other["grad_norms"][:1], workload)
+        if all(gap <= (BF16_TOLERANCE if name == "stoker_bf16" else TOLERANCE) for gap in gaps):
+            print(f"{workload}: {name} agrees within {max(gaps):.1g} on {len(gaps)} values", flush=True)
+        else:
+            passes = False
+            print(f"{workload}: {name} DIFFERS by", *(f"{gap:.2g}" for gap in gaps), flush=True)
+    python = [result for name, result in zip(names, results, strict=True) if name.startswith("by_hand")]
+    if not passes and python and len(WORKLOADS[workload].get("shape", [])) == 3:
+        gaps = gaps_between(python[0]["values"], run("by_hand:planes", folder, program)["values"], workload)
+        print(f"{workload}: PyTorch's two image layouts differ by", *(f"{gap:.2g}" for gap in gaps), flush=True)
+    return passes
 
 
 def spread(numbers: Iterable[float]) -> str:
@@ -158,14 +180,15 @@ def table_rows(settings: Record, results: dict[str, list[Record]], rates: list[f
     return rows
 
 
-def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]:
+def measure(workload: str, scratch: Path, args: argparse.Namespace) -> tuple[list[str], bool]:
+    """Returns the table's rows, and whether the contestants computed the same."""
     given = WORKLOADS[workload] | {"workload": workload, "data": str(args.data.resolve()), "threads": args.threads}
     folder, check_folder = scratch / workload, scratch / f"{workload}-check"
     settings = prepare(folder, given | {"is_check": False}, args.program)
     steps = 1 if workload == "t5" else CHECK_STEPS
     prepare(check_folder, given | {"is_check": True, "dropout": 0.0, "warmup_steps": 1, "steps": steps}, args.program)
     names = contestants_for(settings, folder, args)
-    check(workload, names, check_folder, args.program)
+    passes = check(workload, names, check_folder, args.program)
     results: dict[str, list[Record]] = {name: [] for name in names}
     rates = []
     for number in range(args.rounds):
@@ -181,7 +204,7 @@ def measure(workload: str, scratch: Path, args: argparse.Namespace) -> list[str]
             pairs = zip(results[baseline], results[name], strict=True)
             gain = spread(theirs["seconds"] / own["seconds"] for theirs, own in pairs)
             print(f"{workload}: {name} trains {gain} times as fast as {baseline}", flush=True)
-    return rows
+    return rows, passes
 
 
 def main() -> None:
@@ -189,17 +212,17 @@ def main() -> None:
     needed = "tinyshakespeare/input.txt, banking77/train.csv and test.csv, and movielens/ratings.csv"
     parser.add_argument("--data", type=Path, required=True, help=f"a folder with {needed}")
     parser.add_argument("--program", type=Path, required=True, help="stoker-bench-speed")
-    # ResNet's training does not pass the check, which would end the run for the others. docs/performance.md says more.
-    usual = [name for name in WORKLOADS if name != "resnet"]
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=usual)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", choices=TITLES, default=list(TITLES))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [row for workload in args.workloads for row in measure(workload, Path(scratch), args)]
+        measured = {workload: measure(workload, Path(scratch), args) for workload in args.workloads}
     print("\n| Workload | Contestant | ms a step | Time over Stoker's | Floor's share | Peak MB | First step, s |")
-    print("|---|---|---|---|---|---|---|", *rows, sep="\n")
+    print("|---|---|---|---|---|---|---|", *(row for rows, _ in measured.values() for row in rows), sep="\n")
+    if failed := [workload for workload, (_, passes) in measured.items() if not passes]:
+        sys.exit(f"The contestants did not compute the same on: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

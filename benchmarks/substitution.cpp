@@ -10,7 +10,9 @@
 #include <fmt/format.h>
 #include <torch/torch.h>
 
+#include <stoker/nn/module_model.h>
 #include <stoker/runtime/allocator.h>
+#include <stoker/runtime/autocast.h>
 
 namespace {
 
@@ -89,6 +91,43 @@ void measure_linear(Results results) {
           const Tensors x = {learnt({rows, inputs}), learnt({outputs, inputs}), learnt({outputs})};
           results.measure(fmt::format("{} x {} x {}", rows, inputs, outputs), x,
                           [&] { return torch::nn::functional::linear(x[0], x[1], x[2]); });
+        }
+      }
+    }
+  }
+  results.print();
+}
+
+/// Under autocast the kernels take only small layers.
+void measure_mlp(Results results, std::optional<at::ScalarType> autocast) {
+  namespace nn = torch::nn;
+  for (const int64_t rows : {1, 4, 16, 64, 256, 4096}) {
+    for (const int64_t width : {4, 16, 64, 128, 256, 512}) {
+      for (const int64_t outputs : {1, 10}) {
+        const nn::Sequential net(nn::Linear(8, width), nn::Tanh(), nn::Linear(width, width), nn::GELU(),
+                                 nn::Linear(width, outputs));
+        const std::shared_ptr<stoker::Model> model = stoker::from_module(net);
+        const stoker::Batch batch = {{"inputs", at::randn({rows, 8})}};
+        results.measure(fmt::format("{} rows, 8-{}-{}-{}", rows, width, width, outputs), net->parameters(), [&] {
+          const stoker::AutocastScope scope(at::kCPU, autocast);
+          return model->forward(batch).predictions;
+        });
+      }
+    }
+  }
+  results.print();
+}
+
+void measure_bmm(Results results) {
+  for (const int64_t batch : {4, 5, 64}) {
+    for (const int64_t rows : {16, 50, 512}) {
+      for (const int64_t depth : {16, 64, 512}) {
+        for (const int64_t columns : {16, 50, 512}) {
+          if (batch * rows * depth * columns <= 1'100'000'000) {
+            const Tensors x = {learnt({batch, rows, depth}), learnt({batch, columns, depth})};
+            results.measure(fmt::format("{} of {} x {} x {}", batch, rows, depth, columns), x,
+                            [&] { return x[0].bmm(x[1].mT()); });
+          }
         }
       }
     }
@@ -211,6 +250,9 @@ int main(int argc, char** argv) try {
   };
   stoker::use_caching_allocator();  // Page faults would hide both contestants.
   measure_linear(results_of("linear"));
+  measure_mlp(results_of("mlp"), std::nullopt);
+  measure_mlp(results_of("mlp_bf16"), at::kBFloat16);
+  measure_bmm(results_of("bmm"));
   measure_rows(results_of("gelu"), [](const auto& x, const auto&, const auto&) { return at::gelu(x); });
   measure_rows(results_of("silu"), [](const auto& x, const auto&, const auto&) { return at::silu(x); });
   measure_rows(results_of("dropout"),

@@ -47,6 +47,7 @@ def train(job: Job, parameters: list[Tensor], batches: list[Prepared], loss_of: 
         del gradients
         if job.is_check:
             job.values.append(loss.item())
+            job.grad_norms.append(norm)
         job.end_step()
 
 
@@ -58,7 +59,7 @@ def mlp_loss(weights: list[Tensor], batch: Sample) -> Tensor:
 def run_network(job: Job, batches: list[Sample]) -> None:
     network = NETWORKS[job.settings["network"]]()
     network.load_state_dict(load_file(job.folder / "model/model.safetensors"))
-    if len(job.settings["shape"]) == 3:
+    if len(job.settings["shape"]) == 3 and job.variant != "planes":
         network.to(memory_format=torch.channels_last)
         for batch in batches:
             batch["inputs"] = batch["inputs"].contiguous(memory_format=torch.channels_last)

@@ -1,5 +1,5 @@
 // The C++ contestants of speed.py and scripts/test-gpu:
-// stoker-bench-speed stoker|stoker_stock|stoker_exported|libtorch FOLDER [CHANGED_SETTINGS_AS_JSON]
+// stoker-bench-speed stoker|stoker_bf16|stoker_stock|stoker_exported|libtorch FOLDER [CHANGED_SETTINGS_AS_JSON]
 
 #include <iostream>
 
@@ -79,7 +79,7 @@ std::shared_ptr<stoker::Model> load_own_model(const Job& job) {
 }
 
 std::shared_ptr<stoker::Model> load_model(const Job& job, const std::string& contestant) {
-  if (contestant == "stoker") {
+  if (contestant == "stoker" || contestant == "stoker_bf16") {
     return load_own_model(job);
   }
   if (contestant == "stoker_exported") {
@@ -112,6 +112,7 @@ void run_stoker(Job& job, const std::string& contestant) {
                                         .device = job.settings.get<std::string>("device")},
                                .data_collator = has_ragged_rows ? stoker::pad_collator(padding) : stoker::Collator(),
                                .callbacks = {std::make_shared<Clock>(job)}};
+  config.args.bf16 = contestant == "stoker_bf16";
   config.args.update(job.object("arguments"));
   if (job.settings.get<bool>("is_profiled")) {
     config.callbacks.push_back(make_profiler(job));
