@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cstring>
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
@@ -13,6 +15,28 @@
 
 namespace stoker {
 namespace {
+
+/// Does `index_select`, whose own cost is most of the time for a small batch.
+at::Tensor gather_rows(const at::Tensor& column, std::span<const int64_t> rows) {
+  constexpr size_t kMostBytesOnOneThread = size_t{1} << 16U;
+  const bool is_plain = column.is_cpu() && is_ordinary_tensor(column) && column.is_contiguous() && !column.is_conj() &&
+                        !column.is_quantized();
+  const size_t bytes = is_plain ? column.nbytes() / static_cast<size_t>(column.size(0)) : 0;
+  const auto is_within = [size = column.size(0)](int64_t row) { return row >= 0 && row < size; };
+  if (!is_plain || bytes * rows.size() > kMostBytesOnOneThread || !std::ranges::all_of(rows, is_within)) {
+    const at::Tensor indices = empty_cpu_tensor({std::ssize(rows)}, at::kLong);
+    std::ranges::copy(rows, indices.mutable_data_ptr<int64_t>());
+    return column.index_select(0, indices.to(column.device()));
+  }
+  at::DimVector shape(column.sizes());
+  shape.front() = std::ssize(rows);
+  at::Tensor gathered = empty_cpu_tensor(shape, column.scalar_type());
+  const auto* source = static_cast<const std::byte*>(column.const_data_ptr());
+  for (auto* target = static_cast<std::byte*>(gathered.mutable_data_ptr()); const int64_t row : rows) {
+    std::memcpy(std::exchange(target, target + bytes), source + (static_cast<size_t>(row) * bytes), bytes);
+  }
+  return gathered;
+}
 
 class TensorDataset final : public Dataset {
  public:
@@ -32,11 +56,9 @@ class TensorDataset final : public Dataset {
   int64_t size() const override { return size_; }
 
   Samples fetch(const FetchRequest& request) const override {
-    const at::Tensor indices = empty_cpu_tensor({std::ssize(request.indices)}, at::kLong);
-    std::ranges::copy(request.indices, indices.mutable_data_ptr<int64_t>());
     Batch batch;
     for (const auto& [name, column] : columns_) {
-      batch.set(name, column.index_select(0, column.is_cpu() ? indices : indices.to(column.device())));
+      batch.set(name, gather_rows(column, request.indices));
     }
     return batch;
   }

@@ -101,7 +101,7 @@ at::Tensor linear_and_activate(const at::Tensor& input, const at::Tensor& weight
       is_worth_fusing ? find_kernel(&DeviceKernels::bias_activation, {input, weight, bias}) : nullptr;
   return kernel != nullptr ? run_operation(std::make_shared<BiasActivationOperation>(*kernel, activation),
                                            {at::linear(input, weight), bias})
-                           : plain::activate(at::linear(input, weight, bias), activation);
+                           : activate(at::linear(input, weight, bias), activation);
 }
 
 }  // namespace stoker::fused

@@ -4,11 +4,26 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "kernels/batch_norm.h"
+
 namespace stoker::fused {
 
-/// Runs `at::conv2d` with a stride of 1 and this padding on every side. Returns nothing unless the call is valid, and a
-/// kernel is faster than LibTorch on it.
-std::optional<at::Tensor> convolution_on_kernels(const at::Tensor& input, const at::Tensor& weight,
-                                                 const at::Tensor& bias, int64_t padding);
+/// Describes `at::conv2d` with zeros as its padding. The lists have one value for both axes, or one for each.
+struct ConvolutionCall {
+  at::Tensor input{};
+  at::Tensor weight{};
+  at::Tensor bias{};
+  at::IntArrayRef stride{};
+  at::IntArrayRef padding{};
+  at::IntArrayRef dilation{};
+  int64_t groups = 1;
+};
+
+/// Returns nothing unless the call is valid, and a kernel is faster than LibTorch on it.
+std::optional<at::Tensor> convolution_on_kernels(const ConvolutionCall& call);
+
+/// Does the same with batch norm folded in, whose own input is not read. The norm must use its running statistics and
+/// have no residual, and nothing may need a gradient.
+std::optional<at::Tensor> folded_convolution_on_kernels(const ConvolutionCall& call, const BatchNormCall& norm);
 
 }  // namespace stoker::fused

@@ -6,7 +6,6 @@
 #include <ATen/ops/nll_loss.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros_like.h>
-#include <torch/csrc/autograd/custom_function.h>
 
 #include "core/tensors/label_shapes.h"
 #include "kernels/cross_entropy_calls.h"
@@ -15,6 +14,7 @@
 #include "runtime/device/transfer.h"
 #include "runtime/device/widened.h"
 #include "torch_compat/autograd_state.h"
+#include "torch_compat/kernel_node.h"
 
 namespace stoker {
 namespace {
@@ -22,14 +22,6 @@ namespace {
 using fused::CrossEntropyKernel;
 using fused::CrossEntropyRowsKernel;
 using fused::Tensors;
-
-struct CrossEntropyRecord : torch::CustomClassHolder {
-  CrossEntropyRecord(const CrossEntropyKernel& kernel, CrossEntropyKernel::Targets targets)
-      : kernel(&kernel), targets(std::move(targets)) {}
-
-  const CrossEntropyKernel* kernel;
-  CrossEntropyKernel::Targets targets;
-};
 
 /// Returns the Hessian of the mean loss times `direction`. The gradient is the softmax minus the smoothed labels, so
 /// the softmax can be recovered from it.
@@ -46,32 +38,31 @@ at::Tensor hessian_times(const CrossEntropyKernel::Targets& targets, const at::T
 
 /// The forward pass also computes the gradient, and saves that instead of the logits, which LibTorch also leaves free
 /// to change. The gradient is a second output, so that autograd can differentiate it again.
-struct FusedCrossEntropy : torch::autograd::Function<FusedCrossEntropy> {
-  static Tensors forward(torch::autograd::AutogradContext* context, const at::Tensor& logits,
-                         const c10::intrusive_ptr<CrossEntropyRecord>& record) {
-    at::Tensor gradient;
-    const at::Tensor loss = record->kernel->forward(logits, record->targets, &gradient);
-    context->save_for_backward({gradient});
-    context->saved_data["record"] = c10::IValue::make_capsule(record);
-    context->set_materialize_grads(false);
-    return {loss, gradient};
-  }
+class CrossEntropyNode final : public KernelNode {
+ public:
+  CrossEntropyNode(const CrossEntropyKernel& kernel, CrossEntropyKernel::Targets targets)
+      : kernel_(&kernel), targets_(std::move(targets)) {}
 
-  static Tensors backward(torch::autograd::AutogradContext* context, const Tensors& given) {
-    const auto record =
-        c10::static_intrusive_pointer_cast<CrossEntropyRecord>(context->saved_data["record"].toCapsule());
-    const at::Tensor gradient = context->get_saved_variables().front();
+  std::string name() const override { return "stoker::FusedCrossEntropyBackward"; }
+
+ private:
+  Tensors apply(Tensors&& gradients) override {
+    const Tensors given = std::move(gradients);
+    const at::Tensor gradient = saved(0);
     const bool is_last_use = !c10::GradMode::is_enabled() && !backward_retains_graph();
     if (is_last_use && given[0].defined() && !given[1].defined() && fused::kernels_accept_gradient(given[0])) {
-      return {record->kernel->backward(gradient, given[0]), {}};
+      return {kernel_->backward(gradient, given[0])};
     }
     at::Tensor total = given[0].defined() ? gradient * given[0] : at::Tensor();
     if (given[1].defined()) {
-      const at::Tensor second = hessian_times(record->targets, gradient, given[1]);
+      const at::Tensor second = hessian_times(targets_, gradient, given[1]);
       total = total.defined() ? total + second : second;
     }
-    return {total, {}};
+    return {total};
   }
+
+  const CrossEntropyKernel* kernel_;
+  CrossEntropyKernel::Targets targets_;
 };
 
 /// Returns each row's loss. The backward pass recomputes the softmax from the logits, so that it can scale the gradient
@@ -92,7 +83,7 @@ class RowLossOperation final : public fused::OperationWithPlainForm {
 
  private:
   at::Tensor plain_form(const Tensors& inputs) const override {
-    return at::cross_entropy_loss(widened(inputs[0]), inputs[1], {}, at::Reduction::None, ignore_index_, smoothing_);
+    return at::cross_entropy_loss(inputs[0], inputs[1], {}, at::Reduction::None, ignore_index_, smoothing_);
   }
 
   const CrossEntropyRowsKernel* kernel_;
@@ -178,10 +169,6 @@ LossValue mean_cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
 
 }  // namespace
 
-bool is_cross_entropy_node(const std::type_info& node) {
-  return node == typeid(torch::autograd::CppNode<FusedCrossEntropy>);
-}
-
 std::optional<LossValue> cross_entropy_on_kernels(const at::Tensor& logits, const at::Tensor& labels,
                                                   const CrossEntropyOptions& options) {
   const CrossEntropyKernel* kernel =
@@ -197,8 +184,13 @@ std::optional<LossValue> cross_entropy_on_kernels(const at::Tensor& logits, cons
   if (!fused::builds_graph(logits)) {
     return LossValue(kernel->forward(logits, *targets, nullptr), count);
   }
-  const auto record = c10::make_intrusive<CrossEntropyRecord>(*kernel, *std::move(targets));
-  return LossValue(FusedCrossEntropy::apply(logits, record).front(), count);
+  at::Tensor gradient;
+  const at::Tensor loss = [&] {
+    const c10::NoGradGuard no_grad;
+    return kernel->forward(logits, *targets, &gradient);
+  }();
+  make_node<CrossEntropyNode>(*kernel, *std::move(targets))->connect(logits, {loss, gradient}, gradient);
+  return LossValue(loss, count);
 }
 
 LossValue cross_entropy(const at::Tensor& logits, const at::Tensor& labels, const CrossEntropyOptions& options) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <typeinfo>
 
 #include <stoker/optim/loss.h>
 
@@ -11,9 +10,6 @@ namespace stoker {
 /// nothing if no kernel applies, or if a label is out of range.
 std::optional<LossValue> cross_entropy_on_kernels(const at::Tensor& logits, const at::Tensor& labels,
                                                   const CrossEntropyOptions& options);
-
-/// Returns whether this is the type of that operation's autograd node.
-bool is_cross_entropy_node(const std::type_info& node);
 
 /// Works like `cross_entropy` against class indices, but takes log-probabilities and does no label smoothing.
 LossValue negative_log_likelihood(const at::Tensor& log_probabilities, const at::Tensor& labels,

@@ -52,6 +52,28 @@ struct LinearKernel {
   Tensors (*backward)(const Saved& saved, const at::Tensor& gradient, const std::vector<bool>& wanted) = nullptr;
 };
 
+/// Computes consecutive linear layers with their activations. Its inputs are the input, and then each layer's
+/// contiguous weight and its bias.
+struct MlpKernel {
+  using Activations = c10::ArrayRef<Activation>;
+
+  Accepts accepts = nullptr;
+  /// Returns whether a layer of these sizes is quicker as a part of an MLP than in LibTorch.
+  bool (*outruns_libtorch)(int64_t rows, int64_t inputs, int64_t outputs) = nullptr;
+  /// Unless `saved` is null, it appends to it what the backward pass needs beside the inputs.
+  at::Tensor (*forward)(const Tensors& inputs, Activations activations, Tensors* saved) = nullptr;
+  /// It reads no bias, and the first weight only for the input's gradient.
+  Tensors (*backward)(const Tensors& saved, const at::Tensor& gradient, Activations activations,
+                      const std::vector<bool>& wanted) = nullptr;
+};
+
+/// Computes `bmm`. The result is contiguous.
+struct BatchedProductKernel {
+  Accepts accepts = nullptr;
+  bool (*outruns_libtorch)(const at::Tensor& left, const at::Tensor& right) = nullptr;
+  at::Tensor (*forward)(const at::Tensor& left, const at::Tensor& right) = nullptr;
+};
+
 /// Computes a frozen linear layer with its LoRA. Its inputs are the input and LoRA's `down` and `up`, if there is one.
 struct FrozenLinearKernel {
   struct Output {
@@ -171,17 +193,23 @@ struct ConvolutionKernel {
     /// The output and the gradients get this layout.
     at::MemoryFormat layout;
   };
+  /// Folds batch norm into a convolution that has a bias and needs no gradient. The scale applies before the bias.
+  struct Epilogue {
+    at::Tensor scale{};
+    bool has_relu = false;
+  };
 
   Accepts accepts = nullptr;
   bool (*outruns_libtorch)(const Settings& settings) = nullptr;
-  at::Tensor (*forward)(const Tensors& inputs, const Settings& settings) = nullptr;
+  at::Tensor (*forward)(const Tensors& inputs, const Settings& settings, const Epilogue& epilogue) = nullptr;
   at::Tensor (*input_gradient)(const at::Tensor& weight, const at::Tensor& gradient,
                                const Settings& settings) = nullptr;
   at::Tensor (*weight_gradient)(const at::Tensor& input, const at::Tensor& gradient,
                                 const Settings& settings) = nullptr;
 };
 
-/// Computes batch norm of contiguous tensors. Its inputs are the input, the weight and the bias.
+/// Computes batch norm of contiguous tensors. Its inputs are the input, the weight, the bias and a residual in the
+/// input's dtype.
 struct BatchNormKernel {
   struct Settings {
     double epsilon;
@@ -341,6 +369,8 @@ struct DeviceKernels {
   /// This decides whether a backward kernel can read the gradient that autograd hands it.
   Accepts accepts_gradients = nullptr;
   LinearKernel linear{};
+  MlpKernel mlp{};
+  BatchedProductKernel batched_product{};
   FrozenLinearKernel frozen_linear{};
   ActivationKernel activation{};
   GateKernel gate{};

@@ -5,6 +5,7 @@
 
 #include "kernels/activation.h"
 #include "kernels/checks.h"
+#include "kernels/mlp.h"
 #include "kernels/operation.h"
 #include "kernels/plain.h"
 
@@ -82,7 +83,8 @@ at::Tensor linear(const at::Tensor& input, const at::Tensor& weight, const at::T
   const Tensors inputs = {input, weight, bias};
   const LinearKernel* kernel = find_kernel(&DeviceKernels::linear, inputs);
   if (kernel == nullptr) {
-    return linear_and_activate(input, weight, bias, activation);
+    std::optional<at::Tensor> output = mlp_layer_on_kernels(input, {weight, bias, activation});
+    return output ? *std::move(output) : linear_and_activate(input, weight, bias, activation);
   }
   const bool keeps_slopes = activation != Activation::None;
   return run_operation(std::make_shared<LinearOperation>(*kernel, inputs, activation, keeps_slopes), inputs);

@@ -2,7 +2,6 @@
 #include "kernels/dropout.h"
 #include "kernels/operation.h"
 #include "kernels/plain.h"
-#include "runtime/device/widened.h"
 
 namespace stoker::fused {
 namespace {
@@ -21,14 +20,10 @@ class NormOperation final : public OperationWithPlainForm {
   }
 
  private:
-  /// The backward pass has no autocast, so this gives all tensors one dtype itself.
   at::Tensor plain_form(const Tensors& inputs) const override {
-    const at::Tensor input = widened(inputs[0]);
-    return plain::normalize(inputs[1].defined() ? apply_dropout(settings_.dropout, input, inputs[1]) : input,
-                            {.weight = widened(inputs[2]),
-                             .bias = widened(inputs[3]),
-                             .epsilon = settings_.epsilon,
-                             .is_rms = settings_.is_rms});
+    return plain::normalize(
+        inputs[1].defined() ? apply_dropout(settings_.dropout, inputs[0], inputs[1]) : inputs[0],
+        {.weight = inputs[2], .bias = inputs[3], .epsilon = settings_.epsilon, .is_rms = settings_.is_rms});
   }
 
   const NormKernel* kernel_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <typeinfo>
 #include <vector>
 
 #include "kernels/device_kernels.h"
@@ -21,9 +20,11 @@ class KernelOperation {
   /// Does the same in ATen operations, which can be differentiated again.
   virtual Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
                                           const std::vector<bool>& wanted) const = 0;
+  /// Returns false for a saved tensor that only a second derivative needs. Otherwise the caller may still change it.
+  virtual bool backward_reads(size_t /*position*/) const { return true; }
 };
 
-/// Takes the operation's second derivative from its plain form.
+/// Takes the operation's second derivative from its plain form, which gets 16-bit inputs as float32.
 class OperationWithPlainForm : public KernelOperation {
  public:
   Tensors differentiable_backward(const Tensors& saved, const at::Tensor& gradient,
@@ -35,8 +36,6 @@ class OperationWithPlainForm : public KernelOperation {
 
 /// Returns whether autograd records an operation on these inputs.
 bool builds_graph(at::ArrayRef<at::Tensor> inputs);
-/// Returns whether this is the type of the autograd nodes that `run_operation` makes.
-bool is_operation_node(const std::type_info& node);
-at::Tensor run_operation(const std::shared_ptr<const KernelOperation>& operation, const Tensors& inputs);
+at::Tensor run_operation(std::shared_ptr<const KernelOperation> operation, const Tensors& inputs);
 
 }  // namespace stoker::fused

@@ -5,6 +5,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/batch_norm.h>
+#include <ATen/ops/bmm.h>
+#include <ATen/ops/conv2d.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/dropout.h>
@@ -13,6 +15,7 @@
 #include <ATen/ops/linear.h>
 #include <ATen/ops/lstm.h>
 #include <ATen/ops/matmul.h>
+#include <ATen/ops/matmul_native.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/silu.h>
@@ -21,8 +24,10 @@
 
 #include <stoker/nn/fused.h>
 
+#include "kernels/activation.h"
 #include "kernels/attention_by_head.h"
 #include "kernels/batch_norm.h"
+#include "kernels/batched_product.h"
 #include "kernels/convolution.h"
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/gemm.h"
@@ -30,6 +35,7 @@
 #include "kernels/linear.h"
 #include "kernels/lstm.h"
 #include "kernels/max_pool.h"
+#include "kernels/mlp.h"
 #include "torch_compat/dispatch_keys.h"
 
 // A substitute takes only a call that is sure to be valid, and whose result it lays out as LibTorch would. So LibTorch
@@ -40,12 +46,13 @@ namespace {
 // These bounds are from benchmarks/substitution.cpp. Below the first, a kernel saves less than its autograd node costs.
 // The kernels go row by row, so below the other bounds LibTorch is as fast.
 constexpr int64_t kFewestElements = 1024;
+constexpr int64_t kFewestWeights = 64;
 constexpr int64_t kNarrowestDropout = 4;
 constexpr int64_t kNarrowestNorm = 256;
 constexpr int64_t kFewestClasses = 16;
 
 bool may_substitute(at::ArrayRef<at::Tensor> tensors) {
-  return !is_below_autograd() && cpu::fit_cpu_gemm(tensors);
+  return !is_below_autograd() && cpu::fit_cpu_gemm_mixed(tensors);
 }
 
 bool may_substitute_elementwise(const at::Tensor& input) {
@@ -56,30 +63,48 @@ bool is_absent_or_of_size(const at::Tensor& vector, int64_t size) {
   return !vector.defined() || vector.sizes().equals({size});
 }
 
-bool may_substitute_linear(const at::Tensor& input, const at::Tensor& matrix, int64_t inputs_dim,
-                           const at::Tensor& bias) {
-  return may_substitute({}) && suits_stock_linear(input, matrix, inputs_dim, bias);
+/// `inputs_dim` is the dimension of `matrix` that meets the input's features.
+std::optional<at::Tensor> linear_on_kernels(const at::Tensor& input, const at::Tensor& matrix, int64_t inputs_dim,
+                                            const at::Tensor& bias) {
+  if (!may_substitute({input, matrix}) || !matrix.defined() || matrix.dim() != 2) {
+    return std::nullopt;
+  }
+  const auto weight = [&] { return inputs_dim == 1 ? matrix : matrix.t(); };
+  if (suits_stock_linear(input, matrix, inputs_dim, bias)) {
+    return stock_linear(input, weight(), bias);
+  }
+  const bool repays_its_node = cpu::product_dtype() != at::kFloat && matrix.numel() >= kFewestWeights;
+  return repays_its_node ? mlp_layer_on_kernels(input, {weight(), bias}) : std::nullopt;
 }
 
 at::Tensor substitute_linear(const at::Tensor& input, const at::Tensor& weight, const std::optional<at::Tensor>& bias) {
   const StockOperatorsScope stock;
-  const at::Tensor added = bias.value_or(at::Tensor());
-  return may_substitute_linear(input, weight, 1, added) ? stock_linear(input, weight, added)
-                                                        : at::linear(input, weight, bias);
+  std::optional<at::Tensor> output = linear_on_kernels(input, weight, 1, bias.value_or(at::Tensor()));
+  return output ? *std::move(output) : at::linear(input, weight, bias);
 }
 
 // `torch::nn::Linear` calls these two, and not `linear`.
 at::Tensor substitute_matmul(const at::Tensor& input, const at::Tensor& matrix) {
+  if (!is_below_autograd() && cpu::fit_cpu_gemm({input, matrix}) && input.dim() > 2 && matrix.dim() > 2) {
+    return at::native::matmul(input, matrix);  // It broadcasts, and then calls `bmm`.
+  }
   const StockOperatorsScope stock;
-  return may_substitute_linear(input, matrix, 0, {}) ? stock_linear(input, matrix.t(), {}) : at::matmul(input, matrix);
+  std::optional<at::Tensor> output = linear_on_kernels(input, matrix, 0, {});
+  return output ? *std::move(output) : at::matmul(input, matrix);
 }
 
 at::Tensor substitute_addmm(const at::Tensor& bias, const at::Tensor& input, const at::Tensor& matrix,
                             const at::Scalar& beta, const at::Scalar& alpha) {
   const StockOperatorsScope stock;
-  return may_substitute_linear(input, matrix, 0, bias) && input.dim() == 2 && beta.equal(1) && alpha.equal(1)
-             ? stock_linear(input, matrix.t(), bias)
-             : at::addmm(bias, input, matrix, beta, alpha);
+  std::optional<at::Tensor> output =
+      input.dim() == 2 && beta.equal(1) && alpha.equal(1) ? linear_on_kernels(input, matrix, 0, bias) : std::nullopt;
+  return output ? *std::move(output) : at::addmm(bias, input, matrix, beta, alpha);
+}
+
+at::Tensor substitute_bmm(const at::Tensor& left, const at::Tensor& right) {
+  const StockOperatorsScope stock;
+  std::optional<at::Tensor> output = may_substitute({}) ? batched_product_on_kernels(left, right) : std::nullopt;
+  return output ? *std::move(output) : at::bmm(left, right);
 }
 
 at::Tensor substitute_dropout(const at::Tensor& input, double probability, bool is_training) {
@@ -92,9 +117,8 @@ at::Tensor substitute_dropout(const at::Tensor& input, double probability, bool 
 
 at::Tensor substitute_gelu(const at::Tensor& input, std::string_view form) {
   const StockOperatorsScope stock;
-  return (form == "none" || form == "tanh") && may_substitute_elementwise(input)
-             ? activate(input, form == "tanh" ? Activation::GeluTanh : Activation::Gelu)
-             : at::gelu(input, form);
+  return gelu_named(form) != Activation::None && may_substitute_elementwise(input) ? activate(input, gelu_named(form))
+                                                                                   : at::gelu(input, form);
 }
 
 at::Tensor substitute_silu(const at::Tensor& input) {
@@ -112,7 +136,7 @@ at::Tensor substitute_layer_norm(const at::Tensor& input, c10::SymIntArrayRef sh
                                  double epsilon, bool may_use_cudnn) {
   const StockOperatorsScope stock;
   const Norm norm{.weight = weight.value_or(at::Tensor()), .bias = bias.value_or(at::Tensor()), .epsilon = epsilon};
-  const bool fits = norm.weight.defined() && may_substitute({input, norm.weight, norm.bias}) &&
+  const bool fits = norm.weight.defined() && may_substitute(input) && fit_cpu_kernels({norm.weight, norm.bias}) &&
                     input.numel() >= kFewestElements && input.size(-1) >= kNarrowestNorm && shape.size() == 1 &&
                     shape[0] == input.size(-1) && is_absent_or_of_size(norm.weight, input.size(-1)) &&
                     is_absent_or_of_size(norm.bias, input.size(-1));
@@ -150,22 +174,40 @@ bool are_both(c10::SymIntArrayRef values, int64_t wanted) {
   return (values.size() == 1 || values.size() == 2) && values.front() == wanted && values.back() == wanted;
 }
 
-// Every form of `conv2d` calls this one.
+std::optional<at::Tensor> try_convolution(const at::Tensor& input, const at::Tensor& weight,
+                                          const std::optional<at::Tensor>& bias, c10::SymIntArrayRef stride,
+                                          c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation,
+                                          const c10::SymInt& groups) {
+  if (!may_substitute(input)) {
+    return std::nullopt;
+  }
+  return convolution_on_kernels({input, weight, bias.value_or(at::Tensor()), C10_AS_INTARRAYREF_SLOW(stride),
+                                 C10_AS_INTARRAYREF_SLOW(padding), C10_AS_INTARRAYREF_SLOW(dilation),
+                                 groups.expect_int()});
+}
+
+// It must be met before autocast, which would cast its weight.
+at::Tensor substitute_conv2d(const at::Tensor& input, const at::Tensor& weight, const std::optional<at::Tensor>& bias,
+                             c10::SymIntArrayRef stride, c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation,
+                             c10::SymInt groups) {
+  const StockOperatorsScope stock;
+  std::optional<at::Tensor> output = try_convolution(input, weight, bias, stride, padding, dilation, groups);
+  return output ? *std::move(output)
+                : at::conv2d_symint(input, weight, bias, stride, padding, dilation, std::move(groups));
+}
+
+// A `conv2d` with "same" padding calls this one, and so does a decomposed graph.
 at::Tensor substitute_convolution(const at::Tensor& input, const at::Tensor& weight,
                                   const std::optional<at::Tensor>& bias, c10::SymIntArrayRef stride,
                                   c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation, bool is_transposed,
                                   c10::SymIntArrayRef output_padding, c10::SymInt groups) {
   const StockOperatorsScope stock;
-  const std::optional<int64_t> margin = padding.empty() ? std::nullopt : padding.front().maybe_as_int();
-  if (may_substitute({}) && margin && are_both(padding, *margin) && are_both(stride, 1) && are_both(dilation, 1) &&
-      !is_transposed && are_both(output_padding, 0) && groups == 1) {
-    if (std::optional<at::Tensor> output =
-            convolution_on_kernels(input, weight, bias.value_or(at::Tensor()), *margin)) {
-      return *std::move(output);
-    }
-  }
-  return at::convolution_symint(input, weight, bias, stride, padding, dilation, is_transposed, output_padding,
-                                std::move(groups));
+  std::optional<at::Tensor> output = !is_transposed && are_both(output_padding, 0)
+                                         ? try_convolution(input, weight, bias, stride, padding, dilation, groups)
+                                         : std::nullopt;
+  return output ? *std::move(output)
+                : at::convolution_symint(input, weight, bias, stride, padding, dilation, is_transposed, output_padding,
+                                         std::move(groups));
 }
 
 at::Tensor substitute_batch_norm(const at::Tensor& input, const std::optional<at::Tensor>& weight,
@@ -221,6 +263,7 @@ class Substitutes {
     own_.impl("linear", TORCH_FN(substitute_linear));
     own_.impl("matmul", TORCH_FN(substitute_matmul));
     own_.impl("addmm", TORCH_FN(substitute_addmm));
+    own_.impl("bmm", TORCH_FN(substitute_bmm));
     own_.impl("dropout", TORCH_FN(substitute_dropout));
     own_.impl("gelu", TORCH_FN(substitute_gelu));
     own_.impl("silu", TORCH_FN(substitute_silu));
@@ -228,6 +271,7 @@ class Substitutes {
     own_.impl("layer_norm", TORCH_FN(substitute_layer_norm));
     own_.impl("scaled_dot_product_attention", TORCH_FN(substitute_attention));
     own_.impl("cross_entropy_loss", TORCH_FN(substitute_cross_entropy));
+    own_.impl("conv2d", TORCH_FN(substitute_conv2d));
     own_.impl("convolution", TORCH_FN(substitute_convolution));
     own_.impl("batch_norm", TORCH_FN(substitute_batch_norm));
     own_.impl("max_pool2d", TORCH_FN(substitute_max_pool));

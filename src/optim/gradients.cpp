@@ -14,9 +14,10 @@ namespace stoker {
 
 std::vector<at::Tensor> gradients_of(const std::vector<at::Tensor>& parameters) {
   std::vector<at::Tensor> gradients;
+  gradients.reserve(parameters.size());
   for (const at::Tensor& parameter : parameters) {
-    if (parameter.grad().defined()) {
-      gradients.push_back(parameter.grad());
+    if (const at::Tensor& gradient = parameter.grad(); gradient.defined()) {
+      gradients.push_back(gradient);
     }
   }
   return gradients;

@@ -28,13 +28,26 @@ at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& model) {
   return at::empty_like(model).copy_(tensor);
 }
 
-KernelCall& call_like(const KernelCall& wanted, const at::Tensor& parameter, std::vector<KernelCall>& calls) {
+KernelCall& call_like(const KernelCall& wanted, const at::Tensor& parameter, size_t num_moments,
+                      std::vector<KernelCall>& calls) {
   const auto found = std::ranges::find_if(calls, [&](const KernelCall& call) {
     const at::Tensor& other = call.parameters.front();
     return call.rule == wanted.rule && call.step == wanted.step && other.scalar_type() == parameter.scalar_type() &&
            other.device() == parameter.device();
   });
-  return found != calls.end() ? *found : calls.emplace_back(wanted);
+  if (found != calls.end()) {
+    return *found;
+  }
+  KernelCall& call = calls.emplace_back(wanted);
+  call.moments.resize(num_moments);
+  constexpr size_t kUsualCount = 8;  // Growing these lists one by one is a part of a small model's step.
+  for (std::vector<at::Tensor>* list : {&call.steps, &call.parameters, &call.gradients}) {
+    list->reserve(kUsualCount);
+  }
+  for (std::vector<at::Tensor>& list : call.moments) {
+    list.reserve(kUsualCount);
+  }
+  return call;
 }
 
 }  // namespace
@@ -70,13 +83,12 @@ void ParameterState::add_to(std::vector<KernelCall>& calls, bool counts_on_devic
     step_on_device_ = at::scalar_tensor(steps_taken(), target.options().dtype(at::kFloat));
   }
   fit_moments_to(target);
-  KernelCall& call =
-      call_like({.rule = rule_.get(), .step = counts_on_device ? std::nullopt : std::optional(step_)}, target, calls);
+  KernelCall& call = call_like({.rule = rule_.get(), .step = counts_on_device ? std::nullopt : std::optional(step_)},
+                               target, moments_.size(), calls);
   call.steps.push_back(step_on_device_);
   call.parameters.push_back(target);
   call.gradients.push_back(
       laid_out_like(own_part_of(as_real(gradient.layout() == at::kStrided ? gradient : gradient.to_dense())), target));
-  call.moments.resize(moments_.size());
   for (size_t i = 0; i < moments_.size(); ++i) {
     call.moments[i].push_back(moments_[i]);
   }

@@ -18,4 +18,13 @@ inline at::Tensor empty_cpu_tensor(at::IntArrayRef shape, at::ScalarType dtype,
   return at::detail::empty_cpu(shape, dtype, /*pin_memory=*/false, layout);
 }
 
+/// Returns a contiguous tensor in the memory of `block`, from the element `offset` on. It is no view for autograd.
+inline at::Tensor cpu_tensor_within(const at::Tensor& block, int64_t offset, at::IntArrayRef shape) {
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(block.storage()), c10::DispatchKeySet(c10::DispatchKey::CPU), block.dtype());
+  tensor.unsafeGetTensorImpl()->set_sizes_contiguous(shape);
+  tensor.unsafeGetTensorImpl()->set_storage_offset(offset);
+  return tensor;
+}
+
 }  // namespace stoker

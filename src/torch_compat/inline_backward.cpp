@@ -2,16 +2,20 @@
 
 #include <algorithm>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
+#include <c10/util/SmallVector.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
 #include "torch_compat/autograd_state.h"
+#include "torch_compat/kernel_node.h"
+#include "torch_compat/ordinary_tensor.h"
 
 namespace stoker {
 namespace {
@@ -24,8 +28,24 @@ thread_local bool is_running_inline = false;
 /// The operators' derivatives share no base class, only a namespace. The two spellings are those of the two C++ ABIs.
 bool is_libtorchs(const std::type_info& node) {
   const std::string_view name = node.name();
-  return name.starts_with("N5torch8autograd9generated") || name.starts_with("struct torch::autograd::generated::") ||
-         node == typeid(torch::autograd::AccumulateGrad);
+  return node == typeid(torch::autograd::AccumulateGrad) || name.starts_with("N5torch8autograd9generated") ||
+         name.starts_with("struct torch::autograd::generated::");
+}
+
+/// Makes a gradient that nothing else holds its leaf's own. LibTorch would do so too, but through a detached copy.
+bool hand_to_leaf(const torch::autograd::Node& node, at::Tensor& gradient) {
+  if (typeid(node) != typeid(torch::autograd::AccumulateGrad) || !gradient.defined()) {
+    return false;
+  }
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): the type was just checked.
+  const at::Tensor& leaf = static_cast<const torch::autograd::AccumulateGrad&>(node).variable;
+  const bool is_free = gradient.use_count() == 1 && torch::autograd::impl::get_autograd_meta(gradient) == nullptr;
+  if (!is_free || !leaf.is_leaf() || !leaf.requires_grad() || leaf.grad().defined() || !is_ordinary_tensor(leaf) ||
+      !is_ordinary_tensor(gradient) || !leaf.is_contiguous() || gradient.strides() != leaf.strides()) {
+    return false;
+  }
+  leaf.mutable_grad() = std::move(gradient);
+  return true;
 }
 
 /// Runs a graph's nodes in the engine's order, so that sums of gradients have the same bits.
@@ -34,12 +54,11 @@ class InlineGraph {
   using Node = torch::autograd::Node;
 
   /// Returns false if the graph needs the engine.
-  bool collect(Node& root, bool (*is_plain)(const std::type_info&)) {
-    tasks_.reserve(kMostInlineNodes);
+  bool collect(Node& root) {
     tasks_.push_back({.node = &root});
     for (size_t visited = 0; visited < tasks_.size();) {  // The list grows meanwhile.
       Node& node = *tasks_[visited++].node;
-      if (!(is_libtorchs(typeid(node)) || is_plain(typeid(node))) || needs_engine(node)) {
+      if (!(is_libtorchs(typeid(node)) || dynamic_cast<KernelNode*>(&node) != nullptr) || needs_engine(node)) {
         return false;
       }
       for (const torch::autograd::Edge& edge : node.next_edges()) {
@@ -53,8 +72,8 @@ class InlineGraph {
 
   void run(const at::Tensor& gradient, uint32_t position) {
     add(tasks_.front(), position, gradient);
-    for (std::vector<Task*> ready = {&tasks_.front()}; !ready.empty();) {
-      const auto latest =
+    for (c10::SmallVector<Task*> ready = {&tasks_.front()}; !ready.empty();) {
+      auto* const latest =
           std::ranges::max_element(ready, {}, [](const Task* task) { return task->node->sequence_nr(); });
       Task& task = **latest;
       ready.erase(latest);
@@ -88,10 +107,10 @@ class InlineGraph {
            !node.retains_grad_hooks().empty() || node.tensor_post_acc_grad_hooks() != nullptr;
   }
 
-  std::vector<Task>::iterator find(const Node& node) { return std::ranges::find(tasks_, &node, &Task::node); }
+  Task* find(const Node& node) { return std::ranges::find(tasks_, &node, &Task::node); }
 
   bool count_edge_to(Node& node) {
-    if (const auto found = find(node); found != tasks_.end()) {
+    if (Task* found = find(node); found != tasks_.end()) {
       ++found->edges_awaited;
     } else {
       tasks_.push_back({.node = &node, .edges_awaited = 1});
@@ -123,6 +142,9 @@ class InlineGraph {
 
   static torch::autograd::variable_list apply(Task& task) {
     Node& node = *task.node;
+    if (hand_to_leaf(node, task.gradients.front())) {
+      return {};
+    }
     node.will_release_variables();
     torch::autograd::variable_list results = node(std::exchange(task.gradients, {}));
     if (!fit_edges(node, results)) {  // A derivative may leave it to the engine to undo broadcasting, or to cast.
@@ -134,15 +156,15 @@ class InlineGraph {
     return results;
   }
 
-  std::vector<Task> tasks_;
+  c10::SmallVector<Task, kMostInlineNodes> tasks_;
 };
 
 }  // namespace
 
-bool backward_inline(const at::Tensor& loss, const at::Tensor& gradient, bool (*is_plain)(const std::type_info& node)) {
+bool backward_inline(const at::Tensor& loss, const at::Tensor& gradient) {
   InlineGraph graph;
   if (!loss.is_cpu() || !loss.grad_fn() || in_backward_pass() || torch::autograd::AnomalyMode::is_enabled() ||
-      !graph.collect(*loss.grad_fn(), is_plain)) {
+      !graph.collect(*loss.grad_fn())) {
     return false;
   }
   const c10::NoGradGuard no_grad;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "kernels/batch_norm.h"
 #include "kernels/substitution.h"
 #include "nn/plain_form.h"
 #include "runtime/scopes.h"
@@ -66,6 +67,8 @@ class CallDraws {
   }
 
   TensorList inputs;
+  /// It is false for a call that may refuse a change in place before its second derivative, where LibTorch would not.
+  bool allows_edits_before_second_derivative = true;
 
  private:
   Rng rng_;
@@ -85,6 +88,7 @@ Call draw_linear(CallDraws& draw) {
   if (draw.chance(0.5)) {
     return [=] { return torch::nn::functional::linear(input, weight, bias); };
   }
+  draw.allows_edits_before_second_derivative = false;
   torch::nn::Linear layer(1, 1);
   layer->weight = weight;
   layer->bias = bias;
@@ -93,6 +97,40 @@ Call draw_linear(CallDraws& draw) {
                                 "mse");
   // The cube hides the kink, where a rounding error decides which side a value is on.
   return [=] { return model->forward({{"inputs", input}}).predictions.div(10).pow(3); };
+}
+
+Call draw_mlp(CallDraws& draw) {
+  namespace nn = torch::nn;
+  draw.allows_edits_before_second_derivative = false;
+  int64_t width = draw.size(40);
+  const at::Tensor input = draw.input(draw.rows_then(width), 0.3, 0.5);
+  nn::Sequential net;
+  for (int64_t layers = draw.between(1, 4); layers > 0; --layers) {
+    const int64_t inputs = std::exchange(width, draw.size(draw.chance(0.1) ? 300 : 70));
+    nn::Linear layer(1, 1);
+    layer->weight = draw.input({width, inputs + (draw.chance(0.01) ? 1 : 0)}, 0, 0.9);
+    layer->weight.detach().div_(std::sqrt(inputs));
+    layer->bias = draw.chance(0.8) ? draw.input({width}, 0.05, 0.9) : at::Tensor();
+    net->push_back(layer);
+    const std::array activations = {nn::AnyModule(nn::Tanh()), nn::AnyModule(nn::GELU()), nn::AnyModule(nn::SiLU()),
+                                    nn::AnyModule(nn::GELU(nn::GELUOptions().approximate("tanh")))};
+    if (draw.chance(0.8)) {
+      net->push_back(activations.at(draw.between(0, 3)));
+    }
+  }
+  return [=, model = from_module(net)] { return model->forward({{"inputs", input}}).predictions; };
+}
+
+Call draw_batched_product(CallDraws& draw) {
+  Shape left = draw.chance(0.6) ? Shape{draw.size(12)} : Shape{draw.size(4), draw.size(4)};
+  Shape right = left;
+  right.front() = draw.chance(0.1) ? 1 : right.front();
+  const int64_t depth = draw.size(60);
+  left.insert(left.end(), {draw.size(60), depth});
+  right.insert(right.end(), {depth + (draw.chance(0.01) ? 1 : 0), draw.size(60)});
+  const TensorList operands = {draw.input(left), draw.input(right)};
+  const bool is_bmm = left.size() == 3 && draw.chance(0.5);
+  return [=] { return is_bmm ? at::bmm(operands[0], operands[1]) : at::matmul(operands[0], operands[1]); };
 }
 
 Call draw_activation(CallDraws& draw) {
@@ -186,6 +224,12 @@ Call draw_convolution(CallDraws& draw) {
   return [=] { return at::conv2d(input, weight, bias, stride, paddings); };
 }
 
+/// LibTorch's batch norm misreads some strides of the gradient for an image of one row or column, so it gets none of
+/// them.
+at::Tensor flat_if_thin(const at::Tensor& images) {
+  return images.dim() == 4 && std::min(images.size(2), images.size(3)) == 1 ? images.flatten() : images;
+}
+
 Call draw_batch_norm(CallDraws& draw) {
   const int64_t channels = draw.size(40);
   const Shape shape = {draw.size(8) + 1, channels, draw.size(14), draw.size(14)};
@@ -193,9 +237,11 @@ Call draw_batch_norm(CallDraws& draw) {
   const at::Tensor input =
       is_layer || draw.chance(0.8) ? draw.images(shape) : draw.input({shape[0], channels, shape[2]});
   torch::nn::BatchNorm2d layer(torch::nn::BatchNormOptions(channels).eps(1e-2).momentum(0.3));
-  layer->weight = draw.chance(0.9) ? draw.input({channels}, 0.05) : at::Tensor();
-  layer->bias = draw.chance(0.9) ? draw.input({channels}, 0.05) : at::Tensor();
-  layer->running_mean = draw.values({channels}, 0.05);
+  // With the channels last, LibTorch ignores these strides, and may read beyond the tensor.
+  const double chance_of_odd_strides = input.is_contiguous() ? 0.05 : 0;
+  layer->weight = draw.chance(0.9) ? draw.input({channels}, chance_of_odd_strides) : at::Tensor();
+  layer->bias = draw.chance(0.9) ? draw.input({channels}, chance_of_odd_strides) : at::Tensor();
+  layer->running_mean = draw.values({channels}, chance_of_odd_strides);
   layer->running_var = draw.values({channels}, 0).abs();
   layer->train(draw.chance(0.7));
   const auto model = supervised(torch::nn::Sequential(layer, torch::nn::ReLU()), "mse");
@@ -206,7 +252,52 @@ Call draw_batch_norm(CallDraws& draw) {
     // The statistics are compared as a part of the result.
     output.data().select(0, 0).transpose(0, -1).add_(layer->running_mean + layer->running_var +
                                                      layer->num_batches_tracked);
-    return output;
+    return flat_if_thin(output);
+  };
+}
+
+/// Only an exported graph makes this call.
+Call draw_residual_batch_norm(CallDraws& draw) {
+  const Shape shape = {draw.size(8) + 1, draw.size(40), draw.size(14), draw.size(14)};
+  const fused::BatchNormCall call{.input = draw.images(shape),
+                                  .weight = draw.input({shape[1]}, 0),
+                                  .bias = draw.input({shape[1]}, 0),
+                                  .epsilon = 1e-2,
+                                  .residual = draw.images(shape),
+                                  .has_relu = draw.chance(0.7)};
+  return [=] {
+    std::optional<at::Tensor> output =
+        fused::SubstitutionScope::is_active() ? fused::batch_norm_on_kernels(call) : std::nullopt;
+    if (!output) {
+      const at::Tensor sum =
+          at::batch_norm(call.input, call.weight, call.bias, {}, {}, true, 0, 1e-2, false) + call.residual;
+      output = call.has_relu ? sum.relu() : sum;
+    }
+    return flat_if_thin(output->pow(3));
+  };
+}
+
+/// The evaluation of a convolution and a batch norm, which fold into one where no gradient is needed.
+Call draw_folded_batch_norm(CallDraws& draw) {
+  namespace nn = torch::nn;
+  const int64_t channels = draw.size(50);
+  const int64_t outputs = draw.size(90);
+  const at::Tensor input = draw.images({draw.size(5), channels, draw.size(20), draw.size(20)});
+  nn::Conv2d layer(nn::Conv2dOptions(1, 1, 3).padding(draw.between(0, 2)).stride(draw.chance(0.05) ? 2 : 1));
+  layer->weight = draw.images({outputs, channels, 3, 3});
+  layer->bias = draw.chance(0.5) ? draw.input({outputs}) : at::Tensor();
+  nn::BatchNorm2d norm(nn::BatchNormOptions(outputs).eps(1e-2).affine(false));
+  norm->weight = draw.chance(0.9) ? draw.input({outputs}, 0) : at::Tensor();
+  norm->bias = draw.chance(0.9) ? draw.input({outputs}, 0) : at::Tensor();
+  norm->running_mean = draw.values({outputs}, 0);
+  norm->running_var = draw.values({outputs}, 0).abs();
+  norm->eval();
+  const auto model =
+      from_module(draw.chance(0.5) ? nn::Sequential(layer, norm, nn::ReLU()) : nn::Sequential(layer, norm));
+  return [=, has_gradient = draw.chance(0.1)] {
+    const c10::AutoGradMode mode(has_gradient);
+    const at::Tensor output = model->forward({{"inputs", input}}).predictions;
+    return has_gradient ? output.div(100).pow(3) : output;
   };
 }
 
@@ -261,7 +352,7 @@ struct CallOutcome {
   std::optional<TensorList> values{};
 };
 
-TensorList differentiate(const at::Tensor& result, CallDraws& draw, const std::function<void()>& before_backward) {
+TensorList differentiate(const at::Tensor& result, CallDraws& draw, const std::function<void()>& edit) {
   TensorList found = {result.detach().clone()};
   TensorList asked;
   std::ranges::copy_if(draw.inputs, std::back_inserter(asked), &at::Tensor::requires_grad);
@@ -270,7 +361,9 @@ TensorList differentiate(const at::Tensor& result, CallDraws& draw, const std::f
   if (!result.requires_grad()) {
     return found;
   }
-  before_backward();
+  if (!is_twice || draw.allows_edits_before_second_derivative) {
+    edit();
+  }
   at::Tensor squares = at::zeros({});
   for (const at::Tensor& gradient : torch::autograd::grad({result}, asked, {direction}, is_twice, is_twice, true)) {
     squares = found.emplace_back(gradient).defined() ? squares + gradient.square().sum() : squares;
@@ -286,9 +379,22 @@ TensorList differentiate(const at::Tensor& result, CallDraws& draw, const std::f
 
 /// With `edits`, an input or the result is changed in place between the forward and backward passes.
 CallOutcome make_call(uint64_t seed, bool substitutes, bool edits) {
-  const std::array kinds = {draw_linear,      draw_linear,     draw_activation, draw_dropout,
-                            draw_attention,   draw_attention,  draw_layer_norm, draw_cross_entropy,
-                            draw_convolution, draw_batch_norm, draw_max_pool,   draw_lstm};
+  const std::array kinds = {draw_linear,
+                            draw_linear,
+                            draw_mlp,
+                            draw_batched_product,
+                            draw_activation,
+                            draw_dropout,
+                            draw_attention,
+                            draw_attention,
+                            draw_layer_norm,
+                            draw_cross_entropy,
+                            draw_convolution,
+                            draw_batch_norm,
+                            draw_residual_batch_norm,
+                            draw_folded_batch_norm,
+                            draw_max_pool,
+                            draw_lstm};
   CallDraws draw(seed);
   const auto draw_call = kinds.at(seed % kinds.size());
   const Call call = draw_call(draw);
@@ -358,7 +464,7 @@ TEST(SubstitutionOnRandomCalls, NeverDiffersFromLibTorchInValuesLayoutMemoryOrWh
     GTEST_SKIP() << "this processor has no kernels";
   }
   const char* asked_for = std::getenv("STOKER_DIFFERENTIAL_CASES");
-  const uint64_t cases = asked_for != nullptr ? std::stoull(asked_for) : 2000;
+  const uint64_t cases = asked_for != nullptr ? std::stoull(asked_for) : 2700;
   const ScopeExit threads = thread_count_scope(2);
   int64_t reached = 0;
   for (uint64_t seed = 0; seed < cases; ++seed) {

@@ -1,8 +1,10 @@
 // What an exported model computes, and what it refuses.
 
 #include "fuzz/readers.h"
+#include "kernels/substitution.h"
 #include "nn/exported/size_expression.h"
 #include "nn/exported_files.h"
+#include "nn/plain_form.h"
 #include "support/tensor_memory.h"
 
 namespace stoker::test {
@@ -61,6 +63,28 @@ TEST(Exported, ASubmoduleInEvaluationModeKeepsItsStatistics) {
   unwrap_model(*twin).named_modules()["1"]->eval();
   EXPECT_TRUE(are_close(one_pass(*model, small_data(10)), one_pass(*twin, small_data(10)), 1e-6));
   EXPECT_EQ(model->named_buffers()["1.num_batches_tracked"].item<int64_t>(), 0);
+}
+
+TEST(Exported, FusesOnlyWhatNoOtherOperatorReadsAndComputesTheSame) {
+  if (!has_cpu_kernels()) {
+    GTEST_SKIP() << "this processor has no kernels";
+  }
+  set_seed(0);
+  const Batch batch = {{"inputs", at::randn({5, 16, 8, 8})}, {"labels", at::randint(3, {5}, at::kLong)}};
+  const auto run = [&](bool fuses) {
+    const std::shared_ptr<Model> model = supervised(from_exported(exported_file("fusable.pt2")), "cross_entropy");
+    const fused::SubstitutionScope scope(fuses);
+    TensorDict results = one_pass(*model, batch);
+    const std::multiset<std::string> nodes = node_names(model->forward(batch).predictions);
+    EXPECT_EQ(nodes.count("ReluBackward0"), fuses ? 1 : 3);
+    EXPECT_EQ(nodes.count("AddBackward0"), fuses ? 1 : 3);
+    EXPECT_EQ(nodes.count("stoker::FusedOperationBackward"), fuses ? 8 : 0);  // The head is one of these.
+    model->set_training(false);
+    const c10::NoGradGuard no_grad;
+    results.set("evaluated", model->forward(batch).predictions);
+    return results;
+  };
+  EXPECT_TRUE(are_close(run(true), run(false), 1e-4));
 }
 
 TEST(Exported, GivesPyTorchsLogitsAndGradientsAtOtherShapes) {

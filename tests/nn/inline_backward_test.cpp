@@ -7,7 +7,7 @@ namespace stoker::test {
 namespace {
 
 bool runs_inline(const at::Tensor& loss) {
-  return backward_inline(loss, at::full({}, 0.5), [](const std::type_info& /*node*/) { return false; });
+  return backward_inline(loss, at::full({}, 0.5));
 }
 
 struct Negation : torch::autograd::Function<Negation> {
@@ -35,6 +35,16 @@ TEST(InlineBackward, GivesTheEnginesBitsWithBroadcastsCastsSharedValuesAndSparse
     return TensorDict{{"table", table.grad()}, {"shift", shift.grad()}};
   };
   EXPECT_TRUE(are_close(gradients(true), gradients(false), 0));
+}
+
+TEST(InlineBackward, GivesEachLeafAGradientOfItsOwnInItsLayout) {
+  const at::Tensor first = at::ones({2, 3}).requires_grad_();
+  const at::Tensor second = at::ones({2, 3}).requires_grad_();
+  const at::Tensor transposed = at::ones({3, 2}).t().requires_grad_();
+  EXPECT_TRUE(runs_inline((first + second + transposed).exp().sum()));
+  EXPECT_FALSE(first.grad().is_alias_of(second.grad()));
+  EXPECT_TRUE(first.grad().equal(second.grad()));
+  EXPECT_EQ(transposed.grad().strides(), transposed.strides());
 }
 
 TEST(InlineBackward, FreesTheGraphAndNoticesChangesInPlace) {

@@ -10,8 +10,9 @@ namespace stoker::test {
 using TensorList = std::vector<at::Tensor>;
 using FusedFunction = std::function<at::Tensor(const TensorList&)>;
 
-/// Returns whether a kernel's autograd node is in the graph that made `result`.
-inline bool reached_kernels(const at::Tensor& result) {
+/// Returns the name of each autograd node in the graph that made `result`.
+inline std::multiset<std::string> node_names(const at::Tensor& result) {
+  std::multiset<std::string> names;
   std::set<const torch::autograd::Node*> seen;
   for (std::vector<const torch::autograd::Node*> waiting = {result.grad_fn().get()}; !waiting.empty();) {
     const torch::autograd::Node* node = waiting.back();
@@ -19,14 +20,17 @@ inline bool reached_kernels(const at::Tensor& result) {
     if (node == nullptr || !seen.insert(node).second) {
       continue;
     }
-    if (node->name().find("::Fused") != std::string::npos) {
-      return true;
-    }
+    names.insert(node->name());
     for (const torch::autograd::Edge& edge : node->next_edges()) {
       waiting.push_back(edge.function.get());
     }
   }
-  return false;
+  return names;
+}
+
+inline bool reached_kernels(const at::Tensor& result) {
+  return std::ranges::any_of(node_names(result),
+                             [](const std::string& name) { return name.find("::Fused") != std::string::npos; });
 }
 
 /// Returns the result, its gradients along a fixed direction, and for `order` 2 the gradients of their squares.

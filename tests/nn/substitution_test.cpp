@@ -200,6 +200,34 @@ TEST_F(Substitution, StopsAnInfiniteGradientWhereReluDoes) {
   EXPECT_TRUE(model->named_parameters()["0.weight"].grad().isfinite().all().item<bool>());
 }
 
+TEST_F(Substitution, RunsASmallMlpAsOneNodeWhoseGradientsShareABuffer) {
+  namespace nn = torch::nn;
+  nn::Sequential net(nn::Linear(8, 64), nn::ReLU(), nn::Linear(64, 30), nn::ReLU(), nn::Linear(30, 1));
+  const at::Tensor inputs = torch::randn({50, 8});
+  const TensorList expected = torch::autograd::grad({net->forward(inputs).sum()}, net->parameters());
+  const fused::SubstitutionScope scope(true);
+  const auto model = from_module(net);
+  for (const int passes : {1, 2}) {
+    const at::Tensor output = model->forward({{"inputs", inputs}}).predictions;
+    EXPECT_EQ(node_names(output).size(), 1 + expected.size());
+    output.sum().backward();
+    for (size_t i = 0; const at::Tensor& parameter : net->parameters()) {
+      EXPECT_TRUE(are_close(parameter.grad(), expected[i++] * passes, 1e-4));
+      EXPECT_TRUE(parameter.grad().is_alias_of(net->parameters().front().grad()));
+    }
+  }
+}
+
+TEST_F(Substitution, ComputesTanhWithinFourUlpsAndReachesItsLimits) {
+  const at::Tensor magnitudes = at::cat({at::linspace(1e-3, 12, 200'000), at::logspace(-30, 38, 1000)});
+  const at::Tensor inputs = at::cat({magnitudes, -magnitudes});
+  const at::Tensor values = fused::activate(inputs, Activation::Tanh);
+  EXPECT_LT((values / inputs.to(at::kDouble).tanh() - 1).abs().max().item<double>(), 4e-7);
+  EXPECT_EQ(values.abs().max().item<double>(), 1);
+  const at::Tensor odd = at::tensor({-INFINITY, 0.0F, INFINITY, NAN});
+  EXPECT_TRUE(fused::activate(odd, Activation::Tanh).allclose(odd.tanh(), 0, 0, /*equal_nan=*/true));
+}
+
 TEST_F(Substitution, SaysOnceThatOperatorsAreReplaced) {
   for (const bool is_on : {true, false}) {
     const LogCapture log;

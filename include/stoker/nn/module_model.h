@@ -77,8 +77,8 @@ using Forward = std::function<ModelOutput(const Batch&)>;
 std::shared_ptr<Model> make_module_model(std::shared_ptr<torch::nn::Module> module, Forward forward);
 ModelOutput with_loss(const at::Tensor& predictions, const Batch& batch, const Loss& loss,
                       const SupervisedOptions& options);
-/// Runs a `torch::nn::Sequential` with `fused::linear` for its linear layers. Returns an undefined tensor for any other
-/// module, or if the CPU kernels do not apply.
+/// Runs a `torch::nn::Sequential` with neighbouring layers fused. Returns an undefined tensor for any other module,
+/// or if the CPU kernels do not apply.
 at::Tensor run_fused_sequential(torch::nn::Module& module, const at::Tensor& inputs);
 [[noreturn]] void fail_without_forward();
 /// Returns null where `unwrap_model` would throw.
@@ -126,7 +126,8 @@ std::shared_ptr<Model> from_module(Pointer module) {
   return from_module(std::move(module), [](Pointer& self, [[maybe_unused]] const Batch& batch) -> ModelOutput {
     // The tensor form is tried first, because Sequential's `forward` compiles with any argument.
     if constexpr (requires { detail::to_output(self->forward(batch["inputs"])); }) {
-      return detail::to_output(self->forward(batch["inputs"]));
+      const at::Tensor fused = detail::run_fused_sequential(*self, batch["inputs"]);
+      return fused.defined() ? detail::to_output(fused) : detail::to_output(self->forward(batch["inputs"]));
     } else if constexpr (requires { self->forward(batch); }) {
       return detail::to_output(self->forward(batch));
     } else {

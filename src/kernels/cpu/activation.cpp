@@ -5,7 +5,7 @@
 namespace stoker::fused::cpu {
 namespace {
 
-/// Returns a new tensor of the shape of `like`, of which each thread fills one span.
+/// Returns a new tensor of the shape and dtype of `like`, of which each thread fills one span.
 at::Tensor fill_by_spans(const at::Tensor& like, c10::function_ref<void(Span span, float* to)> fill) {
   at::Tensor result = empty_floats(like.sizes());
   const int64_t parts = threads_for(like.numel());
@@ -13,27 +13,28 @@ at::Tensor fill_by_spans(const at::Tensor& like, c10::function_ref<void(Span spa
     const Span own = share_of(like.numel(), part, parts, simd::kMostLanes);
     fill(own, to + own.begin);
   });
-  return result;
+  return in_dtype(result, like.scalar_type());
 }
 
 at::Tensor activation_forward(const at::Tensor& given, Activation activation) {
-  const at::Tensor input = given.contiguous();
-  return fill_by_spans(input, [&, from = floats_of(input)](Span span, float* to) {
+  const at::Tensor input = contiguous_floats(given);
+  return fill_by_spans(given, [&, from = floats_of(input)](Span span, float* to) {
     cpu_kernels().activate(activation, from + span.begin, span.size(), to, nullptr);
   });
 }
 
 at::Tensor activation_backward(const at::Tensor& saved, const at::Tensor& given, Activation activation) {
-  const at::Tensor input = saved.contiguous();
-  const at::Tensor gradient = given.contiguous();
-  return fill_by_spans(input, [&, from = floats_of(input), beside = floats_of(gradient)](Span span, float* to) {
+  const at::Tensor input = contiguous_floats(saved);
+  const at::Tensor gradient = contiguous_floats(given);
+  return fill_by_spans(saved, [&, from = floats_of(input), beside = floats_of(gradient)](Span span, float* to) {
     cpu_kernels().activate_backward(activation, from + span.begin, beside + span.begin, span.size(), to);
   });
 }
 
-at::Tensor activation_backward_from_output(const at::Tensor& output, const at::Tensor& given, Activation activation) {
-  const at::Tensor gradient = given.contiguous();
-  return fill_by_spans(output, [&, from = floats_of(output), beside = floats_of(gradient)](Span span, float* to) {
+at::Tensor activation_backward_from_output(const at::Tensor& saved, const at::Tensor& given, Activation activation) {
+  const at::Tensor output = widened(saved);
+  const at::Tensor gradient = contiguous_floats(given);
+  return fill_by_spans(saved, [&, from = floats_of(output), beside = floats_of(gradient)](Span span, float* to) {
     cpu_kernels().activate_backward_from_output(activation, from + span.begin, beside + span.begin, span.size(), to);
   });
 }
@@ -41,7 +42,7 @@ at::Tensor activation_backward_from_output(const at::Tensor& output, const at::T
 }  // namespace
 
 ActivationKernel activation_kernel() {
-  return {.accepts = fit_cpu_kernels,
+  return {.accepts = fit_cpu_kernels_mixed,
           .forward = activation_forward,
           .backward = activation_backward,
           .backward_from_output = activation_backward_from_output};

@@ -41,7 +41,7 @@ std::optional<std::vector<TokenRun>> token_runs(const TokenLayout& layout, bool 
 }
 
 at::Tensor with_contiguous_features(const at::Tensor& tokens) {
-  return tokens.stride(1) == 1 ? tokens : tokens.contiguous();
+  return widened(tokens.stride(1) == 1 ? tokens : tokens.contiguous());
 }
 
 class PackedAttention final : public AttentionKernel::Plan {
@@ -65,7 +65,7 @@ class PackedAttention final : public AttentionKernel::Plan {
     for_each_head(inputs, dropout, parts(), [&](const simd::Head& head, const Place& place, float* scratch) {
       cpu_kernels().attend(head, place.queries.in(output), scratch);
     });
-    return output;
+    return in_dtype(output, product_dtype());
   }
 
   Tensors backward(const Tensors& inputs, const at::Tensor& gradient, const DropoutMask& dropout,
@@ -123,7 +123,7 @@ class PackedAttention final : public AttentionKernel::Plan {
     const at::Tensor query = with_contiguous_features(inputs[0]);
     const at::Tensor key = with_contiguous_features(inputs[1]);
     const at::Tensor value = with_contiguous_features(inputs[2]);
-    const at::Tensor bias = contiguous(inputs[3]);
+    const at::Tensor bias = contiguous_floats(inputs[3]);
     const int64_t width = query.size(1) / options_.heads;
     const int64_t query_length = options_.layout.length();
     const int64_t key_length = key_layout().length();
@@ -179,7 +179,7 @@ std::unique_ptr<const AttentionKernel::Plan> plan_attention(const AttentionOptio
 }  // namespace
 
 AttentionKernel attention_kernel() {
-  return {.accepts = fit_cpu_gemm, .plan = plan_attention};
+  return {.accepts = fit_cpu_gemm_mixed, .plan = plan_attention};
 }
 
 }  // namespace stoker::fused::cpu

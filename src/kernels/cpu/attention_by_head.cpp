@@ -80,19 +80,26 @@ void for_each_head(const Tensors& inputs, const AttentionByHeadKernel::Settings&
   });
 }
 
-at::Tensor attention_by_head_forward(const Tensors& inputs, const AttentionByHeadKernel::Settings& settings) {
+Tensors all_widened(Tensors tensors) {
+  std::ranges::transform(tensors, tensors.begin(), widened);
+  return tensors;
+}
+
+at::Tensor attention_by_head_forward(const Tensors& given, const AttentionByHeadKernel::Settings& settings) {
+  const Tensors inputs = all_widened(given);
   at::Tensor output = settings.gives_contiguous ? empty_floats(inputs[0].sizes()) : at::empty_like(inputs[0]);
   const Heads to = mutable_heads_of(output);
   for_each_head(inputs, settings, parts_for(inputs),
                 [&](const simd::Head& head, int64_t index, int64_t, float* scratch) {
                   cpu_kernels().attend(head, to[index], scratch);
                 });
-  return output;
+  return in_dtype(output, product_dtype());
 }
 
-Tensors attention_by_head_backward(const Tensors& saved, const at::Tensor& given,
+Tensors attention_by_head_backward(const Tensors& inputs, const at::Tensor& given,
                                    const AttentionByHeadKernel::Settings& settings, const std::vector<bool>& wanted) {
-  const at::Tensor gradient = given.stride(3) == 1 ? given : given.contiguous();
+  const Tensors saved = all_widened(inputs);
+  const at::Tensor gradient = widened(given.stride(3) == 1 ? given : given.contiguous());
   Tensors found = {at::empty_like(saved[0]), at::empty_like(saved[1]), at::empty_like(saved[2])};
   const int64_t parts = wanted[3] ? SharedSum::affordable_parts(parts_for(saved), saved[3]) : parts_for(saved);
   const SharedSum of_bias(wanted[3] ? parts : 0, wanted[3] ? saved[3].sizes() : at::IntArrayRef());
@@ -120,7 +127,7 @@ bool attention_outruns_libtorch(const at::Tensor& query, const at::Tensor& key, 
 }  // namespace
 
 AttentionByHeadKernel attention_by_head_kernel() {
-  return {.accepts = fit_cpu_gemm,
+  return {.accepts = fit_cpu_gemm_mixed,
           .outruns_libtorch = attention_outruns_libtorch,
           .forward = attention_by_head_forward,
           .backward = attention_by_head_backward};

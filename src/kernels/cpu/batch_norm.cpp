@@ -12,9 +12,9 @@ simd::Channel channel_shape(const at::Tensor& input) {
   return {.images = input.size(0), .pixels = image / input.size(1), .image_stride = image};
 }
 
-template <class Value>
-Value* advanced(Value* data, int64_t offset) {
-  return data != nullptr ? data + offset : nullptr;
+/// Only the input may be in bfloat16.
+bool fit_batch_norm(at::ArrayRef<at::Tensor> tensors) {
+  return fit_cpu_kernels_mixed(tensors.front()) && fit_cpu_kernels(tensors.slice(1));
 }
 
 float inverse_deviation(float variance, double epsilon) {
@@ -24,14 +24,15 @@ float inverse_deviation(float variance, double epsilon) {
 at::Tensor batch_norm_forward(const Tensors& inputs, const BatchNormKernel::Statistics& statistics,
                               const BatchNormKernel::Settings& settings) {
   const simd::Channel shape = channel_shape(inputs[0]);
-  at::Tensor output = empty_floats(inputs[0].sizes());
-  const float* input = floats_of(inputs[0]);
+  at::Tensor output = empty_cpu_tensor(inputs[0].sizes(), inputs[0].scalar_type());
+  const simd::Values input = values_of(inputs[0]);
+  const simd::Values residual = values_of(inputs[3]);
   const float* weight = floats_of(inputs[1]);
   const float* bias = floats_of(inputs[2]);
   float* means = mutable_floats_of(statistics.mean);
   float* variances = mutable_floats_of(statistics.variance);
   for_each_row(output.size(1), threads_for(output.numel()),
-               [&, to = mutable_floats_of(output)](int64_t channel, int64_t /*part*/) {
+               [&, to = mutable_values_of(output)](int64_t channel, int64_t /*part*/) {
                  const int64_t offset = channel * shape.pixels;
                  if (settings.uses_batch_statistics) {
                    const simd::ChannelMoments moments = cpu_kernels().channel_moments(shape, input + offset);
@@ -40,6 +41,7 @@ at::Tensor batch_norm_forward(const Tensors& inputs, const BatchNormKernel::Stat
                  }
                  cpu_kernels().batch_norm({.shape = shape,
                                            .input = input + offset,
+                                           .residual = residual + offset,
                                            .mean = means[channel],
                                            .inverse_deviation = inverse_deviation(variances[channel], settings.epsilon),
                                            .weight = weight != nullptr ? weight[channel] : 1,
@@ -68,22 +70,27 @@ Tensors batch_norm_gradients(const BatchNormKernel::Saved& saved, const at::Tens
   const at::Tensor gradient = given.contiguous();
   const simd::Channel shape = channel_shape(gradient);
   const int64_t channels = gradient.size(1);
-  Tensors results = {wanted[0] ? empty_floats(gradient.sizes()) : at::Tensor(), empty_floats({channels}),
-                     empty_floats({channels})};
+  const auto empty_if = [&](bool is_needed) {
+    return is_needed ? empty_cpu_tensor(gradient.sizes(), gradient.scalar_type()) : at::Tensor();
+  };
+  const at::Tensor masked = empty_if(wanted[3] && settings.has_relu);
+  Tensors results = {empty_if(wanted[0]), empty_floats({channels}), empty_floats({channels}),
+                     settings.has_relu ? masked : given};
   const float* weight = floats_of(saved.weight);
   for_each_row(channels, threads_for(gradient.numel()), [&](int64_t channel, int64_t /*part*/) {
     const int64_t offset = channel * shape.pixels;
     const simd::ChannelSums sums = cpu_kernels().batch_norm_backward(
         {.shape = shape,
-         .input = floats_of(saved.input) + offset,
+         .input = values_of(saved.input) + offset,
          .mean = floats_of(saved.statistics.mean)[channel],
          .inverse_deviation = inverse_deviation(floats_of(saved.statistics.variance)[channel], settings.epsilon),
          .weight = weight != nullptr ? weight[channel] : 1,
          .has_relu = settings.has_relu},
-        {.given = floats_of(gradient) + offset,
-         .output = advanced(floats_of(saved.output), offset),
+        {.given = values_of(gradient) + offset,
+         .output = values_of(saved.output) + offset,
          .uses_batch_statistics = settings.uses_batch_statistics,
-         .of_input = advanced(mutable_floats_of(results[0]), offset)});
+         .of_input = mutable_values_of(results[0]) + offset,
+         .of_residual = mutable_values_of(masked) + offset});
     mutable_floats_of(results[1])[channel] = sums.of_weight;
     mutable_floats_of(results[2])[channel] = sums.of_bias;
   });
@@ -93,7 +100,7 @@ Tensors batch_norm_gradients(const BatchNormKernel::Saved& saved, const at::Tens
 }  // namespace
 
 BatchNormKernel batch_norm_kernel() {
-  return {.accepts = fit_cpu_kernels,
+  return {.accepts = fit_batch_norm,
           .forward = batch_norm_forward,
           .update = update_statistics,
           .backward = batch_norm_gradients};

@@ -84,16 +84,24 @@ void run_convolution(const simd::Convolution& convolution, at::IntArrayRef outpu
       });
 }
 
-at::Tensor convolution_forward(const Tensors& inputs, const ConvolutionKernel::Settings& settings) {
+/// Only the images may be in bfloat16.
+bool fit_convolution(at::ArrayRef<at::Tensor> inputs) {
+  return fit_cpu_gemm_mixed(inputs.front()) && fit_cpu_kernels(inputs.slice(1));
+}
+
+at::Tensor convolution_forward(const Tensors& inputs, const ConvolutionKernel::Settings& settings,
+                               const ConvolutionKernel::Epilogue& epilogue) {
   const at::Tensor input = in_either_layout(inputs[0]);
   const at::Tensor weight = inputs[1].contiguous();
   const at::Tensor bias = contiguous(inputs[2]);
-  at::Tensor output = empty_images(convolved_shape(settings), settings.layout);
+  at::Tensor output = empty_cpu_tensor(convolved_shape(settings), product_dtype(), settings.layout);
   run_convolution({.input = images_of(input),
                    .output = mutable_images_of(output),
                    .padding = settings.padding,
                    .weight = floats_of(weight),
-                   .bias = floats_of(bias)},
+                   .bias = floats_of(bias),
+                   .scale = floats_of(epilogue.scale),
+                   .has_relu = epilogue.has_relu},
                   output.sizes());
   return output;
 }
@@ -102,7 +110,7 @@ at::Tensor convolution_input_gradient(const at::Tensor& saved, const at::Tensor&
                                       const ConvolutionKernel::Settings& settings) {
   const at::Tensor gradient = in_either_layout(given);
   const at::Tensor weight = saved.contiguous();
-  at::Tensor result = empty_images(settings.input_shape, settings.layout);
+  at::Tensor result = empty_cpu_tensor(settings.input_shape, given.scalar_type(), settings.layout);
   run_convolution({.input = images_of(gradient),
                    .output = mutable_images_of(result),
                    .padding = 2 - settings.padding,
@@ -137,7 +145,7 @@ at::Tensor convolution_weight_gradient(const at::Tensor& saved, const at::Tensor
 }  // namespace
 
 ConvolutionKernel convolution_kernel() {
-  return {.accepts = fit_cpu_gemm,
+  return {.accepts = fit_convolution,
           .outruns_libtorch = convolution_outruns_libtorch,
           .forward = convolution_forward,
           .input_gradient = convolution_input_gradient,

@@ -35,6 +35,7 @@ at::Tensor cross_entropy_forward(const at::Tensor& given, const CrossEntropyKern
   const at::Tensor logits = given.contiguous();
   const int64_t classes = logits.size(1);
   const simd::Rows rows{floats_of(logits), classes};
+  const simd::Kernels& table = cpu_kernels();
   std::vector<float> losses(targets.labels.size());
   for_each_row(std::ssize(targets.labels), threads_for(logits.numel()), [&](int64_t row, int64_t /*part*/) {
     float* room = gradient != nullptr ? gradient + (row * classes) : thread_scratch(classes);
@@ -43,10 +44,9 @@ at::Tensor cross_entropy_forward(const at::Tensor& given, const CrossEntropyKern
       std::fill_n(room, classes, 0.0F);
       return;
     }
-    std::copy_n(rows[row], classes, room);
     losses[static_cast<size_t>(row)] =
-        cpu_kernels().cross_entropy({room, classes, label, static_cast<float>(targets.smoothing), gradient != nullptr,
-                                     1 / static_cast<float>(targets.count)});
+        table.cross_entropy({rows[row], room, classes, label, static_cast<float>(targets.smoothing),
+                             gradient != nullptr, 1 / static_cast<float>(targets.count)});
   });
   at::Tensor mean = empty_floats({});
   *mutable_floats_of(mean) =

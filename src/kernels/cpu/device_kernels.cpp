@@ -5,8 +5,10 @@
 namespace stoker::fused::cpu {
 
 const DeviceKernels& device_kernels() {
-  static const DeviceKernels table{.accepts_gradients = fit_cpu_kernels,
+  static const DeviceKernels table{.accepts_gradients = fit_cpu_gradients,
                                    .linear = linear_kernel(),
+                                   .mlp = mlp_kernel(),
+                                   .batched_product = batched_product_kernel(),
                                    .frozen_linear = frozen_linear_kernel(),
                                    .activation = activation_kernel(),
                                    .gate = gate_kernel(),

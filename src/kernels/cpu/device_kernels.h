@@ -8,6 +8,8 @@ const DeviceKernels& device_kernels();
 
 // Each entry of that table is defined in the file of its name.
 LinearKernel linear_kernel();
+MlpKernel mlp_kernel();
+BatchedProductKernel batched_product_kernel();
 FrozenLinearKernel frozen_linear_kernel();
 ActivationKernel activation_kernel();
 GateKernel gate_kernel();

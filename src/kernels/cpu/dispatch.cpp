@@ -8,6 +8,8 @@
 
 #include <ATen/Version.h>
 
+#include <stoker/runtime/autocast.h>
+
 #include "torch_compat/cpu_tensors.h"
 #include "torch_compat/dispatch_keys.h"
 
@@ -51,6 +53,17 @@ bool cpu_emulates_bfloat16() {
 bool fit_cpu_kernels(at::ArrayRef<at::Tensor> tensors) {
   return has_cpu_kernels() && !is_jit_tracing() && std::ranges::all_of(tensors, [](const at::Tensor& each) {
            return !each.defined() || is_ordinary_cpu_float(each);
+         });
+}
+
+bool fit_cpu_kernels_mixed(at::ArrayRef<at::Tensor> tensors) {
+  return autocast_dtype(at::kCPU) == at::kBFloat16 ? fit_cpu_gradients(tensors) : fit_cpu_kernels(tensors);
+}
+
+bool fit_cpu_gradients(at::ArrayRef<at::Tensor> tensors) {
+  return has_cpu_kernels() && !is_jit_tracing() && std::ranges::all_of(tensors, [](const at::Tensor& each) {
+           return !each.defined() || is_ordinary_cpu_float(each) ||
+                  (each.is_cpu() && each.scalar_type() == at::kBFloat16 && is_ordinary_tensor(each));
          });
 }
 

@@ -6,9 +6,9 @@ namespace stoker::fused::cpu {
 namespace {
 
 at::Tensor dropout_forward(const at::Tensor& given, const at::Tensor& given_residual, const DeviceDropout& dropout,
-                           at::ScalarType /*output_dtype*/) {
-  const at::Tensor input = given.contiguous();
-  const at::Tensor residual = contiguous(given_residual);
+                           at::ScalarType output_dtype) {
+  const at::Tensor input = contiguous_floats(given);
+  const at::Tensor residual = contiguous_floats(given_residual);
   at::Tensor output = empty_floats(input.sizes());
   const int64_t width = input.dim() > 0 ? input.size(-1) : 1;
   const simd::Rows from{floats_of(input), width};
@@ -17,13 +17,13 @@ at::Tensor dropout_forward(const at::Tensor& given, const at::Tensor& given_resi
   for_each_row(input.numel() / width, threads_for(input.numel()), [&](int64_t row, int64_t /*part*/) {
     cpu_kernels().drop(dropout.mask, row, from[row], beside[row], width, to[row]);
   });
-  return output;
+  return in_dtype(output, output_dtype);
 }
 
 }  // namespace
 
 DropoutKernel dropout_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = dropout_forward};
+  return {.accepts = fit_cpu_kernels_mixed, .forward = dropout_forward};
 }
 
 }  // namespace stoker::fused::cpu

@@ -8,8 +8,8 @@ namespace {
 /// Gives each thread one span of the inputs, with the index at which it starts.
 void for_each_gated_span(const Tensors& inputs, Activation activation,
                          c10::function_ref<void(const simd::GatedSpan& span, int64_t start)> work) {
-  const at::Tensor gate = inputs[0].contiguous();
-  const at::Tensor value = inputs[1].contiguous();
+  const at::Tensor gate = contiguous_floats(inputs[0]);
+  const at::Tensor value = contiguous_floats(inputs[1]);
   const int64_t parts = threads_for(gate.numel());
   run_parts(parts, [&](int64_t part) {
     const Span own = share_of(gate.numel(), part, parts, simd::kMostLanes);
@@ -22,11 +22,11 @@ at::Tensor gate_forward(const Tensors& inputs, Activation activation) {
   for_each_gated_span(inputs, activation, [to = mutable_floats_of(output)](const simd::GatedSpan& span, int64_t start) {
     cpu_kernels().gate(span, to + start);
   });
-  return output;
+  return in_dtype(output, at::promote_types(inputs[0].scalar_type(), inputs[1].scalar_type()));
 }
 
 Tensors gate_backward(const Tensors& inputs, const at::Tensor& given, Activation activation) {
-  const at::Tensor gradient = given.contiguous();
+  const at::Tensor gradient = contiguous_floats(given);
   Tensors found = {empty_floats(given.sizes()), empty_floats(given.sizes())};
   float* of_gate = mutable_floats_of(found[0]);
   float* of_value = mutable_floats_of(found[1]);
@@ -39,7 +39,7 @@ Tensors gate_backward(const Tensors& inputs, const at::Tensor& given, Activation
 }  // namespace
 
 GateKernel gate_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = gate_forward, .backward = gate_backward};
+  return {.accepts = fit_cpu_kernels_mixed, .forward = gate_forward, .backward = gate_backward};
 }
 
 }  // namespace stoker::fused::cpu

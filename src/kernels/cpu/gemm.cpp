@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/shared_sum.h"
 
 namespace stoker::fused::cpu {
 namespace {
@@ -55,8 +56,36 @@ void gemm(const simd::GemmProblem& problem) {
   });
 }
 
+void through_activation(const simd::ActivatedRows& rows) {
+  const int64_t parts = threads_for(rows.rows * rows.columns);
+  const SharedSum of_others(parts - 1, {rows.columns});
+  run_parts(parts, [&](int64_t part) {
+    const Span own = share_of(rows.rows, part, parts);
+    simd::ActivatedRows share = rows;
+    share.rows = own.size();
+    share.given += own.begin * rows.columns;
+    if (rows.kept != nullptr) {
+      share.kept += own.begin * rows.columns;
+      share.result += own.begin * rows.columns;
+    }
+    share.sums = part > 0 && rows.sums != nullptr ? of_others.of(part - 1) : rows.sums;
+    cpu_kernels().through_activation(share);
+  });
+  if (parts > 1 && rows.sums != nullptr) {
+    cpu_kernels().add(floats_of(of_others.total()), rows.columns, rows.sums);
+  }
+}
+
 bool fit_cpu_gemm(at::ArrayRef<at::Tensor> tensors) {
   return fit_cpu_kernels(tensors) && !autocast_dtype(at::kCPU);
+}
+
+bool fit_cpu_gemm_mixed(at::ArrayRef<at::Tensor> tensors) {
+  return product_dtype() != at::kHalf && fit_cpu_kernels_mixed(tensors);
+}
+
+at::ScalarType product_dtype() {
+  return autocast_dtype(at::kCPU).value_or(at::kFloat);
 }
 
 }  // namespace stoker::fused::cpu

@@ -25,7 +25,14 @@ class GemmOperand {
 /// Runs the GEMM on LibTorch's threads. The result's bits do not depend on the thread count.
 void gemm(const simd::GemmProblem& problem);
 
+/// Runs that kernel on LibTorch's threads.
+void through_activation(const simd::ActivatedRows& rows);
+
 /// Works like `fit_cpu_kernels`, but returns false under autocast, which would run a GEMM in 16 bits.
 bool fit_cpu_gemm(at::ArrayRef<at::Tensor> tensors);
+/// Works like `fit_cpu_kernels_mixed`, for a kernel whose result has the `product_dtype`.
+bool fit_cpu_gemm_mixed(at::ArrayRef<at::Tensor> tensors);
+/// Returns the dtype that LibTorch gives to a product of such tensors.
+at::ScalarType product_dtype();
 
 }  // namespace stoker::fused::cpu

@@ -6,19 +6,15 @@ namespace stoker::fused::cpu {
 
 /// These two view a tensor that is contiguous in either layout.
 inline simd::Images images_of(const at::Tensor& tensor) {
-  return {floats_of(tensor), tensor.size(1), tensor.size(2), tensor.size(3), !tensor.is_contiguous()};
+  return {values_of(tensor), tensor.size(1), tensor.size(2), tensor.size(3), !tensor.is_contiguous()};
 }
 inline simd::OutputImages mutable_images_of(const at::Tensor& tensor) {
-  return {mutable_floats_of(tensor), tensor.size(1), tensor.size(2), tensor.size(3), !tensor.is_contiguous()};
+  return {mutable_values_of(tensor), tensor.size(1), tensor.size(2), tensor.size(3), !tensor.is_contiguous()};
 }
 
 /// Copies the tensor only if it has neither layout.
 inline at::Tensor in_either_layout(const at::Tensor& images) {
   return images.is_contiguous(at::MemoryFormat::ChannelsLast) ? images : images.contiguous();
-}
-
-inline at::Tensor empty_images(at::IntArrayRef shape, at::MemoryFormat layout) {
-  return empty_cpu_tensor(shape, at::kFloat, layout);
 }
 
 }  // namespace stoker::fused::cpu

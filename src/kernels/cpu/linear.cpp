@@ -1,10 +1,9 @@
+#include <algorithm>
 #include <utility>
 
 #include "kernels/cpu/device_kernels.h"
 #include "kernels/cpu/dispatch.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/parallel.h"
-#include "kernels/cpu/shared_sum.h"
 
 namespace stoker::fused::cpu {
 namespace {
@@ -38,8 +37,8 @@ LinearKernel::Output linear_forward(const Tensors& inputs, Activation activation
 }
 
 /// Returns the gradient before the activation, and also its sum over the rows if `sums_rows`.
-std::pair<at::Tensor, at::Tensor> through_activation(const at::Tensor& given, const LinearKernel::Saved& saved,
-                                                     bool sums_rows) {
+std::pair<at::Tensor, at::Tensor> before_activation(const at::Tensor& given, const LinearKernel::Saved& saved,
+                                                    bool sums_rows) {
   const at::Tensor& kept = saved.activated;
   if (!kept.defined() && !sums_rows) {
     return {given, {}};
@@ -47,22 +46,16 @@ std::pair<at::Tensor, at::Tensor> through_activation(const at::Tensor& given, co
   const at::Tensor gradient = given.contiguous();
   const at::Tensor inner = kept.defined() ? empty_floats(gradient.sizes()) : gradient;
   const int64_t width = gradient.size(-1);
-  const int64_t parts = threads_for(gradient.numel());
-  const SharedSum sums(parts, {width});
-  const simd::Rows from{floats_of(gradient), width};
-  const simd::Rows factors{floats_of(kept), kept.defined() ? width : 0};
-  const simd::OutputRows to{kept.defined() ? mutable_floats_of(inner) : nullptr, factors.stride};
-  const simd::Kernels& table = cpu_kernels();
-  for_each_row(gradient.numel() / width, parts, [&](int64_t row, int64_t part) {
-    float* sum = sums_rows ? sums.of(part) : nullptr;
-    if (factors.data != nullptr && !saved.has_slopes) {
-      table.activate_backward_from_output(saved.activation, factors[row], from[row], width, to[row]);
-      table.chain(to[row], nullptr, width, nullptr, sum);
-    } else {
-      table.chain(from[row], factors[row], width, to[row], sum);
-    }
-  });
-  return {inner, sums.total()};
+  const at::Tensor sums = empty_floats({width});
+  std::fill_n(mutable_floats_of(sums), width, 0.0F);
+  through_activation({.rows = gradient.numel() / width,
+                      .columns = width,
+                      .given = floats_of(gradient),
+                      .activation = saved.has_slopes ? Activation::None : saved.activation,
+                      .kept = floats_of(kept),
+                      .result = kept.defined() ? mutable_floats_of(inner) : nullptr,
+                      .sums = sums_rows ? mutable_floats_of(sums) : nullptr});
+  return {inner, sums};
 }
 
 at::Tensor input_gradient(const GemmOperand& weight, const GemmOperand& gradient, at::IntArrayRef input_shape) {
@@ -90,7 +83,7 @@ at::Tensor weight_gradient(const GemmOperand& input, const GemmOperand& gradient
 }
 
 Tensors linear_backward(const LinearKernel::Saved& saved, const at::Tensor& given, const std::vector<bool>& wanted) {
-  const auto [inner, of_bias] = through_activation(given, saved, wanted[2]);
+  const auto [inner, of_bias] = before_activation(given, saved, wanted[2]);
   const GemmOperand gradient(inner);
   return {wanted[0] ? input_gradient(GemmOperand(saved.weight), gradient, saved.input_shape) : at::Tensor(),
           wanted[1] ? weight_gradient(GemmOperand(saved.input), gradient, saved.is_weight_transposed) : at::Tensor(),

@@ -21,6 +21,7 @@ void score_logits(const simd::OutputRows& logits, const int64_t* labels, double 
   for_each_row(rows.size(), threads_for(rows.size() * classes), [&](int64_t row, int64_t /*part*/) {
     losses[static_cast<size_t>(rows.begin + row)] =
         cpu_kernels().cross_entropy({.logits = logits[row],
+                                     .gradient = logits[row],
                                      .classes = classes,
                                      .label = labels[rows.begin + row],
                                      .smoothing = static_cast<float>(smoothing),

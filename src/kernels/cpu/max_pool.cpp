@@ -27,8 +27,9 @@ void for_each_channel_vector(const at::Tensor& input, const simd::Pooling& pooli
 at::Tensor max_pool_forward(const at::Tensor& given, const MaxPoolKernel::Settings& settings) {
   const at::Tensor input = given.contiguous();
   const simd::Pooling pooling = pooling_of(input, settings);
-  at::Tensor output = empty_floats({input.size(0), input.size(1), pooled_length(input.size(2), pooling.down),
-                                    pooled_length(input.size(3), pooling.across)});
+  at::Tensor output = empty_cpu_tensor({input.size(0), input.size(1), pooled_length(input.size(2), pooling.down),
+                                        pooled_length(input.size(3), pooling.across)},
+                                       input.scalar_type());
   for_each_channel_vector(input, pooling,
                           [to = mutable_images_of(output), &pooling](int64_t image, int64_t channel, float* scratch) {
                             cpu_kernels().max_pool(pooling, image, channel, to, scratch);
@@ -41,7 +42,7 @@ at::Tensor max_pool_gradient(const at::Tensor& saved, const at::Tensor& given,
   const at::Tensor input = saved.contiguous();
   const at::Tensor gradient = in_either_layout(given);
   const simd::Pooling pooling = pooling_of(input, settings);
-  at::Tensor result = empty_floats(input.sizes());
+  at::Tensor result = empty_cpu_tensor(input.sizes(), input.scalar_type());
   const simd::Images from = images_of(gradient);
   const simd::OutputImages to = mutable_images_of(result);
   for_each_channel_vector(input, pooling, [&](int64_t image, int64_t channel, float* scratch) {
@@ -53,7 +54,7 @@ at::Tensor max_pool_gradient(const at::Tensor& saved, const at::Tensor& given,
 }  // namespace
 
 MaxPoolKernel max_pool_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = max_pool_forward, .backward = max_pool_gradient};
+  return {.accepts = fit_cpu_kernels_mixed, .forward = max_pool_forward, .backward = max_pool_gradient};
 }
 
 }  // namespace stoker::fused::cpu

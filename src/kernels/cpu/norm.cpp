@@ -11,7 +11,8 @@ namespace {
 class NormRows {
  public:
   NormRows(const NormKernel::Settings& settings, const Tensors& inputs)
-      : dense_{contiguous(inputs[0]), contiguous(inputs[1]), contiguous(inputs[2]), contiguous(inputs[3])},
+      : dense_{contiguous_floats(inputs[0]), contiguous_floats(inputs[1]), contiguous(inputs[2]),
+               contiguous(inputs[3])},
         first_{.width = inputs[0].size(-1),
                .input = floats_of(dense_[0]),
                .residual = floats_of(dense_[1]),
@@ -37,13 +38,20 @@ class NormRows {
   simd::NormRow first_;
 };
 
+/// Only the input and the residual may be in bfloat16.
+bool fit_norm(at::ArrayRef<at::Tensor> inputs) {
+  return fit_cpu_kernels_mixed(inputs.slice(0, 2)) && fit_cpu_kernels(inputs.slice(2));
+}
+
 at::Tensor norm_forward(const Tensors& inputs, const NormKernel::Settings& settings) {
   const NormRows rows(settings, inputs);
   at::Tensor output = empty_floats(inputs[0].sizes());
   const simd::OutputRows to{mutable_floats_of(output), rows.width()};
   for_each_row(rows.count(), threads_for(output.numel()),
                [&](int64_t row, int64_t /*part*/) { cpu_kernels().normalize(rows[row], to[row]); });
-  return output;
+  const bool stays_narrow = !settings.is_rms && inputs[0].dtype() == at::kBFloat16 &&
+                            (!inputs[1].defined() || inputs[1].dtype() == at::kBFloat16);
+  return stays_narrow ? output.to(at::kBFloat16) : output;
 }
 
 /// It recomputes the sum with the residual, so that the forward pass need not save it.
@@ -51,7 +59,7 @@ Tensors norm_backward(const Tensors& saved, const at::Tensor& given, const NormK
                       const std::vector<bool>& wanted) {
   const NormRows rows(settings, saved);
   const int64_t width = rows.width();
-  const at::Tensor gradient = given.contiguous();
+  const at::Tensor gradient = contiguous_floats(given);
   const bool drops = settings.dropout.mask.threshold != 0 && wanted[0];
   const at::Tensor of_sum = empty_floats(gradient.sizes());
   const at::Tensor of_input = drops ? empty_floats(gradient.sizes()) : of_sum;
@@ -73,7 +81,7 @@ Tensors norm_backward(const Tensors& saved, const at::Tensor& given, const NormK
 }  // namespace
 
 NormKernel norm_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = norm_forward, .backward = norm_backward};
+  return {.accepts = fit_norm, .forward = norm_forward, .backward = norm_backward};
 }
 
 }  // namespace stoker::fused::cpu

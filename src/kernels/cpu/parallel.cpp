@@ -14,6 +14,7 @@ namespace stoker {
 namespace {
 
 constexpr int64_t kLeastWorkOfThread = 16384;
+constexpr int64_t kFloatsInCaches = int64_t{1} << 18;
 
 struct SharedWork {
   c10::function_ref<void(int64_t)> work;
@@ -71,10 +72,16 @@ void for_each_row(int64_t rows, int64_t parts, c10::function_ref<void(int64_t, i
 }
 
 std::vector<Piece> cut_into_pieces(const std::vector<at::Tensor>& tensors) {
+  int64_t elements = 0;
+  for (const at::Tensor& tensor : tensors) {
+    elements += tensor.numel();
+  }
+  const int64_t length = elements <= kFloatsInCaches ? kLeastWorkOfThread / 8 : kLeastWorkOfThread;
   std::vector<Piece> pieces;
+  pieces.reserve(tensors.size() + static_cast<size_t>(elements / length));
   for (size_t i = 0; i < tensors.size(); ++i) {
-    for (int64_t start = 0; start < tensors[i].numel(); start += kLeastWorkOfThread) {
-      pieces.push_back({.tensor = i, .span = {start, std::min(start + kLeastWorkOfThread, tensors[i].numel())}});
+    for (int64_t start = 0; start < tensors[i].numel(); start += length) {
+      pieces.push_back({.tensor = i, .span = {start, std::min(start + length, tensors[i].numel())}});
     }
   }
   return pieces;
@@ -87,8 +94,11 @@ void for_each_piece(const std::vector<Piece>& pieces, c10::function_ref<void(siz
   }
   const int64_t parts = threads_for(elements);
   run_parts(parts, [&](int64_t part) {
-    for (int64_t index = part; index < std::ssize(pieces); index += parts) {
-      work(static_cast<size_t>(index));
+    int64_t before = 0;
+    for (size_t index = 0; index < pieces.size(); before += pieces[index++].span.size()) {
+      if ((elements <= kFloatsInCaches ? before * parts / elements : static_cast<int64_t>(index) % parts) == part) {
+        work(index);
+      }
     }
   });
 }

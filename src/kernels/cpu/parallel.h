@@ -31,7 +31,8 @@ struct Piece {
   Span span{};
 };
 std::vector<Piece> cut_into_pieces(const std::vector<at::Tensor>& tensors);
-/// The threads take the pieces round-robin, because some stretches are cheaper than others.
+/// Tensors that fit the caches are shared in whole stretches, as a GEMM shares them. Otherwise the threads take the
+/// pieces round-robin, because some stretches are cheaper than others.
 void for_each_piece(const std::vector<Piece>& pieces, c10::function_ref<void(size_t index)> work);
 
 /// Returns this thread's scratch memory, aligned to a cache line. It is valid until the thread's next call.

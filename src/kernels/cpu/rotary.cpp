@@ -6,7 +6,8 @@ namespace stoker::fused::cpu {
 namespace {
 
 at::Tensor rotary_forward(const at::Tensor& given, const Rotation& rotation, float direction) {
-  const Tensors dense = {given.contiguous(), rotation.cosines.contiguous(), rotation.sines.contiguous()};
+  const Tensors dense = {contiguous_floats(given), contiguous_floats(rotation.cosines),
+                         contiguous_floats(rotation.sines)};
   at::Tensor output = empty_floats(given.sizes());
   const int64_t half = rotation.sines.size(1);
   const simd::Rows from{floats_of(dense[0]), given.size(1)};
@@ -16,13 +17,13 @@ at::Tensor rotary_forward(const at::Tensor& given, const Rotation& rotation, flo
   for_each_row(given.size(0), threads_for(given.numel()), [&](int64_t row, int64_t /*part*/) {
     cpu_kernels().rotate({from.stride / (2 * half), half, cosines[row], sines[row], direction}, from[row], to[row]);
   });
-  return output;
+  return in_dtype(output, given.scalar_type());
 }
 
 }  // namespace
 
 RotaryKernel rotary_kernel() {
-  return {.accepts = fit_cpu_kernels, .forward = rotary_forward};
+  return {.accepts = fit_cpu_kernels_mixed, .forward = rotary_forward};
 }
 
 }  // namespace stoker::fused::cpu

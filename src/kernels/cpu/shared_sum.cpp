@@ -18,7 +18,7 @@ int64_t SharedSum::affordable_parts(int64_t parts, const at::Tensor& like) {
 
 at::Tensor SharedSum::total() const {
   for (int64_t part = 1; part < std::ssize(copies_); ++part) {
-    cpu_kernels().chain(of(part), nullptr, copies_.front().numel(), nullptr, of(0));
+    cpu_kernels().add(of(part), copies_.front().numel(), of(0));
   }
   return copies_.front();
 }

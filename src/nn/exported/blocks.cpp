@@ -6,6 +6,7 @@
 #include <span>
 
 #include "nn/exported/aliases.h"
+#include "nn/exported/modes.h"
 
 namespace stoker::exported {
 namespace {
@@ -95,7 +96,7 @@ void gather_blocks(Graph& graph, const std::set<ValueId>& buffers) {
   CallSizes sizes;
   for (const Node& node : graph.nodes) {
     for (const ModuleCall* call = node.call.get(); call != nullptr; call = call->caller.get()) {
-      ++sizes[call];
+      sizes[call] += is_batch_counter(node) ? 0 : 1;  // Recomputing a batch norm alone would save nothing.
     }
   }
   const auto call_of = [&](const Node& node) { return block_call(node, sizes, graph.nodes.size()); };

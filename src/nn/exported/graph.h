@@ -77,6 +77,8 @@ struct Node {
     TrainingOnly,
     /// Runs `body`, which gradient checkpointing may recompute.
     Block,
+    /// Runs `body`, whose operators a kernel may compute as one. fusion.h has the patterns.
+    Fused,
   };
 
   Kind kind = Kind::Operator;

@@ -16,6 +16,8 @@
 
 #include "core/messages/rethrow.h"
 #include "kernels/recompute.h"
+#include "kernels/substitution.h"
+#include "nn/exported/fusion.h"
 
 namespace stoker::exported {
 namespace {
@@ -61,6 +63,10 @@ void convert_to_first_dtype(std::vector<c10::IValue>& stack) {
 bool is_adapted(torch::nn::Module& layer) {
   const auto* linear = layer.as<LinearImpl>();
   return !layer.children().empty() || (linear != nullptr && linear->svd_rank());
+}
+
+const std::vector<Argument>& arguments_in_mode(const Node& node) {
+  return !node.evaluation_arguments.empty() && !node.module->is_training() ? node.evaluation_arguments : node.arguments;
 }
 
 /// The input is the first argument of `linear`, and the second of `addmm` and `embedding`.
@@ -151,9 +157,7 @@ void Interpreter::run(const Nodes& nodes) {
     if (is_missing_.empty() || !leaves_out(node)) {
       run(node);
     }
-    for (const ValueId value : node.last_uses) {
-      values_[value] = c10::IValue();
-    }
+    free_last_uses(node);
   }
 }
 
@@ -183,13 +187,15 @@ void Interpreter::run(const Node& node) {
     case Node::Kind::Block:
       is_checkpointing() && is_missing_.empty() ? run_recomputed(node) : run(node.body);
       break;
+    case Node::Kind::Fused:
+      run_fused(node.body);
+      break;
   }
 }
 
 void Interpreter::call(const Node& node) try {
-  const bool is_evaluating = !node.evaluation_arguments.empty() && !node.module->is_training();
   stack_.clear();
-  for (const Argument& argument : is_evaluating ? node.evaluation_arguments : node.arguments) {
+  for (const Argument& argument : arguments_in_mode(node)) {
     stack_.push_back(resolve(argument));
   }
   if (node.op) {
@@ -242,6 +248,30 @@ void Interpreter::run_recomputed(const Node& block) {
     if (outputs[i].defined()) {
       set(block.block_outputs[i], outputs[i]);
     }
+  }
+}
+
+void Interpreter::run_fused(const Nodes& nodes) {
+  const auto is_plain = [](const Node& node) { return !node.layer || !is_adapted(*node.layer); };
+  const auto read = [this](const Node& node, std::string_view argument) {
+    return resolve(arguments_in_mode(node).at(node.position_of(argument).value_or(SIZE_MAX)));
+  };
+  std::optional<at::Tensor> result;
+  if (fused::SubstitutionScope::is_active() && is_missing_.empty() && std::ranges::all_of(nodes, is_plain)) {
+    result = run_on_kernels(nodes, read);
+  }
+  if (!result) {
+    run(nodes);
+    return;
+  }
+  const Node& last = nodes.back().kind == Node::Kind::Fused ? nodes.back().body.back() : nodes.back();
+  store(last.results.front(), *std::move(result));
+  for_each_node(nodes, [this](const Node& node) { free_last_uses(node); });
+}
+
+void Interpreter::free_last_uses(const Node& node) {
+  for (const ValueId value : node.last_uses) {
+    values_[value] = c10::IValue();
   }
 }
 

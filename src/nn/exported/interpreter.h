@@ -30,6 +30,8 @@ class Interpreter {
   void call_operator(const Node& node, const c10::OperatorHandle& op);
   void run_under_autocast(const Node& node);
   void run_recomputed(const Node& block);
+  void run_fused(const Nodes& nodes);
+  void free_last_uses(const Node& node);
   bool leaves_out(const Node& node);
   c10::IValue resolve(const Argument& argument) const;
   void store(const Result& result, c10::IValue value);

@@ -145,4 +145,8 @@ std::string find_random_evaluation(const Graph& graph) {
   return first_random_node(graph.nodes);
 }
 
+bool is_batch_counter(const Node& node) {
+  return node.kind == Node::Kind::TrainingOnly && counts_batches(node.body.front());
+}
+
 }  // namespace stoker::exported

@@ -15,4 +15,7 @@ void add_evaluation_mode(Graph& graph);
 std::string find_fixed_evaluation(const Graph& graph);
 std::string find_random_evaluation(const Graph& graph);
 
+/// Returns whether the node only counts a batch norm's batches, in training mode.
+bool is_batch_counter(const Node& node);
+
 }  // namespace stoker::exported

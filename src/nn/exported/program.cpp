@@ -10,6 +10,7 @@
 
 #include "io/exported/export_types.h"
 #include "nn/exported/blocks.h"
+#include "nn/exported/fusion.h"
 #include "nn/exported/modes.h"
 #include "nn/exported/read_graph.h"
 
@@ -152,6 +153,7 @@ Aliases prepare(Graph& graph, const Signature& signature, const InputShapes& sha
   apply_updates_in_place(graph, signature);
   add_evaluation_mode(graph);
   gather_blocks(graph, buffers);
+  fuse_operators(graph);
   mark_last_uses(graph);
   return Aliases(graph);
 }

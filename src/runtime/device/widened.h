@@ -9,4 +9,9 @@ inline at::Tensor widened(const at::Tensor& tensor) {
   return tensor.defined() && at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
 
+/// Does `tensor.to(dtype)`, without the dispatcher where that changes nothing.
+inline at::Tensor in_dtype(const at::Tensor& tensor, at::ScalarType dtype) {
+  return tensor.scalar_type() == dtype ? tensor : tensor.to(dtype);
+}
+
 }  // namespace stoker

@@ -1,8 +1,9 @@
 #include <cstring>
 #include <limits>
+#include <memory>
+#include <new>
 
 #include <c10/core/CPUAllocator.h>
-#include <c10/core/impl/alloc_cpu.h>
 
 #include <stoker/runtime/allocator.h>
 
@@ -11,19 +12,37 @@
 namespace stoker {
 namespace {
 
-/// A header before each tensor's memory holds the block's size. It is this long to keep LibTorch's alignment.
-constexpr size_t kBlockHeader = 64;
-/// `malloc` already caches smaller blocks.
+/// This stands directly before each tensor's memory.
+struct BlockHeader {
+  std::byte* start;
+  size_t size;
+};
+/// This is LibTorch's alignment. A block has this many bytes to spare, for the header and the padding.
+constexpr size_t kTensorAlignment = 64;
+/// `new` already caches smaller blocks, as long as it is not asked to align them.
 constexpr size_t kLeastPooledBlock = size_t{32} << 10U;
+static_assert(sizeof(BlockHeader) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
+
+std::byte* take_block(size_t bytes) {
+  const size_t size = (bytes + (2 * kTensorAlignment) - 1) / kTensorAlignment * kTensorAlignment;
+  const BlockHeader header{
+      size < kLeastPooledBlock ? static_cast<std::byte*>(::operator new(size)) : BlockPool::of_process().take(size),
+      size};
+  void* place = header.start + sizeof header;
+  size_t room = size - sizeof header;
+  auto* data = static_cast<std::byte*>(std::align(kTensorAlignment, bytes, place, room));
+  std::memcpy(data - sizeof header, &header, sizeof header);
+  return data;
+}
 
 void free_block(void* data) {
   if (data == nullptr) {
     return;
   }
-  std::byte* start = static_cast<std::byte*>(data) - kBlockHeader;
-  size_t size = 0;
-  std::memcpy(&size, start, sizeof size);
-  size < kLeastPooledBlock ? c10::free_cpu(start) : BlockPool::of_process().give_back(start, size);
+  BlockHeader header{};
+  std::memcpy(&header, static_cast<std::byte*>(data) - sizeof header, sizeof header);
+  header.size < kLeastPooledBlock ? ::operator delete(header.start)
+                                  : BlockPool::of_process().give_back(header.start, header.size);
 }
 
 class CachingCpuAllocator final : public c10::Allocator {
@@ -32,14 +51,7 @@ class CachingCpuAllocator final : public c10::Allocator {
     if (bytes > std::numeric_limits<size_t>::max() / 2) {
       throw std::bad_alloc();
     }
-    std::byte* data = nullptr;
-    if (bytes > 0) {
-      const size_t size = (bytes + (2 * kBlockHeader) - 1) / kBlockHeader * kBlockHeader;
-      std::byte* start =
-          size < kLeastPooledBlock ? static_cast<std::byte*>(c10::alloc_cpu(size)) : BlockPool::of_process().take(size);
-      std::memcpy(start, &size, sizeof size);
-      data = start + kBlockHeader;
-    }
+    std::byte* data = bytes > 0 ? take_block(bytes) : nullptr;
     return {data, data, free_block, c10::kCPU};
   }
 

@@ -11,8 +11,6 @@
 #include <stoker/core/error.h>
 
 #include "core/messages/rethrow.h"
-#include "kernels/cross_entropy.h"
-#include "kernels/operation.h"
 #include "optim/gradients.h"
 #include "torch_compat/inline_backward.h"
 
@@ -139,11 +137,8 @@ void Step::differentiate(const at::Tensor& loss, const BackwardOptions& options)
   }
   const at::Tensor factor = (current_.weight * gradient_scale().loss_scale).to_tensor(loss.options());
   const at::Tensor gradient = loss.dim() == 0 ? factor : factor.expand_as(loss);
-  const auto is_kernel = [](const std::type_info& node) {
-    return fused::is_operation_node(node) || is_cross_entropy_node(node);
-  };
   const bool may_run_inline = parts_.args.use_fused_kernels && inputs.empty() && !options.retain_graph;
-  if (!may_run_inline || !backward_inline(loss, gradient, is_kernel)) {
+  if (!may_run_inline || !backward_inline(loss, gradient)) {
     loss.backward(gradient, options.retain_graph, /*create_graph=*/false,
                   inputs.empty() ? std::nullopt : std::optional<at::TensorList>(inputs));
   }

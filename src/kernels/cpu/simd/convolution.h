@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/bands.h"
+#include "kernels/cpu/simd/functions.h"
 #include "kernels/cpu/simd/tiles.h"
 #include "kernels/cpu/simd/winograd.h"
 
@@ -138,7 +139,7 @@ inline void read_taps(const Convolution& convolution, const WeightBlock& block, 
     const float* source = convolution.weight + (output * stride) + (block.first_input * kTaps);
     for_each_vector(block.inputs * kTaps, [&](int64_t i, auto part) {
       prefetch_next_planes(source + i, stride);
-      read_columns({source + i, stride}, lanes, part, append);
+      read_columns<float>({source + i, stride}, lanes, part, append);
     });
     return;
   }
@@ -147,7 +148,8 @@ inline void read_taps(const Convolution& convolution, const WeightBlock& block, 
     for (int64_t i = 0; i < kTaps * kLanes; i += kMostLanes) {
       __builtin_prefetch(source + (kTaps * kLanes) + i, 0, 2);
     }
-    for_each_vector(kTaps, [&](int64_t i, auto part) { read_columns({source + i, kTaps}, lanes, part, append); });
+    for_each_vector(kTaps,
+                    [&](int64_t i, auto part) { read_columns<float>({source + i, kTaps}, lanes, part, append); });
   }
 }
 
@@ -172,11 +174,13 @@ inline void write_outputs(const Convolution& convolution, const ConvolutionPart&
   for_each_run(part, kWinogradTile, 0, room.band, [&](const TileRun& run) {
     for_each_vector(count, [&](int64_t channel, auto lanes) {
       const Floats bias = convolution.bias != nullptr ? load(convolution.bias + first + channel, lanes) : Floats{};
+      const Floats scale = convolution.scale != nullptr ? load(convolution.scale + first + channel, lanes) : splat(1);
       run.for_each_tile([&](int64_t tile, winograd::Grid pixels) {
         winograd::transform<6, 4, winograd::to_output>(source.points_of(tile, channel), pixels);
       });
       for (int64_t i = 0; convolution.bias != nullptr && i < run.band.size(); i += kLanes) {
-        store(run.band.data + i, load(run.band.data + i) + bias);
+        const Floats values = (load(run.band.data + i) * scale) + bias;
+        store(run.band.data + i, convolution.has_relu ? relu(values).value : values);
       }
       write_band(run.band, convolution.output, run.image, first + channel);
     });
@@ -232,13 +236,13 @@ inline void write_weights(const WeightGradient& problem, const WeightBlock& bloc
     for_each_vector(block.inputs * kTaps, [&](int64_t i, auto part) {
       prefetch_next_planes(target + i, stride);
       if (float* tap = room.taps + (i * kLanes); problem.accumulates) {
-        read_columns({target + i, stride}, lanes, part, [&](Floats earlier) {
+        read_columns<float>({target + i, stride}, lanes, part, [&](Floats earlier) {
           store(tap, load(tap) + earlier);
           tap += kLanes;
         });
       }
       const float* tap = room.taps + (i * kLanes);
-      write_columns({target + i, stride}, lanes, part, [&] { return load(std::exchange(tap, tap + kLanes)); });
+      write_columns<float>({target + i, stride}, lanes, part, [&] { return load(std::exchange(tap, tap + kLanes)); });
     });
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <numbers>
 
@@ -7,6 +8,15 @@
 #include "kernels/cpu/simd/vectors.h"
 
 namespace stoker::simd::STOKER_INSTRUCTION_SET {
+
+/// Evaluates the polynomial whose coefficients are given from the highest power down.
+inline Floats polynomial(Floats x, float highest, std::initializer_list<float> others) {
+  Floats sum = splat(highest);
+  for (const float coefficient : others) {
+    sum = (sum * x) + coefficient;
+  }
+  return sum;
+}
 
 /// Returns e^x for x up to 88. Results below e^-60 become 0, which keeps slow denormals out of the GEMMs that follow.
 inline Floats exponential(Floats x) {
@@ -17,10 +27,7 @@ inline Floats exponential(Floats x) {
   const Floats shifted = (x * std::numbers::log2e_v<float>)+kRounder;
   const Floats twos = shifted - kRounder;
   const Floats rest = (x - (twos * kLn2High)) - (twos * kLn2Low);
-  Floats series = splat(1.0F / 720);
-  for (const float coefficient : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = (series * rest) + coefficient;
-  }
+  const Floats series = polynomial(rest, 1.0F / 720, {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F});
   return x < -60.0F ? Floats{} : series * std::bit_cast<Floats>(std::bit_cast<Bits>(shifted) << 23U);
 }
 
@@ -28,17 +35,15 @@ inline Floats logistic(Floats x) {
   return x < -60.0F ? Floats{} : 1.0F / (1.0F + exponential(-x));
 }
 
-/// Near 0 the quotient would cancel, so the Taylor series serves there.
+/// The quotient is a minimax fit up to 9, beyond which tanh rounds to 1. Its relative error is below 4e-7.
 inline Floats hyperbolic_tangent(Floats x) {
-  const Floats size = x < 0.0F ? -x : x;
-  const Floats far = 1.0F - (2.0F / (exponential(size > 20.0F ? splat(40) : size + size) + 1.0F));
   const Floats square = x * x;
-  Floats series = splat(62.0F / 2835);
-  for (const float coefficient : {-17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
-    series = (series * square) + coefficient;
-  }
-  const Floats signed_far = x < 0.0F ? -far : far;
-  return size < 0.3F ? series * x : signed_far;
+  const Floats above = polynomial(square, 1.34198925e-8F, {2.06613132e-5F, 0.00349899914F, 0.133839828F, 1.0F}) * x;
+  const Floats below = polynomial(square, 7.80475816e-7F, {0.000329104339F, 0.025890218F, 0.467173043F, 1.0F});
+  const Floats value = above / below;
+  const Floats limit = x < 0.0F ? splat(-1) : splat(1);
+  const Ints saturates = (square > 81.0F) | (value * value > 1.0F);
+  return saturates ? limit : value;
 }
 
 struct Activated {
@@ -55,11 +60,8 @@ inline Activated gelu(Floats x) {
   constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
   const Floats bell = exponential(x * x * -0.5F);
   const Floats t = 1.0F / (1.0F + ((x < 0.0F ? -x : x) * (0.3275911F * kRootHalf)));
-  Floats series = splat(1.061405429F);
   // NOLINTNEXTLINE(modernize-use-std-numbers): one is near the root of 2 by chance.
-  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
-    series = (series * t) + coefficient;
-  }
+  const Floats series = polynomial(t, 1.061405429F, {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
   const Floats tail = series * t * bell * 0.5F;
   const Floats below = x < 0.0F ? tail : 1.0F - tail;
   return {x * below, below + (x * bell * (std::numbers::inv_sqrtpi_v<float> * kRootHalf))};
@@ -159,17 +161,46 @@ inline void gate_backward(const GatedSpan& span, const float* gradient, float* o
   });
 }
 
-inline void chain(const float* gradient, const float* slopes, int64_t count, float* output, float* sums) {
-  for_each_vector(count, [=](int64_t i, auto part) {
-    Floats values = load(gradient + i, part);
-    if (slopes != nullptr) {
-      values = through(values, load(slopes + i, part));
-      store(output + i, values, part);
-    }
-    if (sums != nullptr) {
-      store(sums + i, load(sums + i, part) + values, part);
-    }
-  });
+/// `gradient_at` gets an element's offset. A few rows at a time are summed in a register.
+template <class GradientAt>
+void sum_rows(const ActivatedRows& rows, const GradientAt& gradient_at) {
+  constexpr int64_t kRowsInRegister = 8;
+  for (int64_t first = 0; first < rows.rows; first += kRowsInRegister) {
+    const int64_t end = std::min(first + kRowsInRegister, rows.rows);
+    for_each_vector(rows.columns, [&, columns = rows.columns](int64_t column, auto part) {
+      Floats sum{};
+      for (int64_t row = first; row < end; ++row) {
+        sum += gradient_at((row * columns) + column, part);
+      }
+      if (rows.sums != nullptr) {
+        store(rows.sums + column, load(rows.sums + column, part) + sum, part);
+      }
+    });
+  }
+}
+
+inline void through_activation(const ActivatedRows& rows) {
+  const auto apply = [&](auto chain) {
+    sum_rows(rows, [=, given = rows.given, kept = rows.kept, result = rows.result](int64_t i, auto part) {
+      const Floats gradient = chain(load(given + i, part), load(kept + i, part));
+      store(result + i, gradient, part);
+      return gradient;
+    });
+  };
+  if (rows.kept == nullptr) {
+    sum_rows(rows, [given = rows.given](int64_t i, auto part) { return load(given + i, part); });
+  } else if (rows.activation == Activation::Tanh) {
+    apply([](Floats given, Floats output) { return given * (1.0F - (output * output)); });
+  } else if (rows.activation == Activation::Relu) {
+    apply([](Floats given, Floats output) { return through(given, relu(output).slope); });
+  } else {
+    apply([](Floats given, Floats slope) { return through(given, slope); });
+  }
+}
+
+inline void add(const float* values, int64_t count, float* sums) {
+  for_each_vector(count,
+                  [=](int64_t i, auto part) { store(sums + i, load(sums + i, part) + load(values + i, part), part); });
 }
 
 }  // namespace stoker::simd::STOKER_INSTRUCTION_SET

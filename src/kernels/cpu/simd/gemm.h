@@ -21,9 +21,12 @@ constexpr int64_t piece_size(int64_t count, int64_t most, int64_t unit) {
 
 inline void activate_rows(const GemmProblem& problem, int64_t first_row, int64_t rows, int64_t first_column,
                           int64_t columns) {
-  for (int64_t row = first_row; problem.activation != Activation::None && row < first_row + rows; ++row) {
+  const bool is_dense =
+      columns == problem.result.stride && (problem.slopes.data == nullptr || columns == problem.slopes.stride);
+  const int64_t step = is_dense ? rows : 1;
+  for (int64_t row = first_row; problem.activation != Activation::None && row < first_row + rows; row += step) {
     float* values = problem.result[row] + first_column;
-    activate(problem.activation, values, columns, values,
+    activate(problem.activation, values, step * columns, values,
              problem.slopes.data != nullptr ? problem.slopes[row] + first_column : nullptr);
   }
 }
@@ -31,7 +34,8 @@ inline void activate_rows(const GemmProblem& problem, int64_t first_row, int64_t
 /// `after` gets each strip's first row and height while the strip is still in the L1 cache.
 template <class After>
 void multiply_strips(const Block& block, float* left_room, const After& after) {
-  const bool packs = block.left.column_stride != 1;
+  constexpr int64_t kFloatsInL1 = 8192;
+  const bool packs = block.left.column_stride != 1 && block.depth * block.left.column_stride > kFloatsInL1;
   for (int64_t row = 0; row < block.rows; row += kTileRows) {
     Block strip = strip_of(block, row);
     if (packs && row % kRowsAtOnce == 0) {

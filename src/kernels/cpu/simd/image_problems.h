@@ -2,25 +2,27 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/simd/values.h"
+
 // This header describes the work of the kernels that take batches of images.
 namespace stoker::simd {
 
 /// Views a dense batch of images, as planes (NCHW) or with the channels last (NHWC).
-template <class Value>
+template <class Memory>
 struct ImagesOf {
-  Value* data = nullptr;
+  ValuesIn<Memory> data{};
   int64_t channels = 0;
   int64_t height = 0;
   int64_t width = 0;
   bool is_channels_last = false;
 
-  Value* at(int64_t image, int64_t channel, int64_t row) const {
+  ValuesIn<Memory> at(int64_t image, int64_t channel, int64_t row) const {
     const int64_t within = is_channels_last ? (row * width * channels) + channel : ((channel * height) + row) * width;
-    return data + (image * channels * height * width) + within;
+    return data + ((image * channels * height * width) + within);
   }
 };
-using Images = ImagesOf<const float>;
-using OutputImages = ImagesOf<float>;
+using Images = ImagesOf<const void>;
+using OutputImages = ImagesOf<void>;
 
 /// The convolution kernels compute square tiles of the output, with this many pixels on a side.
 inline constexpr int64_t kWinogradTile = 4;
@@ -37,6 +39,9 @@ struct Convolution {
   const float* bias = nullptr;
   /// The weight is [input channels, output channels, 3, 3] and is read rotated, as the input's gradient needs.
   bool is_transposed = false;
+  /// These two need a bias. Unless it is null, the scale multiplies each channel first, as a folded batch norm does.
+  const float* scale = nullptr;
+  bool has_relu = false;
 };
 
 /// Describes the gradient of such a convolution's weight.
@@ -72,10 +77,12 @@ struct ChannelMoments {
   double variance = 0;
 };
 
-/// Describes `(input - mean) * inverse_deviation * weight + bias`, and perhaps a ReLU after it.
+/// Describes `(input - mean) * inverse_deviation * weight + bias + residual`, and perhaps a ReLU after it. The
+/// residual may be null. All values of a channel and of its gradients have one type.
 struct NormalizedChannel {
   Channel shape{};
-  const float* input = nullptr;
+  Values input{};
+  Values residual{};
   float mean = 0;
   float inverse_deviation = 1;
   float weight = 1;
@@ -84,13 +91,14 @@ struct NormalizedChannel {
 };
 
 struct ChannelGradients {
-  const float* given = nullptr;
+  Values given{};
   /// Only a ReLU needs the output.
-  const float* output = nullptr;
+  Values output{};
   /// The mean and the variance were the batch's own, so the gradient flows through them.
   bool uses_batch_statistics = false;
-  /// This may be null.
-  float* of_input = nullptr;
+  /// These may be null.
+  OutputValues of_input{};
+  OutputValues of_residual{};
 };
 
 struct ChannelSums {

@@ -60,6 +60,20 @@ struct PanelProblem {
   OutputRows result{};
 };
 
+/// Describes the gradient of a linear layer's rows before its activation.
+struct ActivatedRows {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const float* given = nullptr;
+  /// This is ReLU or tanh if `kept` is its output. Otherwise `kept` is the derivative itself, or null.
+  Activation activation = Activation::None;
+  const float* kept = nullptr;
+  /// It may be `given`, and is not written if `kept` is null.
+  float* result = nullptr;
+  /// The kernel adds every row of the result to this, unless it is null.
+  float* sums = nullptr;
+};
+
 /// Describes one row of `norm(dropout(input) + residual)`. `residual` and `bias` may be null.
 struct NormRow {
   int64_t width = 0;
@@ -149,11 +163,13 @@ struct GatedSpan {
 };
 
 struct LogitRow {
-  float* logits = nullptr;
+  const float* logits = nullptr;
+  /// It may be `logits`.
+  float* gradient = nullptr;
   int64_t classes = 0;
   int64_t label = 0;
   float smoothing = 0;
-  /// If this is set, the logits are replaced by their gradient times the scale. Otherwise they are left as garbage.
+  /// If this is set, `gradient` gets that of the logits times the scale. Otherwise it is left as garbage.
   bool differentiates = false;
   float gradient_scale = 0;
 };
@@ -222,8 +238,8 @@ struct Kernels {
   /// The activation is ReLU or tanh.
   void (*activate_backward_from_output)(Activation activation, const float* output, const float* gradient,
                                         int64_t count, float* result);
-  /// Sets `output = gradient * slopes`, unless `slopes` is null. Then adds that gradient to `sums`, unless it is null.
-  void (*chain)(const float* gradient, const float* slopes, int64_t count, float* output, float* sums);
+  void (*through_activation)(const ActivatedRows& rows);
+  void (*add)(const float* values, int64_t count, float* sums);
   void (*gate)(const GatedSpan& span, float* output);
   void (*gate_backward)(const GatedSpan& span, const float* gradient, float* of_gate, float* of_value);
   void (*rotate)(const RotaryRow& row, const float* input, float* output);
@@ -242,8 +258,8 @@ struct Kernels {
   int64_t (*convolution_scratch)(const Images& input, const ConvolutionPart& part);
   void (*convolve)(const Convolution& convolution, const ConvolutionPart& part, float* scratch);
   void (*convolve_backward)(const WeightGradient& problem, const ConvolutionPart& part, float* scratch);
-  ChannelMoments (*channel_moments)(const Channel& channel, const float* input);
-  void (*batch_norm)(const NormalizedChannel& channel, float* output);
+  ChannelMoments (*channel_moments)(const Channel& channel, Values input);
+  void (*batch_norm)(const NormalizedChannel& channel, OutputValues output);
   ChannelSums (*batch_norm_backward)(const NormalizedChannel& channel, const ChannelGradients& gradients);
   int64_t (*pooling_scratch)(const Pooling& pooling);
   /// These two pool the channels of one image from `first_channel`, a multiple of `kMostLanes`, up to the next.

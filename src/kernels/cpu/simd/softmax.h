@@ -16,12 +16,12 @@ inline float greatest_in(const float* values, int64_t count) {
   return greatest_of(greatest);
 }
 
-/// Replaces each value by e^(value - greatest), and returns their sum.
-inline float exponentiate(float* values, int64_t count, float greatest) {
+/// Stores e^(value - greatest) for each value, and returns their sum.
+inline float exponentiate(const float* values, int64_t count, float greatest, float* output) {
   Floats sums{};
   for_each_vector(count, [&](int64_t i, auto part) {
     const Floats powers = exponential(padded(load(values + i, part), kNever, part) - greatest);
-    store(values + i, powers, part);
+    store(output + i, powers, part);
     sums += powers;
   });
   return sum_of(sums);
@@ -30,7 +30,7 @@ inline float exponentiate(float* values, int64_t count, float greatest) {
 /// Works in place, on whole vectors. A row of minus infinity gives zeros, and a NaN propagates.
 inline void softmax(float* values, int64_t count) {
   const float greatest = greatest_in(values, count);
-  const float sum = exponentiate(values, count, greatest == kNever ? 0 : greatest);
+  const float sum = exponentiate(values, count, greatest == kNever ? 0 : greatest, values);
   const float scale = sum == 0 ? 0 : 1 / sum;
   for (int64_t i = 0; i < count; i += kLanes) {
     store(values + i, load(values + i) * scale);
@@ -38,7 +38,7 @@ inline void softmax(float* values, int64_t count) {
 }
 
 inline float cross_entropy(const LogitRow& row) {
-  float* logits = row.logits;
+  const float* logits = row.logits;
   const float greatest = greatest_in(logits, row.classes);
   const float spread = row.smoothing / static_cast<float>(row.classes);
   float loss = (1 - row.smoothing) * (greatest - logits[row.label]);
@@ -48,13 +48,23 @@ inline float cross_entropy(const LogitRow& row) {
                     [&](int64_t i, auto part) { gaps += padded(greatest - load(logits + i, part), 0, part); });
     loss += spread * sum_of(gaps);
   }
-  const float sum = exponentiate(logits, row.classes, greatest);
+  const auto gradient_of = [scale = row.gradient_scale, spread](Floats powers, float sum) {
+    return (powers * (scale / sum)) - (scale * spread);
+  };
+  const float of_label = row.gradient_scale * (1 - row.smoothing);
+  if (const Part all{row.classes}; row.classes <= kLanes) {  // Reading back a partial store would stall.
+    const Floats powers = exponential(padded(load(logits, all), kNever, all) - greatest);
+    const float sum = sum_of(powers);
+    const Floats at_label = lane_numbers() == static_cast<int32_t>(row.label) ? splat(of_label) : Floats{};
+    store(row.gradient, gradient_of(powers, sum) - at_label, all);
+    return loss + __builtin_logf(sum);
+  }
+  const float sum = exponentiate(logits, row.classes, greatest, row.gradient);
   if (row.differentiates) {
-    const float scale = row.gradient_scale / sum;
-    const float shift = row.gradient_scale * spread;
-    for_each_vector(row.classes,
-                    [=](int64_t i, auto part) { store(logits + i, (load(logits + i, part) * scale) - shift, part); });
-    logits[row.label] -= row.gradient_scale * (1 - row.smoothing);
+    for_each_vector(row.classes, [&, powers = row.gradient](int64_t i, auto part) {
+      store(powers + i, gradient_of(load(powers + i, part), sum), part);
+    });
+    row.gradient[row.label] -= of_label;
   }
   return loss + __builtin_logf(sum);
 }

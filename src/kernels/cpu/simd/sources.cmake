@@ -19,7 +19,7 @@ endfunction()
 
 if(STOKER_IS_X86_64)
   stoker_add_kernels(avx2 -mavx2)
-  stoker_add_kernels(avx512 -mavx512f -mavx512dq)
+  stoker_add_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
   message(STATUS "Stoker: leaving out the CPU kernels, whose vector types MSVC lacks; clang-cl builds them")
 endif()

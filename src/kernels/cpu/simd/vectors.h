@@ -6,6 +6,8 @@
 
 #include <immintrin.h>
 
+#include "kernels/cpu/simd/values.h"
+
 // This file has everything that differs between instruction sets. Each set has its own namespace, so that the linker
 // never substitutes one set's inline function for the other's.
 #ifdef __AVX512F__
@@ -32,6 +34,7 @@ using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Doubles = double __attribute__((vector_size(kLanes * sizeof(float))));
 using Ints = int32_t __attribute__((vector_size(kLanes * sizeof(float))));
 using Bits = uint32_t __attribute__((vector_size(kLanes * sizeof(float))));
+using HalfBits = uint16_t __attribute__((vector_size(kLanes * sizeof(Bfloat16))));
 
 #ifdef __AVX512F__
 inline Ints lane_numbers() {
@@ -45,6 +48,12 @@ inline Floats load(const float* source, Part part) {
 }
 inline void store(float* target, Floats values, Part part) {
   _mm512_mask_storeu_ps(target, mask_of(part), values);
+}
+inline HalfBits load_bits(const Bfloat16* source, Part part) {
+  return std::bit_cast<HalfBits>(_mm256_maskz_loadu_epi16(mask_of(part), source));
+}
+inline void store_bits(Bfloat16* target, HalfBits bits, Part part) {
+  _mm256_mask_storeu_epi16(target, mask_of(part), std::bit_cast<__m256i>(bits));
 }
 inline Floats square_root(Floats values) {
   return _mm512_maskz_sqrt_ps(mask_of({kLanes}), values);
@@ -79,6 +88,14 @@ inline Floats load(const float* source, Part part) {
 inline void store(float* target, Floats values, Part part) {
   _mm256_maskstore_ps(target, mask_of(part), values);
 }
+inline HalfBits load_bits(const Bfloat16* source, Part part) {
+  HalfBits bits{};
+  std::memcpy(&bits, source, static_cast<size_t>(part.count) * sizeof(Bfloat16));
+  return bits;
+}
+inline void store_bits(Bfloat16* target, HalfBits bits, Part part) {
+  std::memcpy(target, &bits, static_cast<size_t>(part.count) * sizeof(Bfloat16));
+}
 inline Floats square_root(Floats values) {
   return _mm256_sqrt_ps(values);
 }
@@ -111,6 +128,33 @@ inline Floats load(const float* source, Whole /*all*/ = {}) {
 
 inline void store(float* target, Floats values, Whole /*all*/ = {}) {
   std::memcpy(target, &values, sizeof values);
+}
+
+constexpr int64_t count_of(Whole /*all*/) {
+  return kLanes;
+}
+constexpr int64_t count_of(Part part) {
+  return part.count;
+}
+
+template <class Lanes>
+Floats load(const Bfloat16* source, Lanes lanes) {
+  return std::bit_cast<Floats>(__builtin_convertvector(load_bits(source, {count_of(lanes)}), Bits) << 16U);
+}
+
+/// Rounds to the nearest, and ties to even.
+template <class Lanes>
+void store(Bfloat16* target, Floats values, Lanes lanes) {
+  const auto bits = std::bit_cast<Bits>(values);
+  const Bits rounded = (bits + 0x7FFFU + ((bits >> 16U) & 1U)) >> 16U;
+  const Bits kept = (bits & 0x7FFFFFFFU) > 0x7F800000U ? Bits{} + 0x7FC0U : rounded;  // A NaN must not carry.
+  store_bits(target, __builtin_convertvector(kept, HalfBits), {count_of(lanes)});
+}
+
+/// Calls `visit` with a pointer of the values' own type.
+template <class Memory, class Visit>
+[[gnu::always_inline]] inline auto with_pointer(ValuesIn<Memory> values, const Visit& visit) {
+  return values.is_bfloat16 ? visit(values.template as<Bfloat16>()) : visit(values.template as<float>());
 }
 
 /// Returns `values`, with `other` in the lanes beyond the part.
