@@ -100,6 +100,16 @@ TEST_F(SubstitutionUnderAutocast, GivesThePlainFormsDtypesForFusedLayers) {
   EXPECT_TRUE(is_kernel_in(at::kBFloat16, attend, {rows, narrow({36, 48}), narrow({36, 48})}, 1));
 }
 
+TEST_F(SubstitutionUnderAutocast, ScoresAndRanksWithAnOutputLayerInFloat32) {
+  const TensorList layer = {narrow({36, 48}), at::randn({90, 48}) / 7};
+  const at::Tensor labels = at::randint(90, {36}, at::kLong);
+  EXPECT_TRUE(is_kernel_in(
+      at::kFloat, [&](const TensorList& x) { return fused::linear_cross_entropy(x[0], x[1], labels).loss; }, layer));
+  const at::Tensor expected = std::get<0>(at::linear(layer[0].to(at::kFloat), layer[1]).topk(5));
+  const AutocastScope autocast(at::kCPU, at::kBFloat16);
+  EXPECT_TRUE(are_close(fused::linear_top_k(layer[0], layer[1], 5).scores, expected, 1e-5));
+}
+
 TEST_F(SubstitutionUnderAutocast, ReadsAndWritesImagesInBfloat16) {
   const at::Tensor images = narrow({3, 19, 9, 11});
   const auto convolve = [](const TensorList& x) { return at::conv2d(x[0], x[1], x[2], 1, 1); };

@@ -218,7 +218,7 @@ TEST_F(Substitution, RunsASmallMlpAsOneNodeWhoseGradientsShareABuffer) {
   }
 }
 
-TEST_F(Substitution, ComputesTanhWithinFourUlpsAndReachesItsLimits) {
+TEST_F(Substitution, ComputesTanhToItsStatedErrorAndReachesItsLimits) {
   const at::Tensor magnitudes = at::cat({at::linspace(1e-3, 12, 200'000), at::logspace(-30, 38, 1000)});
   const at::Tensor inputs = at::cat({magnitudes, -magnitudes});
   const at::Tensor values = fused::activate(inputs, Activation::Tanh);

@@ -84,11 +84,6 @@ void run_convolution(const simd::Convolution& convolution, at::IntArrayRef outpu
       });
 }
 
-/// Only the images may be in bfloat16.
-bool fit_convolution(at::ArrayRef<at::Tensor> inputs) {
-  return fit_cpu_gemm_mixed(inputs.front()) && fit_cpu_kernels(inputs.slice(1));
-}
-
 at::Tensor convolution_forward(const Tensors& inputs, const ConvolutionKernel::Settings& settings,
                                const ConvolutionKernel::Epilogue& epilogue) {
   const at::Tensor input = in_either_layout(inputs[0]);
@@ -145,7 +140,7 @@ at::Tensor convolution_weight_gradient(const at::Tensor& saved, const at::Tensor
 }  // namespace
 
 ConvolutionKernel convolution_kernel() {
-  return {.accepts = fit_convolution,
+  return {.accepts = fit_cpu_layer,
           .outruns_libtorch = convolution_outruns_libtorch,
           .forward = convolution_forward,
           .input_gradient = convolution_input_gradient,

@@ -84,6 +84,10 @@ bool fit_cpu_gemm_mixed(at::ArrayRef<at::Tensor> tensors) {
   return product_dtype() != at::kHalf && fit_cpu_kernels_mixed(tensors);
 }
 
+bool fit_cpu_layer(at::ArrayRef<at::Tensor> inputs) {
+  return fit_cpu_gemm_mixed(inputs.front()) && fit_cpu_kernels(inputs.slice(1));
+}
+
 at::ScalarType product_dtype() {
   return autocast_dtype(at::kCPU).value_or(at::kFloat);
 }

@@ -32,6 +32,8 @@ void through_activation(const simd::ActivatedRows& rows);
 bool fit_cpu_gemm(at::ArrayRef<at::Tensor> tensors);
 /// Works like `fit_cpu_kernels_mixed`, for a kernel whose result has the `product_dtype`.
 bool fit_cpu_gemm_mixed(at::ArrayRef<at::Tensor> tensors);
+/// Does the same for a layer's input and its weights, which must be in float32.
+bool fit_cpu_layer(at::ArrayRef<at::Tensor> inputs);
 /// Returns the dtype that LibTorch gives to a product of such tensors.
 at::ScalarType product_dtype();
 

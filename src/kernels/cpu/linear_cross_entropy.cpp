@@ -32,7 +32,7 @@ void score_logits(const simd::OutputRows& logits, const int64_t* labels, double 
 
 at::Tensor linear_cross_entropy_forward(const Tensors& inputs, const at::Tensor& labels, double smoothing,
                                         Tensors* saved) {
-  const GemmOperand hidden(inputs[0]);
+  const GemmOperand hidden(widened(inputs[0]));
   const GemmOperand weight(inputs[1]);
   const at::Tensor bias = contiguous(inputs[2]);
   const int64_t classes = weight.rows();
@@ -75,7 +75,7 @@ at::Tensor linear_cross_entropy_forward(const Tensors& inputs, const at::Tensor&
 }  // namespace
 
 LinearCrossEntropyKernel linear_cross_entropy_kernel() {
-  return {.accepts = fit_cpu_gemm, .forward = linear_cross_entropy_forward};
+  return {.accepts = fit_cpu_layer, .forward = linear_cross_entropy_forward};
 }
 
 }  // namespace stoker::fused::cpu

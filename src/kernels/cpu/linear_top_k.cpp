@@ -94,7 +94,7 @@ struct Ranking {
 TopK linear_top_k_forward(const at::Tensor& hidden, const at::Tensor& weight, int64_t k, const TopKOptions& options) {
   const at::Tensor& excluded = options.excluded;
   const int64_t rows = hidden.size(0);
-  const Ranking ranking{.hidden = GemmOperand(hidden),
+  const Ranking ranking{.hidden = GemmOperand(widened(hidden)),
                         .weight = GemmOperand(weight),
                         .bias = contiguous(options.bias),
                         .excluded = excluded.defined() ? excluded.to(at::kCPU, at::kLong).contiguous() : excluded,
@@ -112,7 +112,7 @@ TopK linear_top_k_forward(const at::Tensor& hidden, const at::Tensor& weight, in
 }  // namespace
 
 LinearTopKKernel linear_top_k_kernel() {
-  return {.accepts = fit_cpu_gemm, .forward = linear_top_k_forward};
+  return {.accepts = fit_cpu_layer, .forward = linear_top_k_forward};
 }
 
 }  // namespace stoker::fused::cpu

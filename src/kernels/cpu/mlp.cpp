@@ -20,11 +20,6 @@ bool mlp_outruns_libtorch(int64_t rows, int64_t inputs, int64_t outputs) {
          (!gains_from_bfloat16 && device_kernels().linear.outruns_libtorch(rows, inputs, outputs));
 }
 
-/// Only the input may be in bfloat16.
-bool fit_mlp(at::ArrayRef<at::Tensor> inputs) {
-  return fit_cpu_gemm_mixed(inputs.front()) && fit_cpu_kernels(inputs.slice(1));
-}
-
 /// Says where each layer's values are in the buffer that the forward pass leaves to the backward pass.
 class HiddenLayout {
  public:
@@ -165,8 +160,10 @@ Tensors mlp_backward(const Tensors& saved, const at::Tensor& given, MlpKernel::A
 }  // namespace
 
 MlpKernel mlp_kernel() {
-  return {
-      .accepts = fit_mlp, .outruns_libtorch = mlp_outruns_libtorch, .forward = mlp_forward, .backward = mlp_backward};
+  return {.accepts = fit_cpu_layer,
+          .outruns_libtorch = mlp_outruns_libtorch,
+          .forward = mlp_forward,
+          .backward = mlp_backward};
 }
 
 }  // namespace stoker::fused::cpu
