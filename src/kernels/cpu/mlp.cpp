@@ -14,8 +14,10 @@ namespace {
 bool mlp_outruns_libtorch(int64_t rows, int64_t inputs, int64_t outputs) {
   const int64_t products = std::max<int64_t>(rows, 16) * inputs * std::max<int64_t>(outputs, 16);
   const bool is_mostly_overhead = products <= int64_t{1} << 18 && rows * inputs * outputs >= 64;
-  // A GEMM in bfloat16 is twice as fast, but its casts and its setup take as long as this many products.
-  const bool gains_from_bfloat16 = product_dtype() == at::kBFloat16 && products > int64_t{1} << 23;
+  // A GEMM in bfloat16 is twice as fast. But a smaller layer does not repay its casts, nor the code that oneDNN
+  // generates for each new number of rows.
+  const bool gains_from_bfloat16 =
+      product_dtype() == at::kBFloat16 && products > int64_t{1} << 23 && inputs * outputs > int64_t{1} << 14;
   return is_mostly_overhead ||
          (!gains_from_bfloat16 && device_kernels().linear.outruns_libtorch(rows, inputs, outputs));
 }
