@@ -22,7 +22,7 @@ COMMON = {"splits": ["train"], "learning_rate": 1e-3, "peers": USUAL_PEERS, "var
 TRANSFORMER = COMMON | {"dropout": 0.0, "epsilon": 1e-5, "warmup_steps": 2}
 NETWORK = COMMON | {"learning_rate": 1e-4, "warmup_steps": 3, "variants": ["eager", "compiled"]}
 NETWORK |= {"peers": ["by_hand", "stoker_bf16"]}
-EXPORTED = {"peers": [*NETWORK["peers"], "stoker_exported"]}
+EXPORTED = {"peers": ["by_hand", "stoker_bf16", "stoker_exported"]}
 RESNET = NETWORK | EXPORTED | {"network": "resnet", "shape": [3, 128, 128], "batch_size": 16}
 WORKLOADS: dict[str, Record] = {
     "resnet": RESNET | {"steps": 8},
