@@ -144,7 +144,7 @@ void add_flags(ChatFlags& flags, CommandLine& command_line) {
   command_line.add("--answers", flags.answers,
                    "A JSON Lines file for an answer to each evaluation chat. It adds eval_exact_match.");
   command_line.add("--max_new_tokens", flags.max_new_tokens,
-                   "The most tokens in an answer. Default: 256, and 64 in the samples.");
+                   "The most tokens in an answer. Default: 256, and 64 in the report.");
   command_line.add("--temperature", flags.temperature, "Above 0, answers are sampled. Otherwise they are greedy.");
   command_line.add("--gguf", flags.gguf, "A file for llama.cpp to write at the end.");
   command_line.add("--gguf_type", flags.gguf_type, "f16 or q8_0.");

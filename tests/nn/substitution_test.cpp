@@ -229,9 +229,9 @@ TEST_F(Substitution, ComputesTanhToItsStatedErrorAndReachesItsLimits) {
 }
 
 TEST_F(Substitution, SaysOnceThatOperatorsAreReplaced) {
-  for (const bool is_on : {true, false}) {
+  for (const auto& [is_on, bf16] : {std::pair(true, false), {true, true}, {false, false}}) {
     const LogCapture log;
-    TrainerConfig config = saving_config("", {{"log_level", "info"}, {"use_fused_kernels", is_on}});
+    TrainerConfig config = saving_config("", {{"log_level", "info"}, {"use_fused_kernels", is_on}, {"bf16", bf16}});
     config.logger = log.logger();
     Trainer(config).train();
     EXPECT_EQ(log.count(std::string(cpu_kernels().instruction_set) + " kernels"), is_on ? 1 : 0);

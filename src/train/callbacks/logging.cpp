@@ -36,7 +36,7 @@ void LoggingCallback::on_train_begin(const CallbackContext& context) {
                                   steps > 0 ? fmt::format(" for {} steps", steps) : "", context.trainer.device().str(),
                                   ranks > 1 ? fmt::format(", with {} ranks", ranks) : ""));
   const TrainingArguments& args = context.args;
-  const bool substitutes = args.use_fused_kernels && context.trainer.device().is_cpu() && !mixed_precision(args);
+  const bool substitutes = args.use_fused_kernels && context.trainer.device().is_cpu() && !args.fp16;
   if (const char* instruction_set = substitutes ? fused::SubstitutionScope::instruction_set() : nullptr) {
     context.logger.info(fmt::format("Stoker's {} kernels replace some operators (use_fused_kernels)", instruction_set));
   }
