@@ -83,7 +83,7 @@ at::Tensor run_operation(std::shared_ptr<const KernelOperation> operation, const
   saved = inputs;
   at::Tensor output = [&] {
     const c10::NoGradGuard no_grad;
-    at::Tensor result = operation->forward(inputs, &saved);
+    const at::Tensor result = operation->forward(inputs, &saved);
     return result.is_view() ? result.detach() : result;
   }();
   make_node<OperationNode>(std::move(operation))->connect(inputs, output, saved);

@@ -58,7 +58,7 @@ class InlineGraph {
     tasks_.push_back({.node = &root});
     for (size_t visited = 0; visited < tasks_.size();) {  // The list grows meanwhile.
       Node& node = *tasks_[visited++].node;
-      if (!(is_libtorchs(typeid(node)) || dynamic_cast<KernelNode*>(&node) != nullptr) || needs_engine(node)) {
+      if ((!is_libtorchs(typeid(node)) && dynamic_cast<KernelNode*>(&node) == nullptr) || needs_engine(node)) {
         return false;
       }
       for (const torch::autograd::Edge& edge : node.next_edges()) {

@@ -7,7 +7,7 @@ namespace {
 
 /// Returns a new tensor of the shape and dtype of `like`, of which each thread fills one span.
 at::Tensor fill_by_spans(const at::Tensor& like, c10::function_ref<void(Span span, float* to)> fill) {
-  at::Tensor result = empty_floats(like.sizes());
+  const at::Tensor result = empty_floats(like.sizes());
   const int64_t parts = threads_for(like.numel());
   run_parts(parts, [&, to = mutable_floats_of(result)](int64_t part) {
     const Span own = share_of(like.numel(), part, parts, simd::kMostLanes);

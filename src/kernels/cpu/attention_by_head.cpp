@@ -87,7 +87,7 @@ Tensors all_widened(Tensors tensors) {
 
 at::Tensor attention_by_head_forward(const Tensors& given, const AttentionByHeadKernel::Settings& settings) {
   const Tensors inputs = all_widened(given);
-  at::Tensor output = settings.gives_contiguous ? empty_floats(inputs[0].sizes()) : at::empty_like(inputs[0]);
+  const at::Tensor output = settings.gives_contiguous ? empty_floats(inputs[0].sizes()) : at::empty_like(inputs[0]);
   const Heads to = mutable_heads_of(output);
   for_each_head(inputs, settings, parts_for(inputs),
                 [&](const simd::Head& head, int64_t index, int64_t, float* scratch) {

@@ -9,7 +9,7 @@ at::Tensor dropout_forward(const at::Tensor& given, const at::Tensor& given_resi
                            at::ScalarType output_dtype) {
   const at::Tensor input = contiguous_floats(given);
   const at::Tensor residual = contiguous_floats(given_residual);
-  at::Tensor output = empty_floats(input.sizes());
+  const at::Tensor output = empty_floats(input.sizes());
   const int64_t width = input.dim() > 0 ? input.size(-1) : 1;
   const simd::Rows from{floats_of(input), width};
   const simd::Rows beside{floats_of(residual), residual.defined() ? width : 0};

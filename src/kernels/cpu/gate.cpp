@@ -18,7 +18,7 @@ void for_each_gated_span(const Tensors& inputs, Activation activation,
 }
 
 at::Tensor gate_forward(const Tensors& inputs, Activation activation) {
-  at::Tensor output = empty_floats(inputs[0].sizes());
+  const at::Tensor output = empty_floats(inputs[0].sizes());
   for_each_gated_span(inputs, activation, [to = mutable_floats_of(output)](const simd::GatedSpan& span, int64_t start) {
     cpu_kernels().gate(span, to + start);
   });

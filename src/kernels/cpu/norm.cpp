@@ -45,7 +45,7 @@ bool fit_norm(at::ArrayRef<at::Tensor> inputs) {
 
 at::Tensor norm_forward(const Tensors& inputs, const NormKernel::Settings& settings) {
   const NormRows rows(settings, inputs);
-  at::Tensor output = empty_floats(inputs[0].sizes());
+  const at::Tensor output = empty_floats(inputs[0].sizes());
   const simd::OutputRows to{mutable_floats_of(output), rows.width()};
   for_each_row(rows.count(), threads_for(output.numel()),
                [&](int64_t row, int64_t /*part*/) { cpu_kernels().normalize(rows[row], to[row]); });

@@ -8,7 +8,7 @@ namespace {
 at::Tensor rotary_forward(const at::Tensor& given, const Rotation& rotation, float direction) {
   const Tensors dense = {contiguous_floats(given), contiguous_floats(rotation.cosines),
                          contiguous_floats(rotation.sines)};
-  at::Tensor output = empty_floats(given.sizes());
+  const at::Tensor output = empty_floats(given.sizes());
   const int64_t half = rotation.sines.size(1);
   const simd::Rows from{floats_of(dense[0]), given.size(1)};
   const simd::Rows cosines{floats_of(dense[1]), half};
