@@ -14,6 +14,8 @@ using MlpLayers = c10::ArrayRef<MlpLayer>;
 
 /// Larger layers gain nothing from sharing a node, and would all hold their memory at once in evaluation.
 constexpr int64_t kMostHiddenFloats = int64_t{1} << 18;
+/// A network with fewer multiplications saves only microseconds, so it keeps LibTorch's very bits.
+constexpr int64_t kFewestProducts = int64_t{1} << 14;
 
 class MlpOperation final : public OperationWithPlainForm {
  public:
@@ -100,6 +102,14 @@ size_t count_fusable(const MlpKernel& kernel, const at::Tensor& input, MlpLayers
   return count;
 }
 
+int64_t count_products(const at::Tensor& input, MlpLayers layers) {
+  int64_t weights = 0;
+  for (const MlpLayer& layer : layers) {
+    weights += layer.weight.numel();
+  }
+  return input.numel() / input.size(-1) * weights;
+}
+
 at::Tensor run_alone(const at::Tensor& input, const MlpLayer& layer) {
   return is_differentiated_by_output(layer.activation) && suits_stock_linear(input, layer.weight, 1, layer.bias)
              ? stock_linear(input, layer.weight, layer.bias, layer.activation)
@@ -111,7 +121,7 @@ at::Tensor run_alone(const at::Tensor& input, const MlpLayer& layer) {
 std::optional<at::Tensor> mlp_on_kernels(const at::Tensor& input, MlpLayers layers) {
   const Tensors inputs = inputs_of(input, layers);
   const MlpKernel* kernel = find_mlp_kernel(inputs);
-  if (kernel == nullptr) {
+  if (kernel == nullptr || count_products(input, layers) < kFewestProducts) {
     return std::nullopt;
   }
   at::Tensor hidden = input;

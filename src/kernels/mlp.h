@@ -17,7 +17,7 @@ struct MlpLayer {
 
 /// Runs the layers in as few operations as pays. A small network becomes one autograd node, which calls no operator,
 /// keeps its activations in one buffer, and puts all gradients in another. Returns nothing unless the layers are valid,
-/// and the kernels take their dtype and device.
+/// not tiny, and of a dtype and device that the kernels take.
 std::optional<at::Tensor> mlp_on_kernels(const at::Tensor& input, c10::ArrayRef<MlpLayer> layers);
 
 /// Returns nothing unless the layer runs as one such node. Under autocast, only a small layer is quicker that way.

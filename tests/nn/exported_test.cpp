@@ -70,7 +70,7 @@ TEST(Exported, FusesOnlyWhatNoOtherOperatorReadsAndComputesTheSame) {
     GTEST_SKIP() << "this processor has no kernels";
   }
   set_seed(0);
-  const Batch batch = {{"inputs", at::randn({5, 16, 8, 8})}, {"labels", at::randint(3, {5}, at::kLong)}};
+  const Batch batch = {{"inputs", at::randn({48, 16, 8, 8})}, {"labels", at::randint(3, {48}, at::kLong)}};
   const auto run = [&](bool fuses) {
     const std::shared_ptr<Model> model = supervised(from_exported(exported_file("fusable.pt2")), "cross_entropy");
     const fused::SubstitutionScope scope(fuses);

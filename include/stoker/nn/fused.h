@@ -8,8 +8,9 @@
 #include <stoker/core/activation.h>
 #include <stoker/optim/loss.h>
 
-// These fused layers make few passes over memory. Each runs Stoker's own kernels on float32 CPU tensors, and plain ATen
-// operations otherwise. Dropout takes its seed from LibTorch's global generator.
+// These fused layers make few passes over memory. Each runs Stoker's own kernels on float32 CPU tensors, as most do
+// under autocast to bfloat16, and plain ATen operations otherwise. Dropout takes its seed from LibTorch's global
+// generator.
 namespace stoker::fused {
 
 /// Returns `activation(input * weight^T + bias)`. `weight` is [outputs, inputs], and `bias` may be undefined.
