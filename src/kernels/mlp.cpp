@@ -1,6 +1,9 @@
 #include "kernels/mlp.h"
 
+#include <algorithm>
+
 #include <ATen/ops/linear.h>
+#include <c10/core/GradMode.h>
 #include <c10/util/SmallVector.h>
 
 #include "kernels/linear.h"
