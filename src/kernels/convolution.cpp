@@ -47,10 +47,6 @@ bool is_channels_last(const at::Tensor& tensor) {
   return tensor.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
 }
 
-bool is_for_both_axes(at::IntArrayRef values, int64_t wanted) {
-  return (values.size() == 1 || values.size() == 2) && values.front() == wanted && values.back() == wanted;
-}
-
 std::optional<ConvolutionKernel::Settings> settings_for(const ConvolutionCall& call) {
   const auto& [input, weight, bias, stride, paddings, dilation, groups] = call;
   const ConvolutionKernel* kernel = find_kernel(&DeviceKernels::convolution, {input, weight, bias});

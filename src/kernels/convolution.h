@@ -19,6 +19,11 @@ struct ConvolutionCall {
   int64_t groups = 1;
 };
 
+/// Returns whether such a list gives both axes this value.
+inline bool is_for_both_axes(at::IntArrayRef values, int64_t wanted) {
+  return (values.size() == 1 || values.size() == 2) && values.front() == wanted && values.back() == wanted;
+}
+
 /// Returns nothing unless the call is valid, and a kernel is faster than LibTorch on it.
 std::optional<at::Tensor> convolution_on_kernels(const ConvolutionCall& call);
 

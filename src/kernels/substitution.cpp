@@ -170,10 +170,6 @@ at::Tensor substitute_cross_entropy(const at::Tensor& logits, const at::Tensor& 
   return at::cross_entropy_loss_symint(logits, labels, weight, reduction, std::move(ignore_index), smoothing);
 }
 
-bool are_both(c10::SymIntArrayRef values, int64_t wanted) {
-  return (values.size() == 1 || values.size() == 2) && values.front() == wanted && values.back() == wanted;
-}
-
 std::optional<at::Tensor> try_convolution(const at::Tensor& input, const at::Tensor& weight,
                                           const std::optional<at::Tensor>& bias, c10::SymIntArrayRef stride,
                                           c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation,
@@ -202,7 +198,7 @@ at::Tensor substitute_convolution(const at::Tensor& input, const at::Tensor& wei
                                   c10::SymIntArrayRef padding, c10::SymIntArrayRef dilation, bool is_transposed,
                                   c10::SymIntArrayRef output_padding, c10::SymInt groups) {
   const StockOperatorsScope stock;
-  std::optional<at::Tensor> output = !is_transposed && are_both(output_padding, 0)
+  std::optional<at::Tensor> output = !is_transposed && is_for_both_axes(C10_AS_INTARRAYREF_SLOW(output_padding), 0)
                                          ? try_convolution(input, weight, bias, stride, padding, dilation, groups)
                                          : std::nullopt;
   return output ? *std::move(output)
@@ -233,7 +229,7 @@ at::Tensor substitute_batch_norm(const at::Tensor& input, const std::optional<at
 at::Tensor substitute_max_pool(const at::Tensor& input, at::IntArrayRef size, at::IntArrayRef stride,
                                at::IntArrayRef padding, at::IntArrayRef dilation, bool rounds_up) {
   const StockOperatorsScope stock;
-  if (may_substitute({}) && !rounds_up && are_both(c10::fromIntArrayRefSlow(dilation), 1)) {
+  if (may_substitute({}) && !rounds_up && is_for_both_axes(dilation, 1)) {
     if (std::optional<at::Tensor> output = max_pool_on_kernels(input, size, stride, padding)) {
       return *std::move(output);
     }
